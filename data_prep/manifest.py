@@ -1,0 +1,71 @@
+"""What a prepared data set holds. Written as `manifest.json` beside its betons."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+MANIFEST = "manifest.json"
+CONTACT_SHEET = "contact-sheet.png"
+
+
+@dataclass(frozen=True)
+class File:
+    """A file in the data set's folder, with what it takes to tell that it is whole."""
+
+    name: str
+    num_bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Split:
+    beton: File
+    num_images: int
+    digest: str
+    """SHA-256 of the pixels, labels and groups: not of file names, class names or beton bytes."""
+    class_counts: tuple[int, ...]
+    """Images in each class. Empty when the split is unlabeled."""
+    groups: File | None = None
+    """An `.npy` with, for each image, the index of the original that it is a copy of."""
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Any]) -> "Split":
+        return cls(
+            beton=File(**raw["beton"]),
+            num_images=raw["num_images"],
+            digest=raw["digest"],
+            class_counts=tuple(raw["class_counts"]),
+            groups=File(**raw["groups"]) if raw["groups"] else None,
+        )
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    image_size: int
+    classes: tuple[str, ...]
+    splits: dict[str, Split]
+    """`train`, and `test` unless the set is unlabeled."""
+    notes: tuple[str, ...] = ()
+    """What the user should know: unofficial counts, a test split that was made, skipped files."""
+
+    @property
+    def digest(self) -> str:
+        """Names this version of the data set."""
+        splits = {name: split.digest for name, split in self.splits.items()}
+        text = json.dumps([splits, self.classes], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Any]) -> "Manifest":
+        return cls(
+            name=raw["name"],
+            image_size=raw["image_size"],
+            classes=tuple(raw["classes"]),
+            splits={name: Split.from_json(split) for name, split in raw["splits"].items()},
+            notes=tuple(raw["notes"]),
+        )
