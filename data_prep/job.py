@@ -1,0 +1,131 @@
+"""What every reader is given, and what it gives back."""
+
+import errno
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.errors import DataError
+from data_prep.pixels import resize_batch
+
+Progress = Callable[[str, int, int], None]
+Batch = tuple[np.ndarray, np.ndarray]
+"""uint8 images, [n, H, W] or [n, H, W, 3], and their labels."""
+
+MAX_CLASSES = 25_000
+CHUNK_BYTES = 1 << 24
+
+
+class IncompleteError(DataError):
+    """Part of a data set was found. The rest may lie in an archive that is still packed."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    images: np.ndarray
+    """uint8 [N, S, S, 3], mapped from a scratch file."""
+    labels: np.ndarray
+    groups: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class RawSet:
+    classes: tuple[str, ...]
+    """Empty when the set is unlabeled."""
+    train: Samples
+    test: Samples | None
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    size: int
+    scratch: Path
+    skip_unreadable: bool
+    progress: Progress
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def stretch(self) -> bool:
+        """GTSRB's frames are cut around the sign, so a centre crop would lose part of it."""
+        return self.name in ("gtsrb", "gtsrb-balanced")
+
+    @property
+    def chunk_images(self) -> int:
+        return CHUNK_BYTES // (self.size**2 * 3)
+
+    def collect(self, what: str, batches: Iterable[Batch], total: int) -> Samples:
+        """Streams batches to a scratch file at the job's size. `total` is only for progress."""
+        labels, done = [], 0
+        # Written, not mapped: on a full disk a write raises, where a mapped page kills.
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+            for images, batch_labels in batches:
+                for start in range(0, len(images), self.chunk_images):
+                    chunk = images[start : start + self.chunk_images]
+                    file.write(resize_batch(chunk, self.size, self.stretch).data)
+                    done += len(chunk)
+                    self.progress(what, done, max(done, total))
+                labels.append(np.asarray(batch_labels, dtype=np.int64))
+        if not done:
+            raise DataError(f"{what} of {self.name} gave no images. Check the files in --from.")
+        if done < total:
+            self.progress(what, done, done)
+        pixels = np.memmap(file.name, np.uint8, "r", shape=(done, self.size, self.size, 3))
+        return Samples(pixels, np.concatenate(labels))
+
+    def select(self, what: str, samples: Samples, index: np.ndarray) -> Samples:
+        starts = range(0, len(index), self.chunk_images)
+        pieces = (index[start : start + self.chunk_images] for start in starts)
+        batches = ((samples.images[piece], samples.labels[piece]) for piece in pieces)
+        return self.collect(what, batches, len(index))
+
+
+@contextmanager
+def parsing(file: object, kind: str) -> Iterator[None]:
+    """Blames `file` for whatever a parser raises: on damaged bytes that can be any error."""
+    try:
+        yield
+    except DataError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno is not None and error.errno != errno.EINVAL:
+            raise  # The system's fault, such as a full disk, and not the file's.
+        raise DataError(
+            f"Cannot read {file} as {kind}: {str(error) or type(error).__name__}. "
+            "Download or export it again."
+        ) from error
+
+
+def checked_labels(file: object, raw: object, count: int, first: int, last: int) -> np.ndarray:
+    """`raw` as `count` whole numbers from `first` to `last`."""
+    labels = np.asarray(raw).reshape(-1)
+    if len(labels) != count:
+        raise DataError(
+            f"{file} has {len(labels):,} labels for {count:,} images. Download it again."
+        )
+    wrong = labels[~np.isin(labels, np.arange(first, last + 1))]
+    if len(wrong):
+        raise DataError(
+            f"{file} has the label {wrong[0]}, but this data set's run from {first} to {last}. "
+            "Check that --from names the right data set."
+        )
+    return labels.astype(np.int64)
+
+
+def check_num_classes(source: object, count: int) -> None:
+    if count > MAX_CLASSES:
+        raise DataError(
+            f"{source} has {count:,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Check that its labels are classes and not image ids."
+        )
+
+
+def listing(names: Iterable[object], limit: int = 5) -> str:
+    """`a, b, c and 7 more`."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more

@@ -1,0 +1,115 @@
+"""From a name and raw files to a folder of betons, a manifest and a contact sheet."""
+
+import errno
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from data_prep.contact_sheet import save_contact_sheet
+from data_prep.download import fetch
+from data_prep.errors import DataError
+from data_prep.formats.digits import read_digits
+from data_prep.holdout import with_test_split
+from data_prep.job import Job, Progress, RawSet, Samples, listing
+from data_prep.known import read_known
+from data_prep.manifest import CONTACT_SHEET, MANIFEST, Manifest, Split
+
+DEFAULT_IMAGE_SIZE = 32
+
+
+def prepare(
+    name: str,
+    out: Path,
+    *,
+    source: Path | None = None,
+    size: int | None = None,
+    skip_unreadable: bool = False,
+    downloads: Path,
+    progress: Progress = lambda what, done, total: None,
+) -> Manifest:
+    """Fills the empty folder `out`. `downloads` is torchvision's root, used without `source`."""
+    size = _checked_size(name, size)
+    try:
+        source = _checked_source(name, source)
+        # The leading dot hides the folder from the search, when `out` lies under `source`.
+        with tempfile.TemporaryDirectory(prefix=".scratch-", dir=out.absolute()) as scratch:
+            job = Job(name, size, Path(scratch), skip_unreadable, progress)
+            return _write(job, _read(job, source, downloads.absolute()), out)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space, or use another --store" if full else "Check that path"
+        raise DataError(
+            f"Cannot prepare {name}: {error.filename or out}: {error.strerror or error}. {remedy}."
+        ) from error
+
+
+def _checked_size(name: str, size: int | None) -> int:
+    if size is None:
+        return KNOWN[name].image_size if name in KNOWN else DEFAULT_IMAGE_SIZE
+    if not MIN_IMAGE_SIZE <= size <= MAX_IMAGE_SIZE:
+        raise DataError(f"--size is {size}. Choose from {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}.")
+    return size
+
+
+def _checked_source(name: str, source: Path | None) -> Path | None:
+    if source is None:
+        if name not in KNOWN:
+            raise DataError(
+                f"{name} is not a known data set ({', '.join(KNOWN)}). "
+                "For your own images, pass --from PATH."
+            )
+        return None
+    source = Path(os.path.normpath(source.expanduser().absolute()))
+    if not (source.is_file() or source.is_dir()):
+        raise DataError(f"{source} does not exist. Pass --from a file, an archive or a folder.")
+    return source
+
+
+def _read(job: Job, source: Path | None, downloads: Path) -> RawSet:
+    if source is None and job.name == "digits":
+        return with_test_split(job, read_digits(job))
+    raw = read_known(job, source or fetch(job, downloads))
+    return raw
+
+
+def _write(job: Job, raw: RawSet, out: Path) -> Manifest:
+    found = {"train": raw.train, "test": raw.test}
+    splits = {
+        split: _write_split(job, out / f"{split}.beton", samples, len(raw.classes))
+        for split, samples in found.items()
+        if samples
+    }
+    notes = (*job.notes, *_count_notes(job.name, raw))
+    manifest = Manifest(job.name, job.size, raw.classes, splits, notes)
+    save_contact_sheet(out / CONTACT_SHEET, raw)
+    (out / MANIFEST).write_text(json.dumps(manifest.to_json(), indent=2) + "\n")
+    return manifest
+
+
+def _write_split(job: Job, path: Path, samples: Samples, num_classes: int) -> Split:
+    from data_prep.beton import write_split  # FFCV takes seconds to import: refuse bad input first.
+
+    def progress(done: int) -> None:
+        job.progress(f"Writing {path.stem}", done, len(samples.labels))
+
+    return write_split(path, samples.images, samples.labels, num_classes, samples.groups, progress)
+
+
+def _count_notes(name: str, raw: RawSet) -> list[str]:
+    notes = []
+    if name in KNOWN and raw.test:
+        known = KNOWN[name]
+        counts = len(raw.train.labels), len(raw.test.labels), len(raw.classes)
+        official = known.train_images, known.test_images, known.num_classes
+        if counts != official:
+            text = "{:,} train and {:,} test images in {:,} classes".format
+            notes.append(
+                f"This copy has {text(*counts)}; the official {name} has {text(*official)}."
+            )
+    if absent := np.setdiff1d(np.arange(len(raw.classes)), raw.train.labels).tolist():
+        notes.append(f"No training image is of: {listing(raw.classes[i] for i in absent)}.")
+    return notes
