@@ -10,7 +10,7 @@ from data_prep.job import RawSet, Samples
 MAX_ROWS = 50
 TILE = 64
 PITCH = TILE + 2
-NAME_WIDTH = 170
+NAME_WIDTH = 190
 HEADER_HEIGHT = 24
 TRAIN_COLUMNS, TEST_COLUMNS = 8, 4
 

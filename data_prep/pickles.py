@@ -11,6 +11,8 @@ from data_prep.errors import DataError
 from data_prep.job import parsing
 from data_prep.tree import Entry
 
+MAX_NPZ_BYTES = 1 << 31
+
 # NumPy has moved its private rebuilding functions, so ask it which ones it pickles with.
 _ALLOWED: dict[tuple[str, str], object] = {
     ("numpy", "ndarray"): np.ndarray,
@@ -37,6 +39,8 @@ def load_fields(file: Entry, *keys: str) -> list[Any]:
     """These values of a pickled dict, written by Python 2 or 3, or of an `.npz`."""
     if file.name.lower().endswith(".npz"):
         with parsing(file, "an npz file"), np.load(file.path, allow_pickle=False) as arrays:
+            if sum(member.file_size for member in arrays.zip.infolist()) > MAX_NPZ_BYTES:
+                raise ValueError("it unpacks to far more than any of this set's files")
             return _pick(file, arrays, keys)
     with parsing(file, "a pickle"), Path(file.path).open("rb") as stream:
         fields = _ArrayUnpickler(stream, encoding="bytes").load()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.balance import balanced
 from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from data_prep.contact_sheet import save_contact_sheet
 from data_prep.download import fetch
@@ -17,6 +18,7 @@ from data_prep.holdout import with_test_split
 from data_prep.job import Job, Progress, RawSet, Samples, listing
 from data_prep.known import read_known
 from data_prep.manifest import CONTACT_SHEET, MANIFEST, Manifest, Split
+from data_prep.own import read_own
 
 DEFAULT_IMAGE_SIZE = 32
 
@@ -70,10 +72,17 @@ def _checked_source(name: str, source: Path | None) -> Path | None:
 
 
 def _read(job: Job, source: Path | None, downloads: Path) -> RawSet:
-    if source is None and job.name == "digits":
-        return with_test_split(job, read_digits(job))
-    raw = read_known(job, source or fetch(job, downloads))
-    return raw
+    if source and job.name not in KNOWN:
+        raw = read_own(job, source)
+    elif not source and job.name == "digits":
+        raw = read_digits(job)
+    else:
+        raw = read_known(job, source or fetch(job, downloads))
+    if not raw.classes:
+        job.notes.append("The images have no labels: they can be pre-trained on, but not probed.")
+    elif not raw.test:
+        raw = with_test_split(job, raw)
+    return balanced(job, raw) if job.name == "gtsrb-balanced" else raw
 
 
 def _write(job: Job, raw: RawSet, out: Path) -> Manifest:

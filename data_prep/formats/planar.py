@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,7 +35,7 @@ def read_cifar100(job: Job, tree: Tree) -> RawSet | None:
 
 
 def read_imagenet32(job: Job, tree: Tree) -> RawSet | None:
-    """Its classes are the labels that occur, named by their numbers, which run from 1."""
+    """Its classes are named by its files' numbers, from 1 to the largest that occurs."""
     files = _numbered(tree, "train_data_batch_", ".npz", "")
     if not files:
         if tree.find("val_data.npz", "val_data"):
@@ -45,12 +44,8 @@ def read_imagenet32(job: Job, tree: Tree) -> RawSet | None:
     validation = tree.require("val_data.npz", "val_data")
     load = partial(_pickled, key="labels", first=1, last=1000)
     train, test = _splits(job, files, validation, load)
-    numbers = np.union1d(train.labels, test.labels)
-    return RawSet(
-        tuple(str(number) for number in numbers),
-        replace(train, labels=np.searchsorted(numbers, train.labels)),
-        replace(test, labels=np.searchsorted(numbers, test.labels)),
-    )
+    num_classes = max(train.labels.max(), test.labels.max()) + 1
+    return RawSet(tuple(str(label + 1) for label in range(num_classes)), train, test)
 
 
 def _numbered(tree: Tree, stem: str, *suffixes: str) -> list[Entry]:
@@ -76,7 +71,7 @@ def _pickled(file: Entry, key: str, first: int, last: int) -> Batch:
         raise DataError(
             f"`data` in {file} is not rows of {ROW_BYTES:,} bytes. Download the 32 x 32 version."
         )
-    return _images(rows), checked_labels(file, labels, len(rows), first, last)
+    return _images(rows), checked_labels(file, labels, len(rows), first, last) - first
 
 
 def _binary(file: Entry, label_bytes: int, last: int) -> Batch:
