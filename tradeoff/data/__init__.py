@@ -1,0 +1,1 @@
+"""Mixtures, sample order, the FFCV feed and augmentation."""

@@ -1,0 +1,80 @@
+"""Which images a source holds, and which of them each step sees."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from tradeoff.seeding import permutation
+
+
+def draw_classes(class_counts: Sequence[int], count: int, seed: int) -> np.ndarray:
+    """`count` of the classes that have images. A larger count keeps those of a smaller one."""
+    shuffled = permutation(len(class_counts), seed, "classes")
+    return np.sort(shuffled[np.asarray(class_counts)[shuffled] > 0][:count])
+
+
+def draw_rows(eligible: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The indices of `count` true entries, ascending. A larger count keeps a smaller one's."""
+    shuffled = permutation(len(eligible), seed, "images")
+    return np.sort(shuffled[eligible[shuffled]][:count])
+
+
+def repeat_rows(available: int, count: int, seed: int) -> np.ndarray:
+    """`count` indices below `available`, each as often as any other to within one."""
+    return np.sort(np.resize(permutation(available, seed, "repeats"), count))
+
+
+def share(fraction: float, total: int) -> int:
+    return round(fraction * total)
+
+
+def quotas(sizes: Sequence[int], weights: Sequence[float] | None) -> list[int]:
+    """Each source's samples in one epoch. They add up to the sum of the sizes."""
+    if weights is None:
+        return list(sizes)
+    edges = [round(sum(sizes) * edge / sum(weights)) for edge in accumulate(weights)]
+    return np.diff(edges, prepend=0).tolist()
+
+
+@dataclass(frozen=True)
+class SampleOrder:
+    """Batches as positions in the sources laid end to end: a function of the seed and the step.
+
+    Each source is an endless run of shuffles. An epoch takes the next quota from each, shuffles
+    them together, and drops the last partial batch.
+    """
+
+    sizes: tuple[int, ...]
+    weights: tuple[float, ...] | None
+    batch_size: int
+    seed: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return sum(self.sizes) // self.batch_size
+
+    def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        while start < stop:
+            epoch, first = divmod(start, self.steps_per_epoch)
+            batches = self._epoch(epoch)[first : first + stop - start]
+            yield from batches
+            start += len(batches)
+
+    def _epoch(self, epoch: int) -> np.ndarray:
+        offsets = [0, *accumulate(self.sizes)]
+        positions = np.concatenate(
+            [
+                offsets[source] + self._run(source, epoch * quota, quota)
+                for source, quota in enumerate(quotas(self.sizes, self.weights))
+            ]
+        )
+        shuffled = positions[permutation(len(positions), self.seed, "epoch", epoch)]
+        return shuffled[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
+
+    def _run(self, source: int, start: int, count: int) -> np.ndarray:
+        size = self.sizes[source]
+        first, last = start // size, (start + max(count, 1) - 1) // size
+        passes = [permutation(size, self.seed, "pass", source, n) for n in range(first, last + 1)]
+        return np.concatenate(passes)[start - first * size :][:count]

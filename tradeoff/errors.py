@@ -1,0 +1,13 @@
+"""Errors whose message is meant for the user and needs no traceback."""
+
+
+class InputError(Exception):
+    """Something the user gave is wrong. The message names it and the remedy. Exit status 2."""
+
+
+class StoreError(Exception):
+    """The store could not be read or written, or a file in it is damaged."""
+
+
+class DivergedError(Exception):
+    """Training produced a NaN or an infinity."""

@@ -1,0 +1,1 @@
+"""Features, label subsets, probes and fine-tuning."""

@@ -1,0 +1,1 @@
+"""Backbones, heads and pre-training methods."""

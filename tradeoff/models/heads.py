@@ -1,0 +1,67 @@
+"""Parts that several methods share: heads, a momentum copy and a queue."""
+
+import copy
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def head_width(num_features: int) -> int:
+    """The published 2048 for ResNet-18 and up. On `resnet_tiny` that would outweigh the backbone."""
+    return min(2048, 4 * num_features)
+
+
+def mlp(*widths: int, norm: bool = True, last_norm: bool = False) -> nn.Sequential:
+    """Linear layers with batch norm and ReLU between them."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers.append(nn.Linear(inputs, outputs, bias=not norm))
+        layers += [nn.BatchNorm1d(outputs)] if norm else []
+        layers.append(nn.ReLU(inplace=True))
+    layers.append(nn.Linear(widths[-2], widths[-1], bias=not last_norm))
+    layers += [nn.BatchNorm1d(widths[-1], affine=False)] if last_norm else []
+    return nn.Sequential(*layers)
+
+
+def unit(embeddings: Tensor) -> Tensor:
+    """Rows of length one, in float32 whatever the autocast."""
+    return F.normalize(embeddings.float(), dim=1)
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """A float32 matrix product: bf16's three digits are too few once a temperature divides them."""
+    if left.is_meta:  # It has no autocast to turn off.
+        return left @ right
+    with torch.autocast(left.device.type, enabled=False):
+        return left @ right
+
+
+def frozen_copy(*modules: nn.Module) -> nn.Sequential:
+    return copy.deepcopy(nn.Sequential(*modules)).requires_grad_(False)
+
+
+def follow(copy: nn.Module, modules: list[nn.Module], ema: float | Tensor) -> None:
+    """Moves the copy's weights to ema * copy + (1 - ema) * modules, as multi-tensor operations."""
+    slow: list[Tensor] = list(copy.parameters())
+    fast: list[Tensor] = [weight for module in modules for weight in module.parameters()]
+    if isinstance(ema, Tensor):
+        moves = torch._foreach_sub(fast, slow)
+        torch._foreach_mul_(moves, 1 - ema)
+        torch._foreach_add_(slow, moves)
+    else:
+        torch._foreach_lerp_(slow, fast, 1 - ema)
+
+
+class Queue(nn.Module):
+    """The newest `size` unit vectors, newest first. It starts random."""
+
+    keys: Tensor
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("keys", unit(torch.randn(size, width)))
+
+    def push(self, keys: Tensor) -> None:
+        self.keys.copy_(torch.cat([keys, self.keys])[: len(self.keys)])

@@ -1,0 +1,1 @@
+"""One file a method. `tradeoff.models.settings.METHODS` lists them."""

@@ -1,0 +1,41 @@
+"""Barlow Twins: Zbontar, Jing, Misra, LeCun and Deny."""
+
+import torch
+from torch import Tensor, nn
+
+from tradeoff.models.heads import head_width, mlp, product
+from tradeoff.models.method import Method, Output
+
+
+def redundancy_loss(z1: Tensor, z2: Tensor, redundancy_weight: float) -> Tensor:
+    """Pulls the [D, D] cross-correlation of z1 and z2 [B, D] towards the identity."""
+    correlation = product(_standardise(z1).T, _standardise(z2)) / len(z1)
+    diagonal = correlation.diagonal()
+    off_diagonal = correlation.square().sum() - diagonal.square().sum()
+    return (1 - diagonal).square().sum() + redundancy_weight * off_diagonal
+
+
+def _standardise(z: Tensor) -> Tensor:
+    variance, mean = torch.var_mean(z.float(), dim=0, correction=0)
+    return (z - mean) * torch.rsqrt(variance + 1e-5)
+
+
+class BarlowTwins(Method):
+    def __init__(
+        self,
+        backbone: nn.Module,
+        num_features: int,
+        *,
+        hidden_width: int | None,
+        embedding_width: int | None,
+        redundancy_weight: float,
+    ) -> None:
+        super().__init__(backbone, num_features)
+        hidden, width = hidden_width or head_width(num_features), head_width(num_features)
+        self.projector = mlp(num_features, hidden, hidden, embedding_width or width)
+        self.redundancy_weight = redundancy_weight
+
+    def loss(self, views: list[Tensor]) -> Output:
+        features = [self.backbone(view) for view in views]
+        z1, z2 = self.projector(features[0]), self.projector(features[1])
+        return Output(redundancy_loss(z1, z2, self.redundancy_weight), features[0], z1)

@@ -1,0 +1,1 @@
+"""What a trial does for each kind of step: the glue between the store and the compute packages."""

@@ -1,0 +1,152 @@
+"""Running one step and committing it, or replaying one that is finished. No Ray here."""
+
+import json
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from tradeoff.errors import StoreError
+from tradeoff.steps.job import Job, Outcome
+from tradeoff.store.cache import Cache
+from tradeoff.store.checkpoints import Checkpoints
+from tradeoff.store.keys import digest_of
+from tradeoff.store.markers import HISTORY, ROWS, Marker
+from tradeoff.store.store import Store
+from tradeoff.sweep.graph import Step
+from tradeoff.training.settings import Runtime
+
+Report = Callable[[dict[str, Any]], None]
+LIBRARIES = ("tradeoff", "torch", "torchvision", "numpy", "ffcv", "ray")
+
+
+@dataclass(frozen=True)
+class Order:
+    """One step as JSON, to hand to a trial."""
+
+    kind: str
+    key: str
+    runner: str
+    settings: dict[str, Any]
+    parents: dict[str, str]
+    """The attempt to read, by key."""
+    metric_names: dict[str, str]
+    cpus: float = 1
+    gpus: float = 0
+    replay: str | None = None
+    """The finished attempt, when there is nothing to run."""
+
+    @classmethod
+    def of(cls, step: Step, markers: Mapping[str, Marker], cpus: float, gpus: float) -> "Order":
+        assert step.key is not None
+        parents = [markers[parent.key or ""] for parent in step.parents]
+        return cls(
+            kind=step.kind,
+            key=step.key,
+            runner=step.runner,
+            settings=step.resolved_settings,
+            parents={marker.key: marker.attempt for marker in parents},
+            metric_names=dict(step.metric_names),
+            cpus=cpus,
+            gpus=gpus,
+            replay=markers[step.key].attempt if step.key in markers else None,
+        )
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What all the trials of one run share."""
+
+    store: str
+    inputs: dict[str, Mapping[str, Any]]
+    runtime: Runtime
+    on_cluster: bool = False
+
+
+def execute(order: Order, submission: Submission, report: Report) -> Marker:
+    store = Store(submission.store)
+    if not store.exists:
+        raise StoreError(
+            f"The node {platform.node()} cannot see the store {store.location}. Put the store on "
+            "S3, or in a folder that every node mounts at the same path."
+        )
+    if order.replay is None:
+        marker = _run(order, submission, store, report)
+    else:
+        marker = store.markers.get(order.key, order.replay)
+        for record in store.markers.history(marker):
+            report(record)
+    if metrics := tune_metrics(marker.metrics, order.metric_names):
+        report(metrics)
+    return marker
+
+
+def tune_metrics(metrics: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    if not names:
+        return dict(metrics)
+    return {new: metrics[old] for old, new in names.items() if metrics.get(old) is not None}
+
+
+def _run(order: Order, submission: Submission, store: Store, report: Report) -> Marker:
+    started = time.monotonic()
+    parents = {key: store.markers.get(key, attempt) for key, attempt in order.parents.items()}
+    digests = {key: marker.digest for key, marker in parents.items()}
+    checkpoints = Checkpoints(store.files, order.key, digest_of(digests)[:8])
+    history: list[dict[str, Any]] = []
+
+    def keep(record: dict[str, Any]) -> None:
+        history.append(dict(record))
+        report(dict(record))
+
+    with (
+        tempfile.TemporaryDirectory(prefix="tradeoff-step-") as folder,
+        Cache(store.files, submission.on_cluster) as node_cache,
+    ):
+        job = Job(
+            settings=order.settings,
+            out=Path(folder),
+            parents=parents,
+            inputs=submission.inputs,
+            report=keep,
+            store=store,
+            cache=node_cache,
+            checkpoints=checkpoints,
+            runtime=submission.runtime,
+            use_gpu=order.gpus > 0,
+            threads=max(1, int(order.cpus)),
+        )
+        outcome: Outcome = resolve_name(order.runner)(job)
+        for name, table in ((ROWS, outcome.rows), (HISTORY, history)):
+            if table:
+                (job.out / name).write_text(json.dumps(table, allow_nan=False))
+        ran = {"device": "CPU", "cpus": order.cpus, "gpus": order.gpus, **outcome.ran}
+        ran["seconds"] = time.monotonic() - started + ran.pop("earlier_seconds", 0)
+        marker = store.markers.commit(
+            order.key,
+            job.out,
+            kind=order.kind,
+            parents=digests,
+            settings=order.settings,
+            info=outcome.info,
+            metrics=outcome.metrics,
+            ran=ran | {"versions": _versions()},
+        )
+    checkpoints.clear()
+    return marker
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:  # tradeoff itself, when a job runs it from its working dir.
+            found[library] = "not installed"
+    return found

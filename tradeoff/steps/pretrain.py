@@ -1,0 +1,54 @@
+"""The `pretrain` step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tradeoff.data.beton import Beton, open_beton
+from tradeoff.data.mixture import Mixture
+from tradeoff.data.order import draw_rows, repeat_rows, share
+from tradeoff.models.encoder import make_card, save_weights
+from tradeoff.steps import compute, subset
+from tradeoff.steps.inputs import open_split
+from tradeoff.steps.job import Job, Outcome
+from tradeoff.sweep.contrastive.outside import WEIGHTS
+from tradeoff.training.monitors import COLLAPSED_BELOW
+
+METHOD_STATE = "method.safetensors"
+
+
+def run(job: Job) -> Outcome:
+    sources, recipe = job.settings["sources"], compute.recipe_of(job.settings)
+    parts = [_open_source(job, source) for source in sources]
+    mixture = Mixture(parts, recipe.image_size)
+    weights = tuple(source["weight"] for source in sources) if "weight" in sources[0] else None
+    method = compute.method_of(job, job.settings)
+    flops = compute.flops_an_image(job.settings)
+    progress, ran = compute.train(job, method, recipe, mixture, weights, flops)
+
+    save_weights(method.backbone, job.out / WEIGHTS)
+    save_weights(method, job.out / METHOD_STATE)
+    columns = {
+        "collapsed": progress.history[-1]["spread"] < COLLAPSED_BELOW,
+        "mixture_images": len(mixture),
+        "distinct_images": sum(len(np.unique(rows)) for _, rows in parts),
+        "updates": progress.step,
+    }
+    card = make_card(job.settings["backbone"]["name"], recipe.image_size, method.num_features)
+    rate = float(np.median([record["images_per_second"] for record in progress.history]))
+    speed = {"images_per_second": rate, "flops_per_second": rate * flops}
+    return Outcome(info={"card": card, "columns": columns}, ran=ran | speed)
+
+
+def _open_source(job: Job, source: Mapping[str, Any]) -> tuple[Beton, np.ndarray]:
+    if "subset" in source:
+        beton = open_beton(job.parent_file(source["subset"], subset.BETON))
+    else:
+        beton, _ = open_split(job, source["data"])
+    if "repeat_to" in source:
+        return beton, repeat_rows(len(beton), source["repeat_to"], source["seed"])
+    if "fraction" in source:
+        count = share(source["fraction"], len(beton))
+        return beton, draw_rows(np.ones(len(beton), bool), count, source["seed"])
+    return beton, np.arange(len(beton))

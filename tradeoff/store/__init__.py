@@ -1,0 +1,1 @@
+"""The store: data sets, finished steps, checkpoints, leases, and a node's cache of remote files."""

@@ -1,0 +1,112 @@
+"""Advice that another run is at work on a step. Ignoring it wastes time but corrupts nothing.
+
+`leases/` holds `<key>.<run>` for each claim and `alive.<run>.<time>` for each heartbeat. With no
+create-if-absent, a run writes its claim and then lists: of two rivals, at least one sees the other.
+"""
+
+import hashlib
+import os
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+import psutil
+
+from tradeoff.errors import StoreError
+from tradeoff.store.files import Files
+
+HEARTBEAT_SECONDS, EXPIRY_SECONDS = 5, 30
+TIDY_AFTER_SECONDS = 24 * 3600
+
+
+def _host() -> str:
+    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+
+
+def _died_here(run: str) -> bool:
+    """On this host we need not wait for a killed driver's leases to expire."""
+    host, pid, _ = run.split("-")
+    try:
+        return host == _host() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _listing(files: Files) -> tuple[list[tuple[str, str]], dict[str, float]]:
+    """The claims as (key, run), and each run's last heartbeat."""
+    claims, beats = [], {}
+    for name in files.names("leases"):
+        match name.split("."):
+            case ["alive", run, millis]:
+                beats[run] = int(millis) / 1000
+            case [key, run]:
+                claims.append((key, run))
+    return claims, beats
+
+
+def claimed(files: Files, besides: str | None = None) -> set[str]:
+    """The keys that a living run, other than `besides`, holds."""
+    claims, beats = _listing(files)
+    fresh = {run for run, beat in beats.items() if time.time() - beat < EXPIRY_SECONDS}
+    living = {run for run in fresh - {besides} if not _died_here(run)}
+    return {key for key, run in claims if run in living}
+
+
+class Leases:
+    """One run's claims. They last while it is entered as a context and its process lives."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.run = f"{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+        self._held: set[str] = set()
+        self._beats: list[str] = []
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._keep_alive, name="leases", daemon=True)
+
+    def claim(self, key: str) -> bool:
+        self.files.write(f"leases/{key}.{self.run}", b"")
+        self._held.add(key)
+        if key in self.elsewhere():
+            self.release(key)
+        return key in self._held
+
+    def release(self, key: str) -> None:
+        self._held.discard(key)
+        self.files.delete(f"leases/{key}.{self.run}")
+
+    def elsewhere(self) -> set[str]:
+        return claimed(self.files, besides=self.run)
+
+    def __enter__(self) -> "Leases":
+        self._beat()
+        self._tidy()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join()
+        with suppress(StoreError):  # They expire by themselves.
+            for name in [*self._beats, *(f"leases/{key}.{self.run}" for key in self._held)]:
+                self.files.delete(name)
+
+    def _keep_alive(self) -> None:
+        while not self._stop.wait(HEARTBEAT_SECONDS):
+            with suppress(StoreError):  # The next beat may get through.
+                self._beat()
+
+    def _beat(self) -> None:
+        name = f"leases/alive.{self.run}.{int(time.time() * 1000):015d}"
+        self.files.write(name, b"")
+        self._beats.append(name)
+        while len(self._beats) > 2:  # With two, a listing made during a swap still finds one.
+            self.files.delete(self._beats.pop(0))
+
+    def _tidy(self) -> None:
+        _, beats = _listing(self.files)
+        old = {run for run, beat in beats.items() if time.time() - beat > TIDY_AFTER_SECONDS}
+        for name in self.files.names("leases"):
+            if old.intersection(name.split(".")):
+                self.files.delete(f"leases/{name}")

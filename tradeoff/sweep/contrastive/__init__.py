@@ -1,0 +1,1 @@
+"""Sweeps that pre-train encoders on mixtures of images and evaluate them."""

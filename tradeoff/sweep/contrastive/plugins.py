@@ -1,0 +1,86 @@
+"""A user's own method or backbone: its source, found and hashed without running it."""
+
+import ast
+import importlib.util
+import re
+import sysconfig
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tradeoff.store.keys import digest_of
+from tradeoff.sweep.document import Document, Where
+from tradeoff.sweep.graph import Input
+
+IMPORT_PATH = re.compile(r"(?P<module>[^\W\d]\w*(\.[^\W\d]\w*)*):(?P<name>[^\W\d]\w*)")
+OURS = ("tradeoff", "data_prep")
+
+
+def read_plugin(document: Document, import_path: str, where: Where) -> Input:
+    """Looks beside the sweep file, then in the current folder, then among installed packages."""
+    parts = IMPORT_PATH.fullmatch(import_path)
+    if not parts:
+        raise document.error(where, f"write `{import_path}` as `my_package.module:Name`")
+    module = parts["module"]
+    root = find_root(module, [document.path.parent, Path.cwd()])
+    if root is None:
+        raise document.error(
+            where, f"cannot find the module `{module}`. Put it beside the sweep file, or install it"
+        )
+    try:
+        sources = collect_sources(root, module)
+    except SyntaxError as error:
+        raise document.error(where, f"{error.filename}, line {error.lineno}: {error.msg}") from None
+    if not re.search(rf"\b{parts['name']}\b|import \*", sources[_file(root, module) or ""]):
+        raise document.error(where, f"the module `{module}` has no `{parts['name']}`")
+    # An installed package may need its compiled parts, so each node uses its own copy.
+    shipped = None if _is_installed(root) else sources
+    return Input(import_path, digest_of(sources), {"module": module, "sources": shipped})
+
+
+def find_root(module: str, folders: Sequence[Path] = ()) -> Path | None:
+    """The folder that would have to be on `sys.path`."""
+    spec = importlib.util.find_spec(module.partition(".")[0])  # A top-level name imports nothing.
+    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    roots = [*folders, *(Path(place).parent for place in places if place)]
+    return next((root for root in roots if _file(root, module)), None)
+
+
+def collect_sources(root: Path, module: str) -> dict[str, str]:
+    """The module and every module that it imports from the same place, by relative path."""
+    package = module.partition(".")[0] if _is_installed(root) else None
+    sources: dict[str, str] = {}
+    pending = list(_with_packages(module))
+    while pending:
+        name = pending.pop()
+        top, file = name.partition(".")[0], _file(root, name)
+        ours = top in OURS and not module.startswith(f"{top}.")
+        if file and file not in sources and not ours and package in (None, top):
+            sources[file] = importlib.util.decode_source((root / file).read_bytes())
+            pending += _imports(ast.parse(sources[file], str(root / file)), file)
+    return sources
+
+
+def _imports(tree: ast.AST, file: str) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _with_packages(alias.name)
+        elif isinstance(node, ast.ImportFrom):
+            base = list(Path(file).parts[: -node.level]) if node.level else []
+            for alias in node.names:
+                yield from _with_packages(".".join(filter(None, [*base, node.module, alias.name])))
+
+
+def _with_packages(module: str) -> Iterator[str]:
+    parts = module.split(".")
+    return (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+
+
+def _file(root: Path, module: str) -> str | None:
+    stem = module.replace(".", "/")
+    return next((f for f in (f"{stem}/__init__.py", f"{stem}.py") if (root / f).is_file()), None)
+
+
+def _is_installed(root: Path) -> bool:
+    standard = Path(sysconfig.get_path("stdlib"))
+    return root.name in ("site-packages", "dist-packages") or root == standard

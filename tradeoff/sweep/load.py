@@ -1,0 +1,51 @@
+"""Finding and reading a sweep file."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from pkgutil import resolve_name
+
+from tradeoff.errors import InputError
+from tradeoff.sweep.base import Sweep
+from tradeoff.sweep.document import Document
+from tradeoff.sweep.reading import read_choice
+from tradeoff.sweep.spelling import suggest
+
+KINDS = {
+    "contrastive": "tradeoff.sweep.contrastive.settings:ContrastiveSweep",
+}
+
+
+def shipped() -> dict[str, Path]:
+    """The wheel carries `sweeps/` inside the package; a checkout has it beside the package."""
+    package = Path(__file__).parents[1]
+    folder = package / "sweeps" if (package / "sweeps").is_dir() else package.parent / "sweeps"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find(sweep: str | os.PathLike[str]) -> Path:
+    path, studies = Path(sweep).expanduser(), shipped()
+    if path.is_file():
+        return path
+    name = str(sweep).removeprefix("sweeps/").removesuffix(".yaml")
+    if name in studies:
+        return studies[name]
+    raise InputError(
+        f"There is no sweep file or shipped sweep `{sweep}`. {suggest(name, studies)}."
+    )
+
+
+def load_sweep(sweep: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Sweep:
+    """Reads a file, or a shipped sweep by name. An override is as for `--set`: `seeds=[0, 1]`."""
+    try:
+        document = Document(find(sweep))
+    except OSError as error:
+        raise InputError(f"Cannot read {sweep}: {error.strerror}.") from None
+    for assignment in [overrides] if isinstance(overrides, str) else overrides:
+        document.override(assignment, _kind(document).rivals)
+    return _kind(document).read(document)
+
+
+def _kind(document: Document) -> type[Sweep]:
+    kind = read_choice(document, document.tree.get("kind") or "contrastive", KINDS, ("kind",))
+    return resolve_name(KINDS[kind])

@@ -1,0 +1,191 @@
+"""From a document's text to settings dataclasses, one at a time or as a grid."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import product
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+
+from tradeoff.sweep import spelling
+from tradeoff.sweep.document import Document, Where
+
+T = TypeVar("T")
+MAX_GRID = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Point(Generic[T]):
+    """One combination in a grid."""
+
+    value: T
+    axes: dict[str, Any]
+    """Its value along each axis that has more than one."""
+
+
+def read(document: Document, hint: Any, raw: Any, where: Where) -> Any:
+    """A value of type `hint`, or an InputError that names the field."""
+    typed = _typed(document, hint, raw, where)
+    try:
+        return _adapter(hint).validate_python(typed)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        if error["type"] == "missing":
+            problem = "is missing. Add it"
+        elif error["type"] != "value_error":
+            problem += f", not {error['input']}"
+        if error["type"] == "less_than_equal" and error["ctx"]["le"] == 1 and error["input"] <= 100:
+            problem += f". For a percentage write {error['input']:g}%"
+        raise document.error((*where, *error["loc"]), problem) from None
+
+
+def read_grid(document: Document, cls: type[T], raw: Any, where: Where) -> list[Point[T]]:
+    """Every combination. A list is an axis, unless the field's own value is a list."""
+    raw = fields_of(document, raw, hints(cls), where)
+    axes = list(_axes(document, cls, raw, where, ()))
+    if math.prod(len(values) for _, values in axes) > MAX_GRID:
+        raise document.error(where, f"has over {MAX_GRID:,} combinations. Shorten its lists")
+    points = []
+    for combination in product(*(values for _, values in axes)):
+        chosen = raw
+        for (path, _), item in zip(axes, combination, strict=True):
+            chosen = _with(chosen, path, item)
+        value = read(document, cls, chosen, where)
+        along = {path[-1]: _get(value, path) for path, values in axes if len(values) > 1}
+        points.append(Point(value, along))
+    refuse_repeats(document, [point.axes for point in points], where)
+    return points
+
+
+def fields_of(document: Document, raw: Any, known: Iterable[str], where: Where) -> dict[str, Any]:
+    """A mapping with only known keys. A key with no value counts as absent."""
+    known = list(known)
+    if not isinstance(raw, dict | None):
+        raise document.error(where, f"must be a mapping, with keys from: {', '.join(known)}")
+    for name in raw or {}:
+        if name not in known:
+            space = "Put a space after the colon. " if ":" in name else ""
+            raise document.error(
+                (*where, name), f"unknown key. {space}{spelling.suggest(name, known)}"
+            )
+    return {name: value for name, value in (raw or {}).items() if value is not None}
+
+
+def read_name(document: Document, raw: Any, where: Where) -> str:
+    if not isinstance(raw, str) or not spelling.NAME.fullmatch(raw):
+        raise document.error(where, f"`{raw}` will not do: {spelling.NAME_RULE}")
+    return raw
+
+
+def read_choice(document: Document, raw: Any, choices: Iterable[str], where: Where) -> str:
+    choices, text = list(choices), read(document, str, raw, where)
+    if found := spelling.match(text, choices):
+        return found
+    raise document.error(where, f"`{text}` is unknown. {spelling.suggest(text, choices)}")
+
+
+def read_list(document: Document, hint: Any, raw: Any, where: Where) -> tuple[Any, ...]:
+    """One value or several different ones."""
+    if raw is None or raw == []:
+        raise document.error(where, "needs at least one value")
+    values = read(document, tuple[hint, ...], raw, where)
+    refuse_repeats(document, values, where)
+    return values
+
+
+def refuse_repeats(document: Document, values: Sequence[Any], where: Where) -> None:
+    seen = set()
+    for value in values:
+        if repr(value) in seen:
+            raise document.error(where, f"lists {value} twice. Remove one")
+        seen.add(repr(value))
+
+
+def as_list(raw: Any) -> list[Any]:
+    return raw if isinstance(raw, list) else [raw]
+
+
+@cache
+def hints(cls: Any) -> dict[str, Any]:
+    found = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: found[field.name] for field in dataclasses.fields(cls)}
+
+
+@cache
+def _adapter(hint: Any) -> TypeAdapter:
+    return TypeAdapter(hint)
+
+
+def _bare(hint: Any) -> Any:
+    """Without its limits and without `| None`."""
+    if get_origin(hint) is Annotated:
+        return _bare(get_args(hint)[0])
+    options = [option for option in get_args(hint) if option is not types.NoneType]
+    union = get_origin(hint) in (typing.Union, types.UnionType)
+    return _bare(options[0]) if union and len(options) == 1 else hint
+
+
+def _typed(document: Document, hint: Any, raw: Any, where: Where) -> Any:
+    """Text to the Python types that `hint` names. pydantic checks the rest."""
+    hint = _bare(hint)
+    if dataclasses.is_dataclass(hint):
+        given = fields_of(document, raw, hints(hint), where).items()
+        return {name: _typed(document, hints(hint)[name], v, (*where, name)) for name, v in given}
+    if get_origin(hint) is tuple:
+        items = [_typed(document, get_args(hint)[0], item, where) for item in as_list(raw)]
+        if get_args(hint)[-1] is not ... and len(items) != len(get_args(hint)):
+            raise document.error(where, f"must be a list of {len(get_args(hint))} numbers")
+        return items
+    if not isinstance(raw, str):
+        problem = "needs a value" if raw is None else "takes one value, not a list or a mapping"
+        raise document.error(where, problem)
+    if hint in (int, float):
+        try:
+            return spelling.number(raw, hint)
+        except ValueError as error:
+            raise document.error(where, str(error)) from None
+    words = _words(hint)
+    return words[read_choice(document, raw, words, where)] if words else raw
+
+
+def _words(hint: Any) -> Mapping[str, Any]:
+    """The spellings of a Literal, a bool, or a union of them."""
+    if hint is bool:
+        return spelling.TRUTHS
+    if get_origin(hint) is Literal:
+        return {str(value): value for value in get_args(hint)}
+    return {word: value for option in get_args(hint) for word, value in _words(option).items()}
+
+
+def _axes(
+    document: Document, cls: Any, raw: Mapping[str, Any], where: Where, path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    for name, value in raw.items():
+        hint, here = _bare(hints(cls)[name]), (*where, name)
+        if dataclasses.is_dataclass(hint) and not isinstance(value, list):
+            inner = fields_of(document, value, hints(hint), here)
+            yield from _axes(document, hint, inner, here, (*path, name))
+        elif value == [] and get_origin(hint) is not tuple:
+            raise document.error(here, "is an empty list. Give a value")
+        elif isinstance(value, list) and value:
+            if get_origin(hint) is not tuple or isinstance(value[0], list):
+                yield (*path, name), value
+
+
+def _with(raw: Mapping[str, Any], path: tuple[str, ...], item: Any) -> dict[str, Any]:
+    return {**raw, path[0]: _with(raw[path[0]], path[1:], item) if path[1:] else item}
+
+
+def _get(value: Any, path: tuple[str, ...]) -> Any:
+    """As it appears in a column: a number, or text."""
+    for name in path:
+        value = getattr(value, name)
+    if dataclasses.is_dataclass(value):
+        changed = [f for f in dataclasses.fields(value) if getattr(value, f.name) != f.default]
+        return ", ".join(f"{f.name}={_get(value, (f.name,))}" for f in changed) or "default"
+    return str(list(value)) if isinstance(value, tuple) else value

@@ -1,0 +1,82 @@
+"""A sweep set against a store: its graph, and the state of each step."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tradeoff.store.checkpoints import saved_updates
+from tradeoff.store.leases import claimed
+from tradeoff.store.markers import Marker, choose
+from tradeoff.store.store import Store
+from tradeoff.sweep.base import Pins, Sweep
+from tradeoff.sweep.graph import Graph, Step
+
+
+@dataclass(frozen=True)
+class State:
+    step: Step
+    name: Literal["done", "running", "waiting", "failed", "blocked"]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Survey:
+    sweep: Sweep
+    store: Store
+    pins: Pins
+    graph: Graph
+    markers: dict[str, Marker]
+    """The finished steps, by key."""
+
+    @classmethod
+    def take(cls, sweep: Sweep, store: Store, pins: Pins | None = None) -> "Survey":
+        pins = pins or sweep.pin(store)
+        graph = sweep.expand(pins)
+        candidates = store.markers.of_all(step.key for step in graph.steps if step.key)
+        markers: dict[str, Marker] = {}
+        for step in graph.steps:
+            if step.key and all(parent.key in markers for parent in step.parents):
+                parents = parent_digests(step, markers)
+                if marker := choose(candidates.get(step.key, ()), parents):
+                    markers[step.key] = marker
+        return cls(sweep, store, pins, graph, markers)
+
+    def marker(self, step: Step) -> Marker | None:
+        return self.markers.get(step.key or "")
+
+    @property
+    def finished(self) -> bool:
+        return all(self.marker(step) for step in self.graph.steps)
+
+    def states(self) -> list[State]:
+        """One for each of the graph's steps."""
+        unfinished = {step.key for step in self.graph.steps if step.key} - self.markers.keys()
+        running, failures = claimed(self.store.files), self.store.failures.latest(unfinished)
+        resumable = set(self.store.files.names("checkpoints"))
+        states: dict[str, State] = {}
+        for step in self.graph.steps:
+            saved = saved_updates(self.store.files, step.key) if step.key in resumable else 0
+            note = f"checkpoint at update {saved:,}" if saved else ""
+            pending = [states[p.id] for p in step.parents if states[p.id].name != "done"]
+            stuck = [state for state in pending if state.name in ("failed", "blocked")]
+            missing = sorted({found.name for found in step.inputs if not found.digest})
+            if self.marker(step):
+                state = State(step, "done")
+            elif missing:
+                state = State(step, "waiting", f"not in the store yet: {', '.join(missing)}")
+            elif stuck:
+                state = State(step, "blocked", f"{stuck[0].name} parent: {stuck[0].step.title}")
+            elif pending:
+                state = State(step, "waiting", f"needs {pending[0].step.title}")
+            elif step.key in running:
+                state = State(step, "running", note or "a live run holds it")
+            elif step.key in failures:
+                state = State(step, "failed", failures[step.key])
+            else:
+                state = State(step, "waiting", note or "ready to run")
+            states[step.id] = state
+        return list(states.values())
+
+
+def parent_digests(step: Step, markers: dict[str, Marker]) -> dict[str, str]:
+    parents = [markers[parent.key or ""] for parent in step.parents]
+    return {marker.key: marker.digest for marker in parents}

@@ -1,0 +1,1 @@
+"""One loop for every method, its state and its monitors."""

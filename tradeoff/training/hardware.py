@@ -1,0 +1,50 @@
+"""The device at hand, and the number format that is fastest on it."""
+
+import platform
+import re
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def detect(cls, use_gpu: bool, precision: str = "auto") -> "Hardware":
+        if use_gpu and not torch.cuda.is_available():
+            raise RuntimeError(
+                "this step was given a GPU, but torch finds none. Install a CUDA build of torch "
+                "and the driver on the node, or set `gpu: 0` under `resources`"
+            )
+        device = torch.device("cuda", 0) if use_gpu else torch.device("cpu")
+        return cls(device, _fastest_precision(device) if precision == "auto" else precision)
+
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        info = Path("/proc/cpuinfo")
+        model = info.exists() and re.search(r"model name\s*: (.+)", info.read_text())
+        return f"CPU ({model[1] if model else platform.machine()})"
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "fp32":
+            return nullcontext()
+        # The cache of cast weights cannot be captured in a CUDA graph.
+        return torch.autocast(self.device.type, HALF_TYPES[self.precision], cache_enabled=False)
+
+
+def _fastest_precision(device: torch.device) -> str:
+    """Emulated bf16 is slower than fp32, so only native support counts."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"

@@ -1,0 +1,30 @@
+"""Loss and embedding spread, summed on the device and read back only now and then."""
+
+import torch
+from torch import Tensor, nn
+
+from tradeoff.models.heads import unit
+
+COLLAPSED_BELOW = 0.1
+
+
+def spread(embeddings: Tensor) -> Tensor:
+    """How far the directions of [B, D] lie from their mean: 0 for one point, 1 for a full sphere."""
+    return unit(embeddings).var(dim=0, correction=0).sum().sqrt()
+
+
+class Monitors(nn.Module):
+    sums: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("sums", torch.zeros(3))
+
+    def add(self, loss: Tensor, embeddings: Tensor) -> None:
+        self.sums.add_(torch.stack([loss.float(), spread(embeddings), torch.ones_like(loss)]))
+
+    def take(self) -> dict[str, float]:
+        """The means since the last call. Waits for the device."""
+        loss, spread, count = self.sums.tolist()
+        self.sums.zero_()
+        return {"loss": loss / count, "spread": spread / count}
