@@ -1,0 +1,17 @@
+"""Runs a sweep's real steps in this process, one after another, for tests that need no Ray."""
+
+from tradeoff.steps.execute import Order, Submission, execute
+from tradeoff.sweep.survey import Survey
+
+
+def run_steps(sweep, store, only=lambda step: True):
+    """Runs the missing steps for which `only` holds. Returns the survey afterwards."""
+    survey = Survey.take(sweep, store.create())
+    inputs = {i.digest: i.location for step in survey.graph.steps for i in step.inputs}
+    submission = Submission(store.location, inputs, sweep.runtime)
+    for step in survey.graph.steps:
+        ready = all(survey.marker(parent) for parent in step.parents)
+        if ready and only(step) and not survey.marker(step):
+            order = Order.of(step, survey.markers, cpus=1, gpus=0)
+            survey.markers[step.key] = execute(order, submission, lambda record: None)
+    return survey
