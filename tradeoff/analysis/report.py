@@ -1,13 +1,31 @@
 """Writing a sweep's report."""
 
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
-from tradeoff.analysis.content import Summary
+from tradeoff.analysis import style
+from tradeoff.analysis.content import Findings, Summary
+from tradeoff.analysis.kinds import ANALYSES
+from tradeoff.analysis.page import write_figure, write_page
+from tradeoff.analysis.record import partial_notice, record, unfinished
 from tradeoff.analysis.results import collect
+from tradeoff.analysis.tables import write_results, write_table
 from tradeoff.sweep.survey import Survey
 
 
 def write_report(survey: Survey, out: Path) -> Summary:
-    """Fills the empty folder `out`."""
-    collect(survey).to_csv(out / "results.csv", index=False)
-    return Summary([], [], None)
+    """Fills the empty folder `out`. It only reads the store."""
+    results, states = collect(survey), unfinished(survey)
+    write_results(results, out / "results.csv")
+    with style.applied():
+        findings: Findings = resolve_name(ANALYSES[survey.sweep.kind])(survey, results)
+        sections = [*findings.sections, *record(survey, states)]
+        for section in sections:
+            for figure in section.figures:
+                write_figure(figure, out)
+            for table in section.tables:
+                write_table(table, out)
+    notice, summary = partial_notice(survey, states), findings.summary
+    write_page(survey.sweep.name, notice, sections, out)
+    return replace(summary, lines=[notice, *summary.lines]) if notice else summary

@@ -1,0 +1,1 @@
+"""What a contrastive sweep found."""

@@ -1,0 +1,119 @@
+"""How every figure looks: its size, its type, and colours that colour-blind readers can tell apart."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, without the yellow, which vanishes on paper.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#707070"
+COLOUR_MAP = "cividis"
+MARKERS = "os^Dv<>Ph"
+DASHES = ("-", "--", "-.")
+CHARACTER_INCHES = 0.075
+"""A generous mean width of a character in a tick label or a legend."""
+
+_SETTINGS = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "grid.color": "#E6E6E6",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 5,
+    "errorbar.capsize": 2.5,
+    "savefig.dpi": 160,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+}
+
+
+@contextmanager
+def applied() -> Iterator[None]:
+    """Our settings in place of the user's matplotlibrc, while figures are drawn and saved."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        yield
+
+
+def new_figure(
+    num_panels: int = 1,
+    *,
+    columns: int = 3,
+    panel_inches: tuple[float, float] = (4.2, 3.2),
+    **sharing: Any,
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its panels, row by row. `sharing` takes `sharex` and `sharey`."""
+    columns = max(1, min(columns, num_panels))
+    rows = math.ceil(num_panels / columns)
+    size = columns * panel_inches[0], rows * panel_inches[1]
+    figure = Figure(figsize=size, layout="constrained")
+    FigureCanvasAgg(figure)
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for unused in axes[num_panels:]:
+        unused.remove()
+    for panel in axes[:num_panels]:
+        panel.tick_params(labelbottom=True, labelleft=True)
+    return figure, axes[:num_panels]
+
+
+def series(index: int) -> dict[str, Any]:
+    """The colour, marker and dashes of the `index`th line. No two of the first 63 are alike."""
+    return {
+        "color": PALETTE[index % len(PALETTE)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "linestyle": DASHES[index // len(PALETTE) % len(DASHES)],
+    }
+
+
+def label(text: str, width: int = 40) -> str:
+    """A user's name, wrapped, and safe from being read as mathematics or hidden from a legend."""
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    wrapped = "\n".join(textwrap.wrap(printable, width)).replace("$", r"\$")
+    return f" {wrapped}" if wrapped.startswith("_") else wrapped
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
+    """To the right of the panels. The figure grows to hold it."""
+    labels = [label(name, 30) for name in names]
+    legend = figure.legend(handles, labels, loc="outside right upper")
+    box, (width, height) = legend.get_window_extent(), figure.get_size_inches()
+    needed = box.width / figure.dpi + 0.2, box.height / figure.dpi + 0.3
+    figure.set_size_inches(width + needed[0], max(height, needed[1]))
+
+
+def name_ticks(axes: Axes, names: Sequence[str], inches_each: float) -> float:
+    """Names along the x axis, upright if they would collide. Returns the inches that they take."""
+    longest = max(map(len, names))
+    if longest * CHARACTER_INCHES < inches_each:
+        axes.set_xticks(range(len(names)), [label(name, longest) for name in names])
+        return 0.0
+    width = max(26, math.ceil(longest / 2) + 6)
+    labels = [label(name, width) for name in names]
+    if longest <= 14:
+        axes.set_xticks(range(len(names)), labels, rotation=40, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(range(len(names)), labels, rotation=90, multialignment="right")
+    return min(longest, width) * CHARACTER_INCHES
+
+
+def grow(figure: Figure, across: float = 0.0, down: float = 0.0) -> None:
+    """Gives each panel this many more inches, for its labels."""
+    grid = figure.axes[0].get_gridspec()
+    assert grid is not None
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(width + across * grid.ncols, height + down * grid.nrows)
