@@ -71,11 +71,13 @@ class _InProcessWriter(DatasetWriter):
         metadata = self._private_metadata()
         names = self.metadata_type.names
         allocator = MemoryAllocator(self.fname, self.data_region_start, self.page_size)
-        with allocator:
+        # Not `with allocator`: after an interrupt, its exit can wait for ever for its own page.
+        with Path(self.fname).open("ab", buffering=0) as allocator.fp:
             for index, sample in enumerate(zip(np.asarray(images), labels, strict=True)):
                 handle_sample(sample, index, names, metadata, allocator, self.fields)
                 if index % CHUNK_IMAGES == 0:
                     progress(index)
+            allocator.flush_page()
         self.finalize(allocator.allocations)
         # FFCV ignores short writes, which is how a disk that fills up first shows.
         pages_end = allocator.offset + (allocator.my_page + 1) * self.page_size

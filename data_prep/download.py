@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import socket
 from pathlib import Path
 
 from data_prep.catalog import KNOWN
@@ -9,6 +10,7 @@ from data_prep.errors import DataError
 from data_prep.job import Job
 
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+TIMEOUT_SECONDS = 60
 
 _BY_FLAG = ({"train": True}, {"train": False})
 _BY_NAME = ({"split": "train"}, {"split": "test"})
@@ -45,6 +47,8 @@ def fetch(job: Job, downloads: Path) -> Path:
     from torchvision import datasets
 
     class_name, calls, location, page = TORCHVISION[job.name]
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)  # torchvision sets none, so a stall would hang.
     try:
         for done, arguments in enumerate(calls):
             job.progress("Downloading", done, len(calls))
@@ -56,5 +60,7 @@ def fetch(job: Job, downloads: Path) -> Path:
             f"Cannot download {job.name} into {downloads}: {reason}. Get the files from {page}, "
             f"then run `tradeoff prepare {job.name} --from PATH`."
         ) from error
+    finally:
+        socket.setdefaulttimeout(timeout)
     job.progress("Downloading", len(calls), len(calls))
     return downloads / location

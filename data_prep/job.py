@@ -1,6 +1,7 @@
 """What every reader is given, and what it gives back."""
 
 import errno
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -59,7 +60,8 @@ class Job:
         return CHUNK_BYTES // (self.size**2 * 3)
 
     def collect(self, what: str, batches: Iterable[Batch], total: int) -> Samples:
-        """Streams batches to a scratch file at the job's size. `total` is only for progress."""
+        """Streams batches to a scratch file at the job's size. `total` may be an estimate."""
+        self._check_space(total)
         labels, done = [], 0
         # Written, not mapped: on a full disk a write raises, where a mapped page kills.
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
@@ -82,6 +84,16 @@ class Job:
         pieces = (index[start : start + self.chunk_images] for start in starts)
         batches = ((samples.images[piece], samples.labels[piece]) for piece in pieces)
         return self.collect(what, batches, len(index))
+
+    def _check_space(self, num_images: int) -> None:
+        needed = 2 * num_images * self.size**2 * 3  # the scratch file, then the beton
+        free = shutil.disk_usage(self.scratch).free
+        if needed > free:
+            raise DataError(
+                f"{num_images:,} images at --size {self.size} need {needed / 1e9:,.1f} GB, and "
+                f"{self.scratch.parent} has {free / 1e9:,.1f} GB free. Free some space, or choose "
+                "a smaller --size or another --store."
+            )
 
 
 @contextmanager

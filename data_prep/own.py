@@ -50,14 +50,12 @@ def _read(job: Job, tree: Tree) -> RawSet | None:
 
 def _tables(job: Job, tree: Tree, images: list[Entry]) -> list[Entry]:
     """The tables that label the images. Beside class folders one must say so, by a header."""
-    folders = {file.parts[:-1] for file in images}
-    in_class_folders = (
-        sum(not f or f[-1].lower() not in TRAIN_NAMES + TEST_NAMES for f in folders) > 1
-    )
+    folders = [folder for folder in Folder.of(images).all_folders() if folder.images]
+    class_folders = {folder.parts for folder in folders if folder.parts and not folder.split_name}
     tables = [file for file in tree.named(TABLE) if mentions_images(file)]
-    if not in_class_folders:
+    if len(class_folders) < 2:
         return tables
-    outside = [file for file in tables if file.parts[:-1] not in folders - {()}]
+    outside = [file for file in tables if file.parts[:-1] not in class_folders]
     used = [file for file in outside if has_label_header(file)]
     if outside and not used:
         job.notes.append(f"Labels are the folders' names: {listing(outside)} has no `label`.")

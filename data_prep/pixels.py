@@ -19,6 +19,7 @@ def decode(path: str, size: int, stretch: bool) -> np.ndarray:
                 f"{image.width:,} x {image.height:,} pixels is over the limit of "
                 f"{MAX_PIXELS // 10**6} megapixels"
             )
+        image.draft(None, (4 * size, 4 * size))  # A large JPEG decodes at a fraction of its size.
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(_resize(_to_rgb(image), size, stretch))
 

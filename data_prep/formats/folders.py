@@ -1,16 +1,22 @@
 """Image files in class folders, with or without train and test folders, or in one flat folder."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from data_prep.errors import DataError
 from data_prep.job import Job, listing
+from data_prep.names import in_order
 from data_prep.tree import Entry, ambiguous
 
 TRAIN_NAMES = ("train", "training")
 TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 """In order of preference."""
+SPLIT_FOLDER = re.compile(
+    rf"(?P<prefix>.*[\W_])?(?P<split>{'|'.join(TRAIN_NAMES + TEST_NAMES)})"
+    r"([\W_]?(set|data|images|split|\d+))?"
+)
 
 Labelled = list[tuple[Entry, str]]
 """Files with their class names. An empty name means unlabeled."""
@@ -43,7 +49,14 @@ class Folder:
         return [file for folder in self.all_folders() for file in folder.images]
 
     def called(self, names: Sequence[str]) -> list["Folder"]:
-        return [c for name in names for own, c in self.children.items() if own.lower() == name]
+        """The folders for these splits, in their order: `Train`, `train_set`, `seg_train`."""
+        return [c for name in names for c in self.children.values() if c.split_name == name]
+
+    @property
+    def split_name(self) -> str | None:
+        """A prefix counts only on a folder of folders, since `bullet_train` may be a class."""
+        match = SPLIT_FOLDER.fullmatch(self.parts[-1].lower()) if self.parts else None
+        return match["split"] if match and (self.children or not match["prefix"]) else None
 
     @property
     def has_splits(self) -> bool:
@@ -66,14 +79,19 @@ def list_images(job: Job, root: Folder) -> tuple[Labelled, Labelled]:
         raise ambiguous(trains)
     train = _by_class(job, _descend(job, trains[0], stop_at=()))
     classes = {name.casefold() for _, name in train}
-    tests = [t for t in root.called(TEST_NAMES) if t.children and classes != {""}][:1]
-    if unused := [c for c in root.children.values() if not any(c is u for u in trains + tests)]:
+    used, test = [trains[0]], []
+    for folder in root.called(TEST_NAMES) if classes != {""} else []:
+        if (inside := _descend(job, folder, classes)).children:  # Else it has no labels.
+            used.append(folder)
+            test = _by_class(job, inside)
+            break
+    if unused := [c for c in root.children.values() if not any(c is u for u in used)]:
         job.notes.append(f"Not used: {listing(unused)}.")
     _pass_over(job, root.images)
-    return train, _by_class(job, _descend(job, tests[0], classes)) if tests else []
+    return train, test
 
 
-def _descend(job: Job, folder: Folder, stop_at: Sequence[str] | set[str]) -> Folder:
+def _descend(job: Job, folder: Folder, stop_at: Collection[str]) -> Folder:
     """Goes down through folders that only wrap one other, but not into a class of `stop_at`."""
     while len(folder.children) == 1:
         ((name, child),) = folder.children.items()
@@ -92,7 +110,8 @@ def _by_class(job: Job, folder: Folder) -> Labelled:
             f"{nested[0]} has train and test folders of its own, so it is not a class. Pass "
             "--from one data set, laid out as train/<class>/ and test/<class>/."
         )
-    labelled = [(file, name) for name, c in folder.children.items() for file in c.all_images()]
+    names = in_order(set(folder.children))
+    labelled = [(file, name) for name in names for file in folder.children[name].all_images()]
     if len(folder.images) >= len(labelled):
         raise DataError(
             f"{folder} holds {len(folder.images):,} images beside the folders "

@@ -48,15 +48,15 @@ def read_emnist(job: Job, tree: Tree) -> RawSet | None:
 
 
 def _owner(tree: Tree, folder: tuple[str, ...], files: list[Entry]) -> str | None:
-    """By the folder's name, else by the first labels, else unknown."""
-    source = tree.source if tree.source.is_dir() or folder else tree.source.parent
-    named = family([*source.parts[-2 if source.name == "raw" else -1 :], *folder])
-    if named in MNIST_FAMILIES:
-        return named
+    """By the first labels, else by the folder's name, else unknown."""
     for file in files:
         if file.parts[:-1] == folder and file.name.startswith("train-labels"):
-            return FIRST_TRAIN_LABELS.get(tuple(_read(file, 1)[:10].tolist()))
-    return None
+            first_labels = tuple(_read(file, 1)[:10].tolist())
+            if first_labels in FIRST_TRAIN_LABELS:
+                return FIRST_TRAIN_LABELS[first_labels]
+    source = tree.source if tree.source.is_dir() or folder else tree.source.parent
+    named = family([*source.parts[-2 if source.name == "raw" else -1 :], *folder])
+    return named if named in MNIST_FAMILIES else None
 
 
 def _pair(tree: Tree, prefix: str) -> list[Entry]:

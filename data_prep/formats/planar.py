@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.job import Batch, Job, RawSet, Samples, checked_labels
 from data_prep.names import CLASSES
@@ -58,11 +57,15 @@ def _numbered(tree: Tree, stem: str, *suffixes: str) -> list[Entry]:
 def _splits(
     job: Job, train: list[Entry], test: Entry, load: Callable[[Entry], Batch]
 ) -> tuple[Samples, Samples]:
-    official = KNOWN[job.name]
-    return (
-        job.collect("Reading train", map(load, train), official.train_images),
-        job.collect("Reading test", [load(test)], official.test_images),
-    )
+    return _collect(job, "train", train, load), _collect(job, "test", [test], load)
+
+
+def _collect(job: Job, split: str, files: list[Entry], load: Callable[[Entry], Batch]) -> Samples:
+    """Holds at most two files in memory. The first one's length estimates the total."""
+    waiting = [load(files[0])]
+    total = len(files) * len(waiting[0][1])
+    batches = (waiting.pop() if waiting else load(file) for file in files)
+    return job.collect(f"Reading {split}", batches, total)
 
 
 def _pickled(file: Entry, key: str, first: int, last: int) -> Batch:
