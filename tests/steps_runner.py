@@ -7,8 +7,7 @@ from tradeoff.sweep.survey import Survey
 def run_steps(sweep, store, only=lambda step: True):
     """Runs the missing steps for which `only` holds. Returns the survey afterwards."""
     survey = Survey.take(sweep, store.create())
-    inputs = {i.digest: i.location for step in survey.graph.steps for i in step.inputs}
-    submission = Submission(store.location, inputs, sweep.runtime)
+    submission = Submission.of(survey)
     for step in survey.graph.steps:
         ready = all(survey.marker(parent) for parent in step.parents)
         if ready and only(step) and not survey.marker(step):

@@ -14,6 +14,7 @@ _PUBLIC = {
     "result_grid": "tradeoff.api:result_grid",
     "load_encoder": "tradeoff.api:load_encoder",
     "InputError": "tradeoff.errors:InputError",
+    "UnfinishedError": "tradeoff.errors:UnfinishedError",
     "Method": "tradeoff.models.method:Method",
     "Output": "tradeoff.models.method:Output",
 }

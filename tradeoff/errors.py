@@ -11,3 +11,7 @@ class StoreError(Exception):
 
 class DivergedError(Exception):
     """Training produced a NaN or an infinity."""
+
+
+class UnfinishedError(Exception):
+    """A run ended with failed steps. The others are finished and in the store."""

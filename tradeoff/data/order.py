@@ -15,10 +15,16 @@ def draw_classes(class_counts: Sequence[int], count: int, seed: int) -> np.ndarr
     return np.sort(shuffled[np.asarray(class_counts)[shuffled] > 0][:count])
 
 
-def draw_rows(eligible: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """The indices of `count` true entries, ascending. A larger count keeps a smaller one's."""
-    shuffled = permutation(len(eligible), seed, "images")
-    return np.sort(shuffled[eligible[shuffled]][:count])
+def source_rows(
+    labels: np.ndarray, classes: int | None, images: int | None, fraction: float, seed: int
+) -> np.ndarray:
+    """The rows that a source takes, ascending. A larger number keeps those of a smaller one."""
+    rows = permutation(len(labels), seed, "images")
+    if classes is not None:
+        rows = rows[
+            np.isin(labels[rows], draw_classes(np.bincount(labels).tolist(), classes, seed))
+        ]
+    return np.sort(rows[: images or share(fraction, len(rows))])
 
 
 def repeat_rows(available: int, count: int, seed: int) -> np.ndarray:

@@ -20,9 +20,11 @@ from tradeoff.store.keys import digest_of
 from tradeoff.store.markers import HISTORY, ROWS, Marker
 from tradeoff.store.store import Store
 from tradeoff.sweep.graph import Step
+from tradeoff.sweep.survey import Survey
 from tradeoff.training.settings import Runtime
 
 Report = Callable[[dict[str, Any]], None]
+NO_REAL_GPU = "it held a GPU of Ray's but ran on the CPU"
 LIBRARIES = ("tradeoff", "torch", "torchvision", "numpy", "ffcv", "ray")
 
 
@@ -68,14 +70,24 @@ class Submission:
     runtime: Runtime
     on_cluster: bool = False
 
+    @classmethod
+    def of(cls, survey: Survey, on_cluster: bool = False) -> "Submission":
+        found = [found for step in survey.graph.steps for found in step.inputs]
+        inputs = {i.digest: i.location for i in found if i.digest and i.location}
+        return cls(survey.store.location, inputs, survey.sweep.runtime, on_cluster)
+
+
+def unseen_store(who: str, location: str) -> str:
+    return (
+        f"{who} cannot see the store {location}. Put the store on S3, or in a folder that every "
+        "node mounts at the same path."
+    )
+
 
 def execute(order: Order, submission: Submission, report: Report) -> Marker:
     store = Store(submission.store)
     if not store.exists:
-        raise StoreError(
-            f"The node {platform.node()} cannot see the store {store.location}. Put the store on "
-            "S3, or in a folder that every node mounts at the same path."
-        )
+        raise StoreError(unseen_store(f"The node {platform.node()}", store.location))
     if order.replay is None:
         marker = _run(order, submission, store, report)
     else:
@@ -127,6 +139,8 @@ def _run(order: Order, submission: Submission, store: Store, report: Report) -> 
                 (job.out / name).write_text(json.dumps(table, allow_nan=False))
         ran = {"device": "CPU", "cpus": order.cpus, "gpus": order.gpus, **outcome.ran}
         ran["seconds"] = time.monotonic() - started + ran.pop("earlier_seconds", 0)
+        if order.gpus and ran["device"].startswith("CPU"):
+            ran["warnings"] = [*ran.get("warnings", ()), NO_REAL_GPU]
         marker = store.markers.commit(
             order.key,
             job.out,

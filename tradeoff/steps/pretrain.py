@@ -7,7 +7,7 @@ import numpy as np
 
 from tradeoff.data.beton import Beton, open_beton
 from tradeoff.data.mixture import Mixture
-from tradeoff.data.order import draw_rows, repeat_rows, share
+from tradeoff.data.order import repeat_rows, source_rows
 from tradeoff.models.encoder import make_card, save_weights
 from tradeoff.steps import compute, subset
 from tradeoff.steps.inputs import open_split
@@ -49,6 +49,5 @@ def _open_source(job: Job, source: Mapping[str, Any]) -> tuple[Beton, np.ndarray
     if "repeat_to" in source:
         return beton, repeat_rows(len(beton), source["repeat_to"], source["seed"])
     if "fraction" in source:
-        count = share(source["fraction"], len(beton))
-        return beton, draw_rows(np.ones(len(beton), bool), count, source["seed"])
+        return beton, source_rows(beton.labels, None, None, source["fraction"], source["seed"])
     return beton, np.arange(len(beton))

@@ -5,7 +5,7 @@ import tempfile
 import numpy as np
 
 from data_prep.beton import write_split
-from tradeoff.data.order import draw_classes, draw_rows, share
+from tradeoff.data.order import source_rows
 from tradeoff.steps.inputs import open_split
 from tradeoff.steps.job import Job, Outcome
 
@@ -13,19 +13,9 @@ BETON = "train.beton"
 CHUNK = 4096
 
 
-def subset_rows(labels: np.ndarray, settings: dict) -> np.ndarray:
-    """The rows of the source that a subset step with these settings takes."""
-    eligible = np.ones(len(labels), bool)
-    if settings["classes"] is not None:
-        classes = draw_classes(np.bincount(labels).tolist(), settings["classes"], settings["seed"])
-        eligible = np.isin(labels, classes)
-    count = settings["images"] or share(settings["fraction"], int(eligible.sum()))
-    return draw_rows(eligible, count, settings["seed"])
-
-
 def run(job: Job) -> Outcome:
     source, _ = open_split(job, job.settings["data"])
-    rows = subset_rows(source.labels, job.settings)
+    rows = source_rows(source.labels, **{k: v for k, v in job.settings.items() if k != "data"})
     labels, size = source.labels[rows], source.image_size
     with tempfile.TemporaryFile() as scratch:
         images = np.memmap(scratch, np.uint8, "w+", shape=(len(rows), size, size, 3))

@@ -61,7 +61,7 @@ class Files:
 
     def names(self, folder: str, recursive: bool = False) -> list[str]:
         """What a folder holds, sorted, relative to it. If recursive, only the files."""
-        base = self.path(folder)
+        base = self.path(folder).rstrip("/")
         with self._explained("list", folder):
             found = self.fs.get_file_info(pafs.FileSelector(base, True, recursive))
         return sorted(

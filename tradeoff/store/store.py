@@ -39,6 +39,11 @@ class Store:
             raise InputError(str(error)) from None
         return self
 
+    def require(self) -> "Store":
+        if not self.exists:
+            raise InputError(f"There is no store at {self.location}. Name yours with --store.")
+        return self
+
     def _check_format(self) -> None:
         try:
             found = self.files.read_json(FORMAT_FILE) if self.exists else {"format": FORMAT}

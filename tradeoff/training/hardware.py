@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+NVIDIA = "0x10de"
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -19,12 +20,14 @@ class Hardware:
 
     @classmethod
     def detect(cls, use_gpu: bool, precision: str = "auto") -> "Hardware":
-        if use_gpu and not torch.cuda.is_available():
+        """A GPU that exists only in Ray's books means the CPU. A real one that fails is an error."""
+        usable = use_gpu and torch.cuda.is_available()
+        if use_gpu and not usable and _has_nvidia_card():
             raise RuntimeError(
-                "this step was given a GPU, but torch finds none. Install a CUDA build of torch "
-                "and the driver on the node, or set `gpu: 0` under `resources`"
+                "this node has a GPU, but torch cannot use it. Install the driver and a CUDA build "
+                "of torch, or set `gpu: 0` under `resources`"
             )
-        device = torch.device("cuda", 0) if use_gpu else torch.device("cpu")
+        device = torch.device("cuda", 0) if usable else torch.device("cpu")
         return cls(device, _fastest_precision(device) if precision == "auto" else precision)
 
     @property
@@ -40,6 +43,12 @@ class Hardware:
             return nullcontext()
         # The cache of cast weights cannot be captured in a CUDA graph.
         return torch.autocast(self.device.type, HALF_TYPES[self.precision], cache_enabled=False)
+
+
+def _has_nvidia_card() -> bool:
+    """Asks the PCI bus, which answers even when the driver is missing."""
+    vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
+    return any(vendor.read_text().strip() == NVIDIA for vendor in vendors)
 
 
 def _fastest_precision(device: torch.device) -> str:

@@ -1,0 +1,92 @@
+"""The public Python functions. Each takes a sweep as a path, a shipped name or a loaded sweep."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tradeoff.errors import InputError, UnfinishedError
+from tradeoff.store.store import Store
+from tradeoff.sweep.base import Sweep
+from tradeoff.sweep.load import load_sweep
+from tradeoff.sweep.survey import Survey
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from ray.tune import ResultGrid
+    from torch import nn
+
+    from tradeoff.models.encoder import Encoder
+
+Place = str | os.PathLike[str]
+
+
+def run(
+    sweep: Sweep | Place,
+    store: Place | None = None,
+    *,
+    out: Place | None = None,
+    address: str | None = None,
+    callbacks: Sequence[Any] = (),
+    quiet: bool = False,
+) -> "pd.DataFrame":
+    """Does what `tradeoff run` does, and returns the results. `callbacks` are Tune callbacks.
+
+    Raises UnfinishedError if a step failed, once all the others have run.
+    """
+    from tradeoff.analysis.results import collect
+    from tradeoff.cli.terminal import Terminal
+    from tradeoff.workflow.run import run as run_sweep
+
+    with Terminal(quiet) as terminal:
+        folder = None if out is None else os.fspath(out)
+        done = run_sweep(_loaded(sweep), Store(store), terminal, folder, address, callbacks)
+    if done.report is None:
+        raise KeyboardInterrupt
+    if not done.survey.finished:
+        failed = [state for state in done.survey.states() if state.name == "failed"]
+        reasons = "".join(f"\n  {state.step.title}: {state.reason}" for state in failed)
+        raise UnfinishedError(f"Some steps did not finish; `results` has the others.{reasons}")
+    return collect(done.survey)
+
+
+def results(sweep: Sweep | Place, store: Place | None = None) -> "pd.DataFrame":
+    """The rows of results.csv for the steps that are finished, from the store alone."""
+    from tradeoff.analysis.results import collect
+
+    survey = Survey.take(_loaded(sweep), Store(store).require())
+    if not survey.finished:
+        warnings.warn(f"`{survey.sweep.name}` is unfinished: rows are missing", stacklevel=2)
+    return collect(survey)
+
+
+def result_grid(sweep: Sweep | Place, store: Place | None = None) -> "ResultGrid":
+    """Tune's view of the sweep's latest run, cached steps included."""
+    from tradeoff.cluster.experiment import newest_grid
+
+    return newest_grid(Store(store).require(), _loaded(sweep).name)
+
+
+def load_encoder(
+    key: str, store: Place | None = None, *, backbone: "Callable[[], nn.Module] | None" = None
+) -> "Encoder":
+    """The encoder whose key starts with `key`, on the CPU and in evaluation mode.
+
+    For your own backbone, pass the function that builds it.
+    """
+    from tradeoff.models.encoder import Encoder, load_backbone
+    from tradeoff.store.cache import Cache
+    from tradeoff.workflow.export import fetch_weights, find_encoder
+
+    opened = Store(store).require()
+    marker = find_encoder(opened, key)
+    with Cache(opened.files) as cache:
+        weights, card = fetch_weights(opened, marker, cache), marker.info["card"]
+        try:
+            return Encoder(load_backbone(card, weights, backbone), card).eval()
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+
+def _loaded(sweep: Sweep | Place) -> Sweep:
+    return sweep if isinstance(sweep, Sweep) else load_sweep(sweep)

@@ -1,0 +1,217 @@
+"""The commands. Each imports what it needs when it runs, so that --help is instant."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tradeoff.errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from tradeoff.sweep.survey import Survey
+
+INTERRUPTED = 130  # The status that typer turns Ctrl-C into.
+
+app = typer.Typer(
+    help="Which unlabeled data should I pre-train on? Start with: tradeoff run quickstart",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+SweepName = Annotated[
+    str, typer.Argument(metavar="SWEEP", help="A sweep file, or the name of a shipped one.")
+]
+StorePlace = Annotated[
+    str | None,
+    typer.Option(
+        "--store", help="A folder or URI. Default: TRADEOFF_STORE, else ./tradeoff-store."
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="FIELD=VALUE", help="Such as pretrain.epochs=10. Repeatable."),
+]
+Out = Annotated[
+    str | None, typer.Option("--out", help="The report folder. Default: <store>/reports/<name>.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def prepare(
+    name: Annotated[str, typer.Argument(help="A known data set, or a name for your own.")],
+    source: Annotated[
+        Path | None, typer.Option("--from", help="A file, an archive or a folder.")
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="The side of the stored images.")] = None,
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Pass over images that cannot be read.")
+    ] = False,
+    store: StorePlace = None,
+) -> None:
+    """Write a data set into the store as betons."""
+    from data_prep.manifest import CONTACT_SHEET
+    from tradeoff.cli.terminal import Terminal
+    from tradeoff.store.store import Store
+    from tradeoff.workflow.prepare import prepare
+
+    opened = Store(store)
+    with Terminal() as terminal:
+        dataset = prepare(name, opened, terminal, source, size, skip_unreadable)
+    print(f"Check it by eye: {opened.files.uri(f'{dataset.folder}/{CONTACT_SHEET}')}")
+
+
+@app.command()
+def datasets(store: StorePlace = None, json: Json = False) -> None:
+    """List the prepared and the known data sets."""
+    from tradeoff.cli import show
+    from tradeoff.store.store import Store
+    from tradeoff.workflow.prepare import list_datasets
+
+    (show.as_json if json else show.datasets)(list_datasets(Store(store)))
+
+
+@app.command()
+def plan(
+    sweep: SweepName, store: StorePlace = None, overrides: Overrides = None, json: Json = False
+) -> None:
+    """Show a sweep's work and its cost. Known data sets need not be prepared."""
+    from tradeoff.cli import show
+    from tradeoff.workflow.plan import plan
+
+    (show.as_json if json else show.plan)(plan(_survey(sweep, store, overrides)))
+
+
+@app.command()
+def run(
+    sweep: SweepName,
+    store: StorePlace = None,
+    overrides: Overrides = None,
+    out: Out = None,
+    address: Annotated[
+        str | None,
+        typer.Option(help="A Ray cluster, or `auto`. Default: RAY_ADDRESS, else a local Ray."),
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Ray's own logs.")] = False,
+) -> None:
+    """Prepare what it can, run what the store lacks, and write the report."""
+    from tradeoff.cli import show
+    from tradeoff.cli.terminal import Terminal
+    from tradeoff.store.store import Store
+    from tradeoff.sweep.load import load_sweep
+    from tradeoff.workflow.run import run
+
+    loaded = load_sweep(sweep, overrides or ())
+    with Terminal() as terminal:
+        done = run(loaded, Store(store), terminal, out, address, verbose=verbose)
+    if done.report is None:
+        raise KeyboardInterrupt
+    show.report(done.report)
+    print(f"Tune:    {done.experiment}")
+    _exit_unless_finished(done.survey)
+
+
+@app.command()
+def status(
+    sweep: SweepName, store: StorePlace = None, overrides: Overrides = None, json: Json = False
+) -> None:
+    """Show each step as done, running, waiting, failed or blocked."""
+    from tradeoff.cli import show
+    from tradeoff.workflow.plan import status
+
+    survey = _survey(sweep, store, overrides)
+    (show.as_json if json else show.status)(status(survey))
+    raise typer.Exit(0 if survey.finished else 1)
+
+
+@app.command()
+def report(
+    sweep: SweepName, store: StorePlace = None, overrides: Overrides = None, out: Out = None
+) -> None:
+    """Write the report from the store alone, also for an unfinished sweep."""
+    from tradeoff.cli import show
+    from tradeoff.workflow.report import publish_report
+
+    survey = _survey(sweep, store, overrides)
+    survey.store.require()
+    show.report(publish_report(survey, out))
+    _exit_unless_finished(survey)
+
+
+@app.command()
+def audit(
+    sweep: SweepName, store: StorePlace = None, overrides: Overrides = None, json: Json = False
+) -> None:
+    """Count the test images that also occur in a mixture."""
+    from tradeoff.cli import show
+    from tradeoff.cli.terminal import Terminal
+    from tradeoff.store.store import Store
+    from tradeoff.sweep.load import load_sweep
+    from tradeoff.workflow.run import audit_sweep
+
+    with Terminal() as terminal:
+        leaks = audit_sweep(load_sweep(sweep, overrides or ()), Store(store), terminal)
+    rows = [asdict(leak) for leak in leaks]
+    if json:
+        show.as_json(rows)
+    else:
+        header = ["mixture", "task", "exact copies", "near copies", "test images"]
+        show.table(header, (list(row.values()) for row in rows))
+
+
+@app.command()
+def export(
+    key: Annotated[str, typer.Argument(help="An encoder's key, or a unique start of it.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    store: StorePlace = None,
+) -> None:
+    """Write an encoder for use without this package."""
+    from tradeoff.store.store import Store
+    from tradeoff.workflow.export import LOADER, export
+
+    marker = export(Store(store).require(), key, out)
+    print(f"Exported {marker.key}. Load it with {out / LOADER}")
+    if marker.info["columns"]["collapsed"]:
+        print("warning: this encoder collapsed during pre-training.", file=sys.stderr)
+
+
+def _survey(sweep: str, store: str | None, overrides: list[str] | None) -> "Survey":
+    from tradeoff.store.store import Store
+    from tradeoff.sweep.load import load_sweep
+    from tradeoff.sweep.survey import Survey
+
+    return Survey.take(load_sweep(sweep, overrides or ()), Store(store))
+
+
+def _exit_unless_finished(survey: "Survey") -> None:
+    from tradeoff.cli import show
+    from tradeoff.workflow.plan import status
+
+    if not survey.finished:
+        print(
+            f"\nUnfinished: {show.tally(status(survey))}. `tradeoff status` gives the reasons, and "
+            "`tradeoff run` does what is missing.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tradeoff")
+    except (InputError, StoreError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as stop:
+        if stop.code != INTERRUPTED:
+            raise
+        print(
+            "Stopped. Finished steps and checkpoints are kept: run it again to go on.",
+            file=sys.stderr,
+        )
+        sys.exit(1)

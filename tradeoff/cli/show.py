@@ -1,0 +1,91 @@
+"""Each command's result on standard output."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from tradeoff.cli.terminal import plain_console
+
+if TYPE_CHECKING:
+    from tradeoff.workflow.report import Report
+
+LOG_WIDTH = 200
+
+
+def as_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    console = plain_console()
+    if not console.is_terminal:
+        console.width = LOG_WIDTH
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in header:
+        grid.add_column(Text(name), overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(f"{c:,}" if type(c) is int else str(c)) for c in row))
+    print(f"\n{title}" if title else "")
+    console.print(grid, soft_wrap=False)
+
+
+def datasets(found: list[dict[str, Any]]) -> None:
+    def row(dataset: dict[str, Any]) -> list[object]:
+        if not dataset["prepared"]:
+            return [dataset["name"], "", "", "", "", f"not prepared: {dataset['get']}"]
+        counts = [dataset["splits"].get(split, {}).get("images", 0) for split in ("train", "test")]
+        sizes = len(dataset["classes"]), dataset["image_size"]
+        return [dataset["name"], *counts, *sizes, " ".join(["prepared.", *dataset["notes"]])]
+
+    table(["data set", "train", "test", "classes", "size", "state"], map(row, found))
+
+
+def plan(found: dict[str, Any]) -> None:
+    total = Counter(step["kind"] for step in found["steps"])
+    done = Counter(step["kind"] for step in found["steps"] if step["done"])
+    rows = [[kind, count, done[kind], count - done[kind]] for kind, count in total.items()]
+    table(["kind", "steps", "done", "to run"], rows, found["name"])
+    if found["mixtures"]:
+        table(
+            ["mixture", "images", "distinct", "updates", "passes over each source"],
+            (
+                [
+                    *(row[name] for name in ("mixture", "images", "distinct_images", "updates")),
+                    ", ".join(f"{name} {passes:,.1f}" for name, passes in row["passes"].items()),
+                ]
+                for row in found["mixtures"]
+            ),
+        )
+    if found["missing"]:
+        rows = [[missing["name"], missing["get"]] for missing in found["missing"]]
+        table(["missing", "how to get it"], rows)
+    for warning in found["warnings"]:
+        print(f"\nwarning: {warning}")
+
+
+def status(steps: list[dict[str, Any]]) -> None:
+    rows = ([s["state"], s["title"], (s["key"] or "")[:8], s["reason"]] for s in steps)
+    table(["state", "step", "key", "reason"], rows)
+    print("\n" + tally(steps))
+
+
+def tally(steps: list[dict[str, Any]]) -> str:
+    counts = Counter(step["state"] for step in steps)
+    return ", ".join(f"{count} {state}" for state, count in counts.items())
+
+
+def report(found: "Report") -> None:
+    for shown in found.summary.tables:
+        table(shown.header, shown.rows, shown.title)
+        if shown.note:
+            print(shown.note)
+    print("", *found.summary.lines, sep="\n")
+    if found.summary.figure:
+        print(f"Figure:  {found.files.uri(found.summary.figure)}")
+    print(f"Report:  {found.files.uri('index.html')}")
+    print(f"Results: {found.files.uri('results.csv')}")

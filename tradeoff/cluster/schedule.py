@@ -1,0 +1,87 @@
+"""Which step goes next. It knows steps only as keys, parents, work and demands."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from tradeoff.cluster.resources import Amount
+from tradeoff.sweep.graph import Step
+
+# A step whose parents are this small beside it keeps its place in the queue while they run.
+SMALL_PARENT = 0.01
+
+
+class Schedule:
+    """Children that end a chain go first, so that results come early; then the longest chain."""
+
+    def __init__(
+        self, steps: Sequence[Step], done: Collection[str], demands: Mapping[str, Amount]
+    ) -> None:
+        self.steps = {step.key or "": step for step in reversed(steps) if step.key not in done}
+        self.demands = demands
+        self.running: set[str] = set()
+        self._children: dict[str, list[str]] = defaultdict(list)
+        self._unmet: dict[str, set[str]] = {}
+        self._rank: dict[str, tuple[bool, float, int]] = {}
+        self._ready: dict[Amount, list[tuple[tuple[bool, float, int], str]]] = defaultdict(list)
+        order = list(dict.fromkeys(step.key or "" for step in steps if step.key not in done))
+        for position, key in reversed(list(enumerate(order))):
+            step, children = self.steps[key], self._children[key]
+            chain = step.work + max((-self._rank[child][1] for child in children), default=0)
+            self._rank[key] = bool(children or not step.parents), -chain, position
+            self._unmet[key] = {p.key or "" for p in step.parents if p.key not in done}
+            for parent in self._unmet[key]:
+                self._children[parent].append(key)
+            if not self._unmet[key]:
+                self.put_back(key)
+
+    @property
+    def idle(self) -> bool:
+        """Nothing is running or ready. Steps below a failure never will be."""
+        return not self.running and not any(self._ready.values())
+
+    def take(self, budget: Amount) -> str | None:
+        """The first ready step that fits beside those running."""
+        heads = sorted((queue[0], demand) for demand, queue in self._ready.items() if queue)
+        if not heads:
+            return None
+        room = sum((self.demands[key] * -1 for key in self.running), budget)
+        soon = self._about_to_be_ready()
+        for (rank, key), demand in heads:
+            kept = sum(self.demands[other].gpus for other in soon if self._rank[other] < rank)
+            # With nothing running one step always goes, so that an autoscaler sees a demand.
+            if not self.running or demand.fits(room + Amount(gpus=-kept)):
+                heapq.heappop(self._ready[demand])
+                self.running.add(key)
+                return key
+        return None
+
+    def finish(self, key: str) -> None:
+        self.running.discard(key)
+        for child in self._children[key]:
+            self._unmet[child].discard(key)
+            if not self._unmet[child]:
+                self.put_back(child)
+
+    def drop(self, key: str) -> None:
+        """Frees its room. Its children wait until it is put back and finishes."""
+        self.running.discard(key)
+
+    def put_back(self, key: str) -> None:
+        self.running.discard(key)
+        heapq.heappush(self._ready[self.demands[key]], (self._rank[key], key))
+
+    def descendants(self, key: str) -> set[str]:
+        return {
+            found for child in self._children[key] for found in {child} | self.descendants(child)
+        }
+
+    def _about_to_be_ready(self) -> set[str]:
+        """Without this, short pre-trainings take every GPU while a long one awaits its subset."""
+        return {
+            child
+            for key in self.running
+            for child in self._children[key]
+            if self.steps[key].work < SMALL_PARENT * self.steps[child].work
+            and self._unmet[child] <= self.running
+        }

@@ -1,0 +1,100 @@
+"""Turns the searcher's events into progress and an estimate of the time left."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tradeoff.cluster.resources import Amount
+from tradeoff.observer import Observer, Snapshot
+from tradeoff.store.markers import Marker
+from tradeoff.sweep.graph import Step
+
+SHOW_EVERY_SECONDS = 0.5
+
+
+class Tracker:
+    def __init__(
+        self,
+        steps: Mapping[str, Step],
+        markers: Mapping[str, Marker],
+        demands: Mapping[str, Amount],
+        observer: Observer,
+    ) -> None:
+        self.steps, self.markers, self.demands, self.observer = steps, markers, demands, observer
+        self._left = set(demands)
+        self._failed: set[str] = set()
+        self._latest: dict[str, Mapping[str, Any]] = {}
+        self._shown = 0.0
+
+    def start(self, key: str) -> None:
+        self._latest[key] = {}
+
+    def advance(self, key: str, result: Mapping[str, Any]) -> None:
+        if "progress" in result:
+            self._latest[key] = result
+
+    def finish(self, key: str, elsewhere: bool = False) -> None:
+        self._left.discard(key)
+        self._latest.pop(key, None)
+        ran, title = self.markers[key].ran, self.steps[key].title
+        took = "by another run" if elsewhere else f"in {ran['seconds']:.0f} s"
+        self.observer.say(f"[{len(self.markers)}/{len(self.steps)}] {title}: done {took}")
+        for warning in ran.get("warnings", ()):
+            self.observer.warn(f"{title}: {warning}")
+
+    def lose(self, key: str) -> None:
+        self._latest.pop(key, None)
+        self.observer.warn(f"{self.steps[key].title} lost its process or node, and will resume.")
+
+    def fail(self, key: str, cause: str, blocked: Collection[str]) -> None:
+        self._latest.pop(key, None)
+        self._failed |= {key, *blocked}
+        self._left -= self._failed
+        self.observer.warn(f"{self.steps[key].title} failed: {cause}")
+
+    def show(self, present: Amount, elsewhere: int) -> None:
+        if time.monotonic() - self._shown < SHOW_EVERY_SECONDS + 1e-4 * len(self.steps):
+            return
+        self._shown = time.monotonic()
+        running = {
+            self.steps[key].title: (result.get("progress"), _monitors(result))
+            for key, result in self._latest.items()
+        }
+        counts = len(self.markers), len(self._failed), len(self.steps)
+        self.observer.show(Snapshot(*counts, running, elsewhere, self.seconds_left(present)))
+
+    def seconds_left(self, present: Amount) -> float | None:
+        """Each kind at the pace that it has shown, spread over the nodes that are up."""
+        pace, overall = self._paces()
+        if overall is None or not self._left:
+            return None
+        load, longest = Amount(), 0.0
+        for key in self._left:
+            step, done = self.steps[key], self._latest.get(key, {}).get("progress", 0)
+            seconds = step.work * (1 - done) * pace.get(step.kind, overall)
+            load, longest = load + self.demands[key] * seconds, max(longest, seconds)
+        if (load.cpus and not present.cpus) or (load.gpus and not present.gpus):
+            return None
+        return max(longest, load.cpus / (present.cpus or 1), load.gpus / (present.gpus or 1))
+
+    def _paces(self) -> tuple[dict[str, float], float | None]:
+        """Seconds for a unit of work: by kind, and in the kind with the most work left."""
+        seconds: Counter[str] = Counter()
+        work: Counter[str] = Counter()
+        seen = [(key, marker.ran["seconds"], 1) for key, marker in self.markers.items()]
+        seen += [(key, r["seconds"], r["progress"]) for key, r in self._latest.items() if r]
+        for key, spent, share in seen:
+            seconds[self.steps[key].kind] += spent
+            work[self.steps[key].kind] += share * self.steps[key].work
+        pace = {kind: seconds[kind] / work[kind] for kind in work if work[kind]}
+        heaviest = max((self.steps[key] for key in self._left), key=lambda s: s.work, default=None)
+        return pace, pace.get(heaviest.kind) if heaviest else None
+
+
+def _monitors(result: Mapping[str, Any]) -> str:
+    if "images_per_second" not in result:
+        return ""
+    return "loss {loss:.3f}, spread {spread:.2f}, {images_per_second:,.0f} images/s".format(
+        **result
+    )

@@ -1,0 +1,96 @@
+"""Preparing data sets into the store."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from data_prep.catalog import KNOWN, canonical_name
+from data_prep.errors import DataError
+from tradeoff.errors import InputError
+from tradeoff.observer import Observer
+from tradeoff.store.cache import cache_root
+from tradeoff.store.shelves import Dataset
+from tradeoff.store.store import Store
+from tradeoff.sweep.spelling import NAME, NAME_RULE, suggest
+
+
+def prepare(
+    text: str,
+    store: Store,
+    observer: Observer,
+    source: Path | None = None,
+    size: int | None = None,
+    skip_unreadable: bool = False,
+) -> Dataset:
+    """The store changes only once all is written, so a failure leaves the old version whole."""
+    name = canonical_name(text)
+    if not NAME.fullmatch(name):
+        raise InputError(f"`{text}` will not do for a data set: {NAME_RULE}.")
+    if name not in KNOWN and source is None:
+        raise InputError(
+            f"Unknown data set `{name}`. {suggest(name, KNOWN)}. For your own images add --from PATH."
+        )
+    from data_prep.prepare import prepare as write  # Slow to import.
+
+    store.create()
+    with scratch_folder() as folder:
+        try:
+            manifest = write(
+                name,
+                Path(folder),
+                source=source,
+                size=size,
+                skip_unreadable=skip_unreadable,
+                downloads=cache_root() / "downloads",
+                progress=lambda what, done, total: observer.count(f"{name}: {what}", done, total),
+            )
+        except DataError as error:
+            raise InputError(str(error)) from None
+        dataset = store.datasets.publish(Path(folder), manifest)
+    counts = " and ".join(f"{s.num_images:,} {split}" for split, s in manifest.splits.items())
+    observer.say(f"Prepared {name}: {counts} images, {len(manifest.classes)} classes.")
+    for note in manifest.notes:
+        observer.warn(f"{name}: {note}")
+    return dataset
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """In the cache, since /tmp is often small or in memory."""
+    cache_root().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix="preparing-", dir=cache_root())
+
+
+def how_to_get(name: str) -> str:
+    if manual := KNOWN[name].manual:
+        return f"{manual}, then run `tradeoff prepare {name} --from PATH`"
+    return f"`run` fetches it, or run `tradeoff prepare {name} --from PATH` on your own copy"
+
+
+def list_datasets(store: Store) -> list[dict[str, Any]]:
+    """The prepared data sets, then the known ones that are not."""
+    prepared = {dataset.name: _describe(dataset, store) for dataset in store.datasets.all()}
+    absent = [
+        {"name": name, "prepared": False, "classes": [], "splits": {}, "get": how_to_get(name)}
+        for name in KNOWN
+        if name not in prepared
+    ]
+    return [*prepared.values(), *absent]
+
+
+def _describe(dataset: Dataset, store: Store) -> dict[str, Any]:
+    manifest = dataset.manifest
+    return {
+        "name": dataset.name,
+        "prepared": True,
+        "classes": list(manifest.classes),
+        "splits": {
+            name: {
+                "images": split.num_images,
+                "path": store.files.uri(f"{dataset.folder}/{split.beton.name}"),
+            }
+            for name, split in manifest.splits.items()
+        },
+        "image_size": manifest.image_size,
+        "digest": manifest.digest,
+        "notes": list(manifest.notes),
+    }

@@ -1,0 +1,109 @@
+"""`run` and `audit`: from a sweep to its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tradeoff.errors import InputError, StoreError
+from tradeoff.observer import Observer
+from tradeoff.store.audits import Leak, load_audit, save_audit
+from tradeoff.store.cache import Cache, limit_bytes
+from tradeoff.store.files import Files
+from tradeoff.store.store import Store
+from tradeoff.sweep.base import Sweep
+from tradeoff.sweep.contrastive.advice import advise
+from tradeoff.sweep.contrastive.expand import Study
+from tradeoff.sweep.contrastive.settings import ContrastiveSweep
+from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.inputs import gather
+from tradeoff.workflow.report import Report, publish_report
+
+
+@dataclass(frozen=True)
+class Run:
+    survey: Survey
+    experiment: str
+    report: Report | None
+    """None when the run was interrupted."""
+
+
+def run(
+    sweep: Sweep,
+    store: Store,
+    observer: Observer,
+    out: str | None = None,
+    address: str | None = None,
+    callbacks: Sequence[Any] = (),
+    verbose: bool = False,
+) -> Run:
+    limit_bytes()
+    _check_it_lasts(store.files, "The store", "--store")
+    if out is not None:
+        _check_report_folder(Files(out))
+    pins = None
+    if isinstance(sweep, ContrastiveSweep):
+        pins = gather(sweep, store, observer)
+        study = Study(sweep, pins)
+        for warning in [*advise(study), *_leak_warnings(audit(study, store, observer))]:
+            observer.warn(warning)
+    before = Survey.take(sweep, store.create(), pins)
+    total = len({step.key for step in before.graph.steps})
+    observer.say(f"{sweep.name}: {total - len(before.markers)} of {total} steps to run.")
+
+    from tradeoff.cluster.experiment import submit  # Bad input is refused before Ray is loaded.
+
+    experiment = submit(before, observer, address, callbacks, verbose)
+    after = Survey.take(sweep, store, before.pins)  # The store, not Tune, says what is done.
+    report = None if experiment.interrupted else publish_report(after, out)
+    return Run(after, experiment.path, report)
+
+
+def audit_sweep(sweep: Sweep, store: Store, observer: Observer) -> list[Leak]:
+    if not isinstance(sweep, ContrastiveSweep):
+        raise sweep.document.error(("kind",), "only a contrastive sweep has images to audit")
+    return audit(Study(sweep, gather(sweep, store, observer)), store, observer)
+
+
+def audit(study: Study, store: Store, observer: Observer) -> list[Leak]:
+    """Kept in the store, so that it runs once for the same images."""
+    leaks = load_audit(store.files, study.audit_key)
+    if leaks is None:
+        from tradeoff.workflow.audit import count_leaks  # Loads torch and FFCV.
+
+        try:
+            with Cache(store.files) as cache:
+                leaks = count_leaks(study, cache, observer)
+        except StoreError as error:
+            raise InputError(str(error)) from None
+        save_audit(store.files, study.audit_key or "", leaks)
+    return leaks
+
+
+def _leak_warnings(leaks: Sequence[Leak]) -> list[str]:
+    return [
+        f"Leak: `{leak.mixture}` holds {leak.overlap:,} of the {leak.num_test:,} test images of "
+        f"`{leak.task}`, and near copies of {leak.near_copies:,} more."
+        for leak in leaks
+        if leak.overlap or leak.near_copies
+    ]
+
+
+def _check_it_lasts(files: Files, what: str, flag: str) -> None:
+    """Ray unpacks a job's working directory under `runtime_resources`, and deletes it later."""
+    if files.is_folder and "runtime_resources" in Path(files.root).parts:
+        raise InputError(
+            f"{what} {files.location} is inside this Ray job's temporary folder, and would vanish "
+            f"with it. Give {flag} a URI such as s3://bucket/path, or the absolute path of a "
+            "folder that every node mounts."
+        )
+
+
+def _check_report_folder(files: Files) -> None:
+    """Now, rather than after days of training."""
+    _check_it_lasts(files, "The report folder", "--out")
+    try:
+        files.write(".writable", b"")
+        files.delete(".writable")
+    except StoreError as error:
+        raise InputError(f"--out: {error}") from None
