@@ -1,23 +1,35 @@
 """The figures' files, and the one page that holds everything."""
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
 
 from tradeoff.analysis.content import Figure, Section
 from tradeoff.analysis.tables import numeric_columns
 
 PIXELS_AN_INCH = 105
 """The size at which the page shows a figure, so that its type matches the page's."""
+_CODE = re.compile(r"`([\w.+ -]+)`")
 
 
 def write_figure(figure: Figure, folder: Path) -> None:
     figure.figure.savefig(folder / f"{figure.name}.png")
     figure.figure.set_layout_engine("none")  # Laying it out again would take as long as drawing.
     figure.figure.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
+
+
+def _with_code(text: str) -> Markup:
+    """Escaped, with what stands between backticks set as code."""
+    parts = _CODE.split(text)
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part
+        for index, part in enumerate(parts)
+    )
 
 
 def write_page(name: str, notice: str, sections: Sequence[Section], folder: Path) -> None:
@@ -29,6 +41,7 @@ def write_page(name: str, notice: str, sections: Sequence[Section], folder: Path
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters["with_code"] = _with_code
     template = files("tradeoff.analysis").joinpath("page.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         name=name,

@@ -1,4 +1,4 @@
-"""How every figure looks: its size, its type, and colours that colour-blind readers can tell apart."""
+"""How every figure looks: its size, its type, and colours safe for colour-blind readers."""
 
 import math
 import textwrap
@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's palette, without the yellow, which vanishes on paper.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -30,7 +31,7 @@ _SETTINGS = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
     "lines.linewidth": 1.4,
@@ -117,3 +118,13 @@ def grow(figure: Figure, across: float = 0.0, down: float = 0.0) -> None:
     assert grid is not None
     width, height = figure.get_size_inches()
     figure.set_size_inches(width + across * grid.ncols, height + down * grid.nrows)
+
+
+def set_title(axes: Axes, title: str, inches: float) -> None:
+    """Wrapped to that width."""
+    axes.set_title(label(title, int(inches / CHARACTER_INCHES * 0.9)))
+
+
+def title_inches(panels: Sequence[Axes]) -> float:
+    """What the longest title takes beyond one line."""
+    return 0.17 * max(axes.get_title().count("\n") for axes in panels)

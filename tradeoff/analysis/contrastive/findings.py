@@ -1,33 +1,66 @@
-"""The findings of a contrastive sweep."""
+"""The findings of a contrastive sweep, in the order in which a reader needs them."""
+
+from dataclasses import replace
 
 import pandas as pd
 
-from tradeoff.analysis import style
-from tradeoff.analysis.content import Figure, Findings, Section, Summary
-from tradeoff.sweep.contrastive.expand import Study
-from tradeoff.sweep.contrastive.settings import UNTRAINED, ContrastiveSweep
+from tradeoff.analysis.content import Findings, Section, Summary
+from tradeoff.analysis.contrastive.accuracy import accuracy_table, main_figures
+from tradeoff.analysis.contrastive.cautions import cautions, leak_section
+from tradeoff.analysis.contrastive.efficiency import efficiency
+from tradeoff.analysis.contrastive.evidence import Evidence
+from tradeoff.analysis.contrastive.features import features
+from tradeoff.analysis.contrastive.finetuning import finetuning, gap_lines
+from tradeoff.analysis.contrastive.shape import NO_LADDER, shape_lines, shape_table
+from tradeoff.analysis.contrastive.training import training
+from tradeoff.analysis.contrastive.universality import universality
+from tradeoff.analysis.contrastive.verdict import differences_table, verdict_line, verdict_table
+from tradeoff.store.audits import load_audit
 from tradeoff.sweep.survey import Survey
+
+TERMINAL_CAUTIONS = 4
 
 
 def findings(survey: Survey, results: pd.DataFrame) -> Findings:
-    sweep = survey.sweep
-    assert isinstance(sweep, ContrastiveSweep)
-    probe, arms = sweep.probe, Study(sweep, survey.pins).arms
-    rows = results[(results.task == probe.target) & (results.evaluation == probe.headline)]
-    if rows.empty:
-        return Findings([], Summary([], [], None))
-    figure, panels = style.new_figure(len(sweep.pretrain))
-    for axes, point in zip(panels, sweep.pretrain, strict=True):
-        keys = [arm.step.key for arm in arms if arm.pretrain is point]
-        shown = (rows.mixture == UNTRAINED) & (rows.backbone == point.backbone.name)
-        means = rows[rows.encoder.isin(keys) | shown].pivot_table(
-            "accuracy", "mixture", "num_labels"
-        )
-        means = 100 * means.reindex([UNTRAINED, *sweep.mixtures])
-        for index, labels in enumerate(means):
-            axes.plot(means[labels].to_numpy(), label=f"{labels} labels", **style.series(index))
-        style.name_ticks(axes, list(means.index), 3.5 / len(means))
-        axes.set(title=style.label(point.method.label), ylabel="test accuracy, %")
-        axes.legend()
-    ladder = Figure("ladder", "Mean target accuracy over the finished runs.", figure)
-    return Findings([Section("Target accuracy", figures=[ladder])], Summary([], [], "ladder.png"))
+    evidence = Evidence(survey, results)
+    leaks = load_audit(survey.store.files, evidence.study.audit_key)
+    warnings = cautions(evidence, results, leaks)
+    if (results.task == evidence.probe.target).any():
+        answer, summary = _answer(evidence)
+    else:
+        nothing = f"No result on `{evidence.probe.target}` is finished, so there is no verdict."
+        answer, summary = [Section("Verdict", [nothing])], Summary([], [nothing], None)
+    answer[1:1] = [Section("Cautions", warnings)] if warnings else []
+    sections = [
+        replace(section, tables=[table for table in section.tables if table.rows])
+        for section in [*answer, training(evidence), leak_section(leaks)]
+    ]
+    if (more := len(warnings) - TERMINAL_CAUTIONS) > 1:
+        warnings = [*warnings[:TERMINAL_CAUTIONS], f"index.html has {more} more cautions."]
+    return Findings(
+        [s for s in sections if s.paragraphs or s.figures or s.tables],
+        replace(summary, lines=[*summary.lines, *warnings]),
+    )
+
+
+def _answer(evidence: Evidence) -> tuple[list[Section], Summary]:
+    probe, panels = evidence.probe, evidence.panels
+    lines = [
+        line
+        for panel in panels
+        for line in [verdict_line(evidence, panel), *shape_lines(evidence, panel)]
+    ]
+    figures = list(main_figures(evidence))
+    evaluations = dict.fromkeys([probe.headline, *probe.evaluations])
+    headline, *others = (accuracy_table(evidence, evaluation) for evaluation in evaluations)
+    text = [*lines] if evidence.ladders.chains else [*lines, NO_LADDER]
+    sections = [
+        Section("Verdict", text, figures, [verdict_table(evidence), shape_table(evidence)]),
+        Section("Target accuracy", tables=[headline, differences_table(evidence), *others]),
+        efficiency(evidence),
+        universality(evidence),
+    ]
+    if evidence.sweep.finetune:
+        sections.append(finetuning(evidence))
+        lines += [line for panel in panels for line in gap_lines(evidence, panel)]
+    return [*sections, features(evidence)], Summary([headline], lines, f"{figures[0].name}.png")

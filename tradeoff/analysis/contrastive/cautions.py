@@ -1,0 +1,137 @@
+"""What could make a number in the report mislead."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import pandas as pd
+
+from tradeoff.analysis.content import Section, Table
+from tradeoff.analysis.contrastive.evidence import Evidence
+from tradeoff.analysis.contrastive.panels import Panel
+from tradeoff.analysis.contrastive.scores import COLLAPSED, UNCONVERGED
+from tradeoff.analysis.contrastive.verdict import listed
+from tradeoff.store.audits import Leak
+from tradeoff.sweep.contrastive.advice import advise
+
+KINDS = {"pretrain": "Pre-training", "probe": "Probing", "finetune": "Fine-tuning"}
+
+
+def cautions(evidence: Evidence, results: pd.DataFrame, leaks: list[Leak] | None) -> list[str]:
+    """The gravest first."""
+    found = [*_collapsed(evidence), *_leaked(leaks or [])]
+    for check in (_no_learning, _uneven_seeds):
+        found += [line for panel in evidence.panels for line in check(evidence, panel)]
+    found += [*_mixed_hardware(evidence), *advise(evidence.study)]
+    return [*found, *_twins(evidence.panels[0]), *_unconverged(results)]
+
+
+def leak_section(leaks: list[Leak] | None) -> Section:
+    title = "Test images in the mixtures"
+    if leaks is None:
+        return Section(title, ["Not audited. `tradeoff audit` counts them."])
+    rows = [
+        [
+            leak.mixture,
+            leak.task,
+            f"{leak.overlap:,}",
+            f"{leak.near_copies:,}",
+            f"{leak.num_test:,}",
+        ]
+        for leak in leaks
+    ]
+    header = ["mixture", "task", "identical", "near-copies", "test images"]
+    none = not any(leak.overlap or leak.near_copies for leak in leaks)
+    text = ["The audit found no test image in any mixture."] if none else []
+    return Section(title, text, tables=[Table("leaks", "Leak counts", header, rows)])
+
+
+def _collapsed(evidence: Evidence) -> Iterator[str]:
+    names = []
+    for panel in evidence.panels:
+        for entry in panel.mixtures:
+            markers = {arm.columns["seed"]: evidence.survey.marker(arm.step) for arm in entry.arms}
+            seeds = [str(s) for s, m in markers.items() if m and m.info["columns"]["collapsed"]]
+            if seeds:
+                names.append(f"`{entry.name}` ({evidence.prefix(panel)}seed {', '.join(seeds)})")
+    if names:
+        yield (
+            f"Collapsed in pre-training: {', '.join(names)}. These runs stay in every mean and "
+            f"interval, marked {COLLAPSED}, and their mixture is never called best."
+        )
+
+
+def _leaked(leaks: list[Leak]) -> Iterator[str]:
+    by_task = defaultdict(list)
+    for leak in leaks:
+        if leak.overlap or leak.near_copies:
+            by_task[leak.task].append(leak)
+    for task, found in by_task.items():
+        most = max(leak.overlap + leak.near_copies for leak in found)
+        yield (
+            f"Up to {most:,} of the {found[0].num_test:,} test images of `{task}`, or near-copies "
+            f"of them, are in {listed(leak.mixture for leak in found)}."
+        )
+
+
+def _no_learning(evidence: Evidence, panel: Panel) -> Iterator[str]:
+    budgets = [
+        str(budget)
+        for budget in evidence.budgets
+        if all(
+            evidence.target(entry, budget).mean <= evidence.target(panel.references[0], budget).mean
+            for entry in panel.mixtures
+        )
+    ]
+    if budgets:
+        yield (
+            f"{evidence.prefix(panel)}No mixture's mean beats the untrained encoder's at "
+            f"{', '.join(budgets)}."
+        )
+
+
+def _uneven_seeds(evidence: Evidence, panel: Panel) -> Iterator[str]:
+    finished = [evidence.target(entry, evidence.budgets[0]).finished for entry in panel.mixtures]
+    if len({tuple(seeds) for seeds in finished if seeds.any()}) > 1:
+        yield (
+            f"{evidence.prefix(panel)}The mixtures have finished different seeds. A mean covers "
+            "all of a mixture's own; differences and verdicts cover only those that they share."
+        )
+
+
+def _mixed_hardware(evidence: Evidence) -> Iterator[str]:
+    """Among the steps of one kind that a panel compares. A resumed step may name two devices."""
+    survey = evidence.survey
+    used: dict[tuple[str, str | None], set[tuple[str, str]]] = defaultdict(set)
+    for marker in survey.markers.values():
+        hardware = marker.ran.get("device", ""), marker.ran.get("precision", "")
+        used[marker.kind, marker.settings.get("encoder", marker.key)].add(hardware)
+    for panel in evidence.panels:
+        keys = [arm.step.key for entry in panel.mixtures for arm in entry.arms]
+        for kind, name in KINDS.items():
+            found = sorted({hardware for key in keys for hardware in used[kind, key]})
+            if len(found) > 1 or any(" + " in part for hardware in found for part in hardware):
+                where = "; ".join(f"{device} in {precision}" for device, precision in found)
+                yield (
+                    f"{evidence.prefix(panel)}{name} mixes devices or precisions ({where}), which "
+                    "may account for a small difference."
+                )
+
+
+def _twins(panel: Panel) -> Iterator[str]:
+    names = defaultdict(list)
+    for entry in panel.mixtures:
+        names[entry.identity].append(entry.name)
+    for group in names.values():
+        if len(group) > 1:
+            yield f"{listed(group)} are the same encoders, and are compared once, as `{group[0]}`."
+
+
+def _unconverged(results: pd.DataFrame) -> Iterator[str]:
+    if "converged" in results:
+        fit = ["encoder", "task", "evaluation", "num_labels", "label_draw"]
+        converged = results.drop_duplicates(fit).converged.dropna().astype(bool)
+        if count := int((~converged).sum()):
+            yield (
+                f"{count:,} of {len(converged):,} linear fits did not converge. They stay in the "
+                f"means, marked {UNCONVERGED}."
+            )

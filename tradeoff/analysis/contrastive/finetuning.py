@@ -1,0 +1,152 @@
+"""Whether fine-tuning, plain or regularised, closes the gap between specific and diverse data."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tradeoff.analysis import content, style
+from tradeoff.analysis.content import Section, Table
+from tradeoff.analysis.contrastive import plots
+from tradeoff.analysis.contrastive.evidence import Evidence
+from tradeoff.analysis.contrastive.panels import Panel
+from tradeoff.analysis.contrastive.scores import UNFINISHED, interval_cells
+from tradeoff.analysis.contrastive.sides import PROBING, Sides, all_sides, way_name, way_names
+from tradeoff.evaluation.settings import Budget
+
+TITLE = "Probing against fine-tuning"
+SHARED = "Only the seeds and label draws that every evaluation has finished count."
+
+
+def finetuning(evidence: Evidence) -> Section:
+    found = [sides for panel in evidence.panels for sides in all_sides(evidence, panel)]
+    budgets = list(dict.fromkeys(sides.budget for sides in found if sides.contests))
+    if not budgets:
+        return Section(TITLE, ["No fine-tuning is finished that could be set beside the rest."])
+    figures: list[content.Figure] = []
+    for index, budget in enumerate(budgets):
+        caption = f"Target accuracy at {evidence.describe(budget)}. {SHARED} "
+        name = f"finetune-budget{index + 1}" if index else "finetune"
+        draw = partial(_figure, evidence, budget)
+        figures += evidence.figures(name, caption + plots.bars_caption(evidence), draw)
+    text = [line for panel in evidence.panels for line in gap_lines(evidence, panel)]
+    text += [
+        f"The probes have no budget of {budget}, so it has no probing to compare with."
+        for budget in budgets
+        if budget not in evidence.budgets
+    ]
+    if evidence.ladders.diverse is None:
+        text.append(
+            "No mixture is more diverse than the specific one, so there is no gap to close."
+        )
+    tables = [side_table(evidence), gap_table(evidence), gain_table(evidence)]
+    return Section(TITLE, text, figures, tables)
+
+
+def _with_gap(evidence: Evidence, panel: Panel) -> Iterator[tuple[Sides, str, str]]:
+    specific, diverse = evidence.ladders.specific, evidence.ladders.diverse
+    for sides in all_sides(evidence, panel):
+        if diverse and {specific, diverse} <= set(sides.mixtures):
+            yield sides, specific, diverse
+
+
+def gap_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
+    for sides, specific, diverse in _with_gap(evidence, panel):
+        if PROBING not in sides.contests:
+            continue
+        gaps = sides.gaps(specific, diverse)
+        start = (
+            f"{evidence.prefix(panel)}With probing at {sides.budget}, the specific `{specific}` is "
+            f"{100 * abs(gaps.means[0]):.2f} points {'below' if gaps.means[0] < 0 else 'above'} "
+            f"the diverse `{diverse}` (n = {sides.num_seeds})"
+        )
+        closes = []
+        for index, way in list(enumerate(sides.contests))[1:]:
+            if (share := sides.share_closed(way, specific, diverse)) is not None:
+                clear = gaps.ahead(0, index) or gaps.ahead(index, 0)
+                change = f"closes {share:.0%} of it" if share >= 0 else f"widens it by {-share:.0%}"
+                closes.append(f"{way} {change}{'' if clear else ' (not distinguishable from 0%)'}")
+        unclear = "that is not distinguishable from zero, so no share of it is given"
+        yield f"{start}; {'; '.join(closes) or unclear}."
+
+
+def side_table(evidence: Evidence) -> Table:
+    ways = way_names(evidence)
+
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for sides in all_sides(evidence, panel):
+            blank = dict.fromkeys(ways, UNFINISHED)
+            blank |= {} if sides.budget in evidence.budgets else {PROBING: "not run"}
+            for name in sides.mixtures:
+                cells = blank | {way: sides.scores(way, name).cell() for way in sides.contests}
+                yield [str(sides.budget), name, *cells.values(), f"n = {sides.num_seeds}"]
+
+    note = f"Mean ± standard deviation over the seeds. {SHARED}"
+    header = ["budget", "mixture", *ways, "seeds"]
+    return evidence.table("finetune", "Test accuracy on the target, %", header, rows, note)
+
+
+def gap_table(evidence: Evidence) -> Table:
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for sides, specific, diverse in _with_gap(evidence, panel):
+            for index, (way, contest) in enumerate(sides.contests.items()):
+                places = contest.places[specific], contest.places[diverse]
+                closed = [""] * 4
+                if index and PROBING in sides.contests:
+                    share = sides.share_closed(way, specific, diverse)
+                    closed = interval_cells(sides.gaps(specific, diverse), 0, index)
+                    closed.append("no clear gap" if share is None else f"{share:z.0%}")
+                yield [
+                    str(sides.budget),
+                    way,
+                    *interval_cells(contest.comparison, *places),
+                    *closed,
+                ]
+
+    ladders = evidence.ladders
+    header = ["budget", "evaluation", "gap", "from", "to", "closed", "from", "to", "share closed"]
+    note = (
+        f"The gap is {ladders.specific}, the most specific mixture, minus {ladders.diverse}, the "
+        "one with the most data sets and then classes, in points. What is closed is probing's gap "
+        "minus this one. The 95% intervals are paired by seed and label draw."
+    )
+    return evidence.table("finetune-gap", "The gap that each closes", header, rows, note)
+
+
+def gain_table(evidence: Evidence) -> Table:
+    pairs = [(way, PROBING) for way in way_names(evidence)[1:]]
+    pairs += [
+        (way_name(point, weight), way_name(point, 0))
+        for point in evidence.sweep.finetune
+        if (weight := point.value.contrastive_weight)
+    ]
+
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for sides in all_sides(evidence, panel):
+            ways = list(sides.contests)
+            for name in sides.mixtures:
+                for pair in (pair for pair in pairs if set(pair) <= set(ways)):
+                    interval = interval_cells(sides.gains(name), *map(ways.index, pair))
+                    yield [str(sides.budget), name, *pair, *interval]
+
+    header = ["budget", "mixture", "evaluation", "minus", "difference", "from", "to"]
+    note = "In points, paired, with 95% intervals that hold for one mixture's evaluations together."
+    return evidence.table("finetune-gains", "What each evaluation gains", header, rows, note)
+
+
+def _figure(evidence: Evidence, budget: Budget, panels: list[Panel]) -> Figure:
+    names, ways = list(evidence.sweep.mixtures), way_names(evidence)
+    looks = {way: style.series(index) | {"linestyle": ""} for index, way in enumerate(ways)}
+    shown: set[str] = set()
+
+    def draw(axes: Axes, panel: Panel) -> None:
+        sides = Sides.of(evidence, panel, budget)
+        shown.update(sides.contests)
+        for way in sides.contests:
+            shift = 0.6 * ((ways.index(way) + 0.5) / len(ways) - 0.5)
+            x = [names.index(name) + shift for name in sides.mixtures]
+            plots.draw_points(axes, x, [sides.scores(way, n) for n in sides.mixtures], looks[way])
+
+    figure, all_axes = plots.named_panels(panels, draw, names)
+    return plots.finish(figure, all_axes, [(way, looks[way]) for way in ways if way in shown])

@@ -1,0 +1,88 @@
+"""Paired comparisons of arms that were run with the same seeds and the same label draws."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+CONFIDENCE, POWER = 0.95, 0.8
+ROUNDING = 1e-9
+"""A standard error below this is floating-point noise: the runs did not vary."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    means: np.ndarray
+    num_seeds: int
+    margin: float | None = None
+    """Half the width of every difference's interval. None when the runs cannot show one."""
+    detectable: float | None = None
+    """The true gap between two arms that would be found four times in five."""
+
+    def difference(self, first: int, second: int) -> float:
+        return float(self.means[first] - self.means[second])
+
+    def ahead(self, first: int, second: int) -> bool:
+        return self.margin is not None and self.difference(first, second) > self.margin
+
+    def rivals(self, arm: int) -> list[int]:
+        """The other arms that it is not shown to be ahead of."""
+        return [n for n in range(len(self.means)) if n != arm and not self.ahead(arm, n)]
+
+
+def compare(scores: np.ndarray) -> Comparison:
+    """Tukey's simultaneous intervals for all differences, from [arms, seeds, draws] scores."""
+    num_arms, num_seeds, _ = scores.shape
+    means = scores.mean(axis=(1, 2))
+    if num_arms < 2 or num_seeds < 2:
+        return Comparison(means, num_seeds)
+    error, freedom = _standard_error(scores)
+    if error == 0:
+        return Comparison(means, num_seeds)
+    critical, noncentrality = _thresholds(num_arms, freedom)
+    return Comparison(means, num_seeds, critical * error, noncentrality * error)
+
+
+def complete_block(finished: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From [arms, seeds] flags: the most arms that share a seed, and every seed that they share."""
+    blocks = [(arms, finished[arms].all(axis=0)) for arms in finished.T if arms.any()]
+    empty = np.zeros(0, bool), np.zeros(0, bool)
+    arms, seeds = max(blocks, key=lambda block: (block[0].sum(), block[1].sum()), default=empty)
+    return np.flatnonzero(arms), np.flatnonzero(seeds)
+
+
+def _standard_error(scores: np.ndarray) -> tuple[float, int]:
+    """Of a difference between two arms' means, with its degrees of freedom (Satterthwaite's).
+
+    A label draw that suits one arm does so under every seed, so the seeds cannot reveal it. Its
+    share is added when the draws show one. It can only widen an interval.
+    """
+    _, num_seeds, num_draws = scores.shape
+    by_seed, freedom = _interaction(scores.mean(axis=2))
+    variance = by_seed / num_seeds
+    if math.sqrt(variance) < ROUNDING:
+        return 0.0, freedom
+    if num_draws > 1:
+        by_draw, draw_freedom = _interaction(scores.mean(axis=1))
+        extra = max(by_draw - _interaction(scores)[0] / num_seeds, 0) / num_draws
+        blended = (variance + extra) ** 2 / (variance**2 / freedom + extra**2 / draw_freedom)
+        variance, freedom = variance + extra, min(freedom, round(blended))
+    return math.sqrt(2 * variance), freedom
+
+
+def _interaction(table: np.ndarray) -> tuple[float, int]:
+    """The mean square of a table's highest interaction, and its degrees of freedom."""
+    for axis in range(table.ndim):
+        table = table - table.mean(axis=axis, keepdims=True)
+    freedom = math.prod(size - 1 for size in table.shape)
+    return float((table**2).sum() / freedom), freedom
+
+
+@cache
+def _thresholds(num_arms: int, freedom: int) -> tuple[float, float]:
+    """In standard errors: the gap that is significant, and the one that is detectable."""
+    from scipy import special, stats  # Most of a second, which a report on one seed is spared.
+
+    critical = stats.studentized_range.ppf(CONFIDENCE, num_arms, freedom) / math.sqrt(2)
+    return float(critical), float(special.nctdtrinc(freedom, 1 - POWER, critical))
