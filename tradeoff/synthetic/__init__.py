@@ -1,0 +1,1 @@
+"""Both papers' theory as numerical experiments, in NumPy."""

@@ -1,0 +1,1 @@
+"""Pretext learning with downstream data, after Teng and Huang."""
