@@ -17,6 +17,8 @@ _PUBLIC = {
     "UnfinishedError": "tradeoff.errors:UnfinishedError",
     "Method": "tradeoff.models.method:Method",
     "Output": "tradeoff.models.method:Output",
+    "PretextRegressor": "tradeoff.synthetic.pretext.estimators:PretextRegressor",
+    "GuidedPretextRegressor": "tradeoff.synthetic.pretext.estimators:GuidedPretextRegressor",
 }
 __all__ = list(_PUBLIC)
 

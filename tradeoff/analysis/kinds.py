@@ -2,4 +2,6 @@
 
 ANALYSES = {
     "contrastive": "tradeoff.analysis.contrastive.findings:findings",
+    "hidden_features": "tradeoff.analysis.synthetic.hidden_features:findings",
+    "pretext": "tradeoff.analysis.synthetic.pretext:findings",
 }

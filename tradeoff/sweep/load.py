@@ -13,6 +13,8 @@ from tradeoff.sweep.spelling import suggest
 
 KINDS = {
     "contrastive": "tradeoff.sweep.contrastive.settings:ContrastiveSweep",
+    "hidden_features": "tradeoff.sweep.hidden_features:HiddenFeaturesSweep",
+    "pretext": "tradeoff.sweep.pretext:PretextSweep",
 }
 
 

@@ -1,0 +1,1 @@
+"""The reports of the two synthetic kinds of sweep."""

@@ -1,0 +1,133 @@
+"""A sweep over the hidden-feature model: solve it, learn on it, then probe both answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from typing import Annotated, Any, TypeVar
+
+from tradeoff.fields import Limits
+from tradeoff.sweep.base import Pins, Sweep
+from tradeoff.sweep.document import Document
+from tradeoff.sweep.graph import Graph, Step
+from tradeoff.sweep.reading import MAX_GRID, as_list, read, read_grid, read_list
+from tradeoff.synthetic.hidden_features.settings import Model, Training
+
+T = TypeVar("T")
+MAX_BUDGETS = 200
+RUNNERS = "tradeoff.steps.hidden_features"
+MODEL_COLUMNS = (
+    *("task_features", "shared_features", "tasks", "weights"),
+    *("shared_variance", "private_variance", "spurious_features"),
+)
+TRAINING_COLUMNS = ("steps", "batch_size", "learning_rate")
+Draws = Annotated[int, Limits(ge=1, le=100_000)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiddenFeaturesSweep(Sweep):
+    kind = "hidden_features"
+    keys = ("model", "training", "labels", "draws")
+    step_kinds = ("optimum", "learn", "downstream")
+    result_columns = (
+        *(*MODEL_COLUMNS, *TRAINING_COLUMNS, "seed", "num_labels"),
+        *("alpha", "beta", "betas", "loss", "loss_one_beta"),
+        *("alpha_learned", "beta_learned", "spurious_learned", "eigenvalue_error"),
+        *("rademacher", "rademacher_formula", "mse", "rademacher_learned", "mse_learned"),
+        *("rademacher_shared", "rademacher_formula_shared", "mse_shared"),
+        *("rademacher_private", "rademacher_formula_private", "mse_private"),
+    )
+    rivals = (("tasks", "weights"),)
+
+    models: tuple[Model, ...]
+    trainings: tuple[Training, ...]
+    labels: tuple[int, ...]
+    draws: int
+
+    @classmethod
+    def read_own(cls, document: Document, raw: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "models": read_grids(document, Model, raw.get("model"), "model", _resolved),
+            "trainings": read_grids(document, Training, raw.get("training"), "training"),
+            "labels": read_labels(document, raw.get("labels"), 1, 10**9),
+            "draws": read(document, Draws, raw.get("draws", "1000"), ("draws",)),
+        }
+
+    def max_steps(self) -> int:
+        return len(self.models) * (1 + 2 * len(self.trainings) * len(self.seeds))
+
+    def expand(self, pins: Pins) -> Graph:
+        graph = Graph()
+        of_model = ["tasks", *varying([_columns(model) for model in self.models])]
+        of_training = varying([asdict(training) for training in self.trainings])
+        for model, training, seed in product(self.models, self.trainings, self.seeds):
+            columns = _columns(model) | asdict(training) | {"seed": seed}
+            optimum = _optimum(model, {name: columns[name] for name in of_model})
+            labels = {name: columns[name] for name in (*of_model, *of_training, "seed")}
+            learned = _learn(model, training, seed, labels)
+            graph.add(self._downstream(model, optimum, learned, seed), columns)
+        return graph
+
+    def _downstream(self, model: Model, optimum: Step, learned: Step, seed: int) -> Step:
+        settings = {"model": asdict(model), "optimum": optimum, "learned": learned, "seed": seed}
+        return Step(
+            kind="downstream",
+            version=1,
+            runner=f"{RUNNERS}:downstream",
+            settings=settings | {"labels": self.labels, "draws": self.draws},
+            labels=learned.labels,
+            work=20.0 * len(self.labels) * self.draws * model.task_features**3,
+        )
+
+
+def read_grids(
+    document: Document, cls: type[T], raw: Any, name: str, resolve: Callable[[T], T] = lambda v: v
+) -> tuple[T, ...]:
+    """The points of one grid or of a list of grids. Points that resolve alike count once."""
+    if raw == []:
+        raise document.error((name,), "is an empty list. Give its fields, or remove it")
+    values: dict[T, None] = {}
+    for index, grid in enumerate(as_list(raw)):
+        where = (name, index) if isinstance(raw, list) else (name,)
+        values |= dict.fromkeys(resolve(p.value) for p in read_grid(document, cls, grid, where))
+        if len(values) > MAX_GRID:
+            raise document.error((name,), f"has over {MAX_GRID:,} combinations. Shorten its lists")
+    return tuple(values)
+
+
+def read_labels(document: Document, raw: Any, least: int, most: int) -> tuple[int, ...]:
+    """Ascending."""
+    if raw is None:
+        raise document.error(
+            ("labels",), "is missing. Add the numbers of labels: `labels: [8, 100]`"
+        )
+    if len(as_list(raw)) > MAX_BUDGETS:
+        raise document.error(("labels",), f"lists over {MAX_BUDGETS} values. Shorten it")
+    hint = Annotated[int, Limits(ge=least, le=most)]
+    return tuple(sorted(read_list(document, hint, raw, ("labels",))))
+
+
+def varying(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """The columns that differ between the rows."""
+    return [name for name in rows[0] if len({row[name] for row in rows}) > 1]
+
+
+def _resolved(model: Model) -> Model:
+    """One spelling for each model, so that equal models have equal keys."""
+    even = len(set(model.shares)) == 1
+    return replace(model, tasks=len(model.shares), weights=None if even else model.shares)
+
+
+def _columns(model: Model) -> dict[str, Any]:
+    weights = ":".join(f"{share:.12g}" for share in model.weights or ()) or "even"
+    return asdict(model) | {"weights": weights}
+
+
+def _optimum(model: Model, labels: Mapping[str, Any]) -> Step:
+    relevant = {name: value for name, value in asdict(model).items() if name != "spurious_features"}
+    return Step("optimum", 1, f"{RUNNERS}:optimum", {"model": relevant}, labels)
+
+
+def _learn(model: Model, training: Training, seed: int, labels: Mapping[str, Any]) -> Step:
+    settings = {"model": asdict(model), "training": asdict(training), "seed": seed}
+    work = 12.0 * training.steps * training.batch_size * model.num_features**2
+    return Step("learn", 1, f"{RUNNERS}:learn", settings, labels, work)

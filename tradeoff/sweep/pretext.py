@@ -1,0 +1,73 @@
+"""A sweep over pretext learning with downstream data: Algorithm 2 beside Algorithm 1."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from itertools import product
+from typing import Any
+
+from tradeoff.sweep.base import Pins, Sweep
+from tradeoff.sweep.document import Document
+from tradeoff.sweep.graph import Graph, Step
+from tradeoff.sweep.hidden_features import read_grids, read_labels, varying
+from tradeoff.synthetic.pretext.settings import Data, Model
+
+DATA_COLUMNS = tuple(field.name for field in fields(Data))
+MODEL_COLUMNS = tuple(field.name for field in fields(Model))
+MAX_LABELS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretextSweep(Sweep):
+    kind = "pretext"
+    keys = ("data", "model", "labels")
+    step_kinds = ("algorithm_1", "algorithm_2")
+    result_columns = (
+        *("algorithm", *DATA_COLUMNS, *MODEL_COLUMNS, "seed", "num_labels"),
+        *("mse", "c1_leak", "c2_gap", "loss", "c1_leak_optimum", "c2_gap_optimum", "loss_optimum"),
+        *("leaks_answer", "mse_rotated_control", "heavy_tail", "diverged"),
+    )
+
+    data: tuple[Data, ...]
+    models: tuple[Model, ...]
+    labels: tuple[int, ...]
+
+    @classmethod
+    def read_own(cls, document: Document, raw: Mapping[str, Any]) -> dict[str, Any]:
+        data = read_grids(document, Data, raw.get("data"), "data")
+        models = read_grids(document, Model, raw.get("model"), "model", Model.completed)
+        d_f, d_x = max(model.d_f for model in models), min(each.d_x for each in data)
+        if d_f > d_x:
+            raise document.error(("model", "d_f"), f"{d_f} exceeds `data.d_x`, {d_x}. Lower it")
+        most = min(MAX_LABELS, *(each.max_samples for each in data))
+        labels = read_labels(document, raw.get("labels"), 2, most)
+        return {"data": data, "models": models, "labels": labels}
+
+    def max_steps(self) -> int:
+        return len(self.data) * len(self.seeds) * (1 + len(self.models))
+
+    def expand(self, pins: Pins) -> Graph:
+        graph = Graph()
+        shown = {"d_f", "penalty", "init", "leaks_answer", "seed"}
+        for points in (self.data, self.models):
+            shown.update(varying([asdict(point) for point in points]))
+        for data, model, seed in product(self.data, (None, *self.models), self.seeds):
+            columns = {
+                "algorithm": 2 if model else 1,
+                **asdict(data),
+                **(asdict(model) if model else {}),
+                "seed": seed,
+                "leaks_answer": bool(model and model.init == "identity" and not data.rotate),
+            }
+            labels = {name: value for name, value in columns.items() if name in shown}
+            graph.add(self._step(data, model, seed, labels), columns)
+        return graph
+
+    def _step(self, data: Data, model: Model | None, seed: int, labels: Mapping[str, Any]) -> Step:
+        kind = "algorithm_2" if model else "algorithm_1"
+        settings = {"data": asdict(data), "labels": self.labels, "seed": seed}
+        work = 2.0 * data.pretext_samples * (data.d_x + data.d_z) ** 2
+        if model:
+            settings["model"] = asdict(model)
+            rows = sum((model.batch_size or data.d_x) + count / 2 for count in self.labels)
+            work += 4.0 * (model.steps or 0) * rows * data.d_x * (model.hidden + model.d_f)
+        return Step(kind, 1, f"tradeoff.steps.pretext:{kind}", settings, labels, work)
