@@ -28,12 +28,12 @@ def labels_needed(num_labels: np.ndarray, accuracy: np.ndarray, level: float) ->
 
 
 def round_levels(low: float, high: float) -> list[float]:
-    """Round accuracies above `low` and up to `high`: the roundest of which there are three."""
+    """Round accuracies above `low` and up to `high`: the roundest of which there are two."""
     levels: list[float] = []
     for step in LEVEL_STEPS:
         first, last = (math.floor(round(value / step, 9)) for value in (low, high))
         levels = [round(n * step, 9) for n in range(first + 1, last + 1)]
-        if len(levels) >= 3:
+        if len(levels) >= 2:
             break
     return levels
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from tradeoff.analysis import style
 
-CELL_INCHES = 0.55, 0.34
+CELL_INCHES = 0.55, 0.38
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,8 @@ class Grid:
 def heat_map(grids: Sequence[Grid], scale: str, limits: tuple[float, float]) -> Figure:
     """A panel for each grid, on one colour scale. The grids have the same rows and columns."""
     rows, columns = grids[0].rows, grids[0].columns
-    width = max(2.6, CELL_INCHES[0] * len(columns))
-    longest = max(map(len, rows))
-    wrap = max(26, longest // 2 + 6)
-    names_inches = min(longest, wrap) * style.CHARACTER_INCHES
+    width = max(3.2, CELL_INCHES[0] * len(columns))
+    row_labels, names_inches = style.two_lines(rows)
     size = width + names_inches + 0.3, max(1.6, CELL_INCHES[1] * len(rows)) + 0.8
     figure, panels = style.new_figure(len(grids), columns=int(12 // size[0]), panel_inches=size)
     for axes, grid in zip(panels, grids, strict=True):
@@ -42,7 +40,7 @@ def heat_map(grids: Sequence[Grid], scale: str, limits: tuple[float, float]) -> 
             colour = "white" if shade < np.mean(limits) else "black"
             text = axes.text(column, row, grid.texts[row][column], ha="center", va="center")
             text.set(color=colour, fontsize=8, in_layout=False)
-        axes.set_yticks(range(len(rows)), [style.label(name, wrap) for name in rows])
+        axes.set_yticks(range(len(rows)), row_labels)
         ticks_inches = style.name_ticks(axes, columns, width / len(columns))
         axes.invert_yaxis()
         axes.grid(False)

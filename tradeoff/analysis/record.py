@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from tradeoff.analysis.content import Section, Table
+from tradeoff.sweep.graph import Input
 from tradeoff.sweep.survey import State, Survey
 
 URGENCY = ("failed", "blocked", "running", "waiting")
@@ -83,11 +84,15 @@ def _settings(survey: Survey) -> Table:
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """Dotted names with their values. Of a list of settings, what all items share comes once."""
+    if isinstance(value, Input):
+        value = value.digest
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
     if isinstance(value, Mapping):
+        plain = [item for item in value.values() if isinstance(item, dict)]
         for key, item in value.items():
-            yield from _flatten(f"{name}.{key}" if name else str(key), item)
+            if not (is_dataclass(item) and vars(item) in plain):  # A typed copy of its neighbour.
+                yield from _flatten(f"{name}.{key}" if name else str(key), item)
     elif isinstance(value, list | tuple) and any(is_dataclass(item) for item in value):
         items = [dict(_flatten(name, item)) for item in value]
         for key in dict.fromkeys(key for item in items for key in item):

@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import matplotlib.style
@@ -22,6 +23,7 @@ MARKERS = "os^Dv<>Ph"
 DASHES = ("-", "--", "-.")
 CHARACTER_INCHES = 0.075
 """A generous mean width of a character in a tick label or a legend."""
+LINE_INCHES = 0.17
 
 _SETTINGS = {
     "font.size": 9,
@@ -32,6 +34,8 @@ _SETTINGS = {
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "axes.prop_cycle": cycler(color=PALETTE),
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
     "lines.linewidth": 1.4,
@@ -98,18 +102,34 @@ def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) 
 
 
 def name_ticks(axes: Axes, names: Sequence[str], inches_each: float) -> float:
-    """Names along the x axis, upright if they would collide. Returns the inches that they take."""
+    """Names along the x axis, turned if they would collide. Returns the extra inches they take."""
+    room, longest, places = (
+        int(inches_each / CHARACTER_INCHES),
+        max(map(len, names)),
+        range(len(names)),
+    )
+    wrapped = [textwrap.wrap(name, max(room, 1), break_long_words=False) for name in names]
+    lines = max(map(len, wrapped))
+    if lines <= 3 + room // 7 and all(len(line) <= room for name in wrapped for line in name):
+        axes.set_xticks(places, [label(name, room) for name in names])
+        return LINE_INCHES * (lines - 1)
+    labels, inches = two_lines(names)
+    if longest <= 20:
+        axes.set_xticks(places, labels, rotation=40, ha="right", rotation_mode="anchor")
+        return 0.65 * inches
+    axes.set_xticks(places, labels, rotation=90, multialignment="right")
+    return inches
+
+
+def two_lines(names: Sequence[str]) -> tuple[list[str], float]:
+    """Labels that take two lines at most, and the inches that the longest line takes."""
     longest = max(map(len, names))
-    if longest * CHARACTER_INCHES < inches_each:
-        axes.set_xticks(range(len(names)), [label(name, longest) for name in names])
-        return 0.0
-    width = max(26, math.ceil(longest / 2) + 6)
-    labels = [label(name, width) for name in names]
-    if longest <= 14:
-        axes.set_xticks(range(len(names)), labels, rotation=40, ha="right", rotation_mode="anchor")
-    else:
-        axes.set_xticks(range(len(names)), labels, rotation=90, multialignment="right")
-    return min(longest, width) * CHARACTER_INCHES
+    width = next(
+        width
+        for width in count(min(longest, 26))
+        if all(len(textwrap.wrap(name, width)) <= 2 for name in names)
+    )
+    return [label(name, width) for name in names], width * CHARACTER_INCHES
 
 
 def grow(figure: Figure, across: float = 0.0, down: float = 0.0) -> None:
@@ -127,4 +147,4 @@ def set_title(axes: Axes, title: str, inches: float) -> None:
 
 def title_inches(panels: Sequence[Axes]) -> float:
     """What the longest title takes beyond one line."""
-    return 0.17 * max(axes.get_title().count("\n") for axes in panels)
+    return LINE_INCHES * max(axes.get_title().count("\n") for axes in panels)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tradeoff.analysis.content import Table
 
+LONGEST_NUMBER = 26
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d[\d,]*)?\.?\d+(e[+-]?\d+)?%?", re.ASCII)
 _LATEX = str.maketrans(
@@ -36,7 +37,7 @@ def inert(cell: Any) -> Any:
     """With an apostrophe in front if a spreadsheet would run it as a formula."""
     if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
         return cell
-    runs = cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS)
+    runs = any(text.startswith(_FORMULA_STARTS) for text in (cell, cell.lstrip()))
     return f"'{cell}" if runs else cell
 
 
@@ -76,6 +77,7 @@ def numeric_columns(table: Table) -> list[bool]:
     def is_numeric(column: int) -> bool:
         words = [row[column].split() for row in table.rows]
         numbers = [_NUMBER.fullmatch(first[0]) is not None for first in words if first]
-        return 2 * sum(numbers) >= len(numbers) > 0
+        short = all(len(row[column]) <= LONGEST_NUMBER for row in table.rows)
+        return short and 2 * sum(numbers) >= len(numbers) > 0
 
     return [column > 0 and is_numeric(column) for column in range(len(table.header))]

@@ -1,6 +1,7 @@
 """Accuracy on the target: the main figure and its tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from tradeoff.analysis.content import Figure, Table
@@ -57,5 +58,4 @@ def with_key(evidence: Evidence, table: Table) -> Table:
     key = f"Mean ± standard deviation over n = {seeds} seeds." if seeds > 1 else "n = 1 seed."
     text = "".join(cell for row in table.rows for cell in row)
     marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in text]
-    note = " ".join([key, *marks, table.note]).strip()
-    return Table(table.name, table.title, table.header, table.rows, note)
+    return replace(table, note=" ".join([key, *marks, table.note]).strip())

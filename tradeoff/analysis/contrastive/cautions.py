@@ -52,7 +52,7 @@ def _collapsed(evidence: Evidence) -> Iterator[str]:
             markers = {arm.columns["seed"]: evidence.survey.marker(arm.step) for arm in entry.arms}
             seeds = [str(s) for s, m in markers.items() if m and m.info["columns"]["collapsed"]]
             if seeds:
-                names.append(f"`{entry.name}` ({evidence.prefix(panel)}seed {', '.join(seeds)})")
+                names.append(f"`{entry.name}` (seed {', '.join(seeds)}){evidence.where(panel)}")
     if names:
         yield (
             f"Collapsed in pre-training: {', '.join(names)}. These runs stay in every mean and "
@@ -84,7 +84,7 @@ def _no_learning(evidence: Evidence, panel: Panel) -> Iterator[str]:
     ]
     if budgets:
         yield (
-            f"{evidence.prefix(panel)}No mixture's mean beats the untrained encoder's at "
+            f"No mixture's mean{evidence.where(panel)} beats the untrained encoder's at "
             f"{', '.join(budgets)}."
         )
 
@@ -93,7 +93,7 @@ def _uneven_seeds(evidence: Evidence, panel: Panel) -> Iterator[str]:
     finished = [evidence.target(entry, evidence.budgets[0]).finished for entry in panel.mixtures]
     if len({tuple(seeds) for seeds in finished if seeds.any()}) > 1:
         yield (
-            f"{evidence.prefix(panel)}The mixtures have finished different seeds. A mean covers "
+            f"The mixtures{evidence.where(panel)} have finished different seeds. A mean covers "
             "all of a mixture's own; differences and verdicts cover only those that they share."
         )
 
@@ -112,7 +112,7 @@ def _mixed_hardware(evidence: Evidence) -> Iterator[str]:
             if len(found) > 1 or any(" + " in part for hardware in found for part in hardware):
                 where = "; ".join(f"{device} in {precision}" for device, precision in found)
                 yield (
-                    f"{evidence.prefix(panel)}{name} mixes devices or precisions ({where}), which "
+                    f"{name}{evidence.where(panel)} mixes devices or precisions ({where}), which "
                     "may account for a small difference."
                 )
 

@@ -91,8 +91,9 @@ class Evidence:
         body = [[panel.title, *row][start:] for panel in self.panels for row in rows(panel)]
         return Table(name, title, ["pre-training", *header][start:], body, note)
 
-    def prefix(self, panel: Panel) -> str:
-        return f"{panel.title}: " if len(self.panels) > 1 else ""
+    def where(self, panel: Panel) -> str:
+        """For a sentence, when it has to name the panel."""
+        return f" with {panel.title}" if len(self.panels) > 1 else ""
 
     def figures(
         self, name: str, caption: str, draw: Callable[[list[Panel]], matplotlib.figure.Figure]

@@ -65,8 +65,11 @@ def _read(evidence: Evidence, entry: Entry, problems: list[str]) -> Samples:
                     content = cache.fetch(marker.folder, marker.files[SAMPLE], remedy).read_bytes()
             except StoreError as error:
                 problems.append(f"An encoder of `{entry.name}` is left out here. {error}")
+                continue
+            if np.isfinite(sample := load(content)["features"]).all():
+                samples[arm.columns["seed"]] = standardise(sample)
             else:
-                samples[arm.columns["seed"]] = standardise(load(content)["features"])
+                problems.append(f"An encoder of `{entry.name}` gives features that are not finite.")
     return samples
 
 

@@ -1,10 +1,11 @@
 """The findings of a contrastive sweep, in the order in which a reader needs them."""
 
 from dataclasses import replace
+from itertools import compress
 
 import pandas as pd
 
-from tradeoff.analysis.content import Findings, Section, Summary
+from tradeoff.analysis.content import Findings, Section, Summary, Table
 from tradeoff.analysis.contrastive.accuracy import accuracy_table, main_figures
 from tradeoff.analysis.contrastive.cautions import cautions, leak_section
 from tradeoff.analysis.contrastive.efficiency import efficiency
@@ -30,9 +31,9 @@ def findings(survey: Survey, results: pd.DataFrame) -> Findings:
     else:
         nothing = f"No result on `{evidence.probe.target}` is finished, so there is no verdict."
         answer, summary = [Section("Verdict", [nothing])], Summary([], [nothing], None)
-    answer[1:1] = [Section("Cautions", warnings)] if warnings else []
+    answer.insert(1, Section("Cautions", warnings))
     sections = [
-        replace(section, tables=[table for table in section.tables if table.rows])
+        replace(section, tables=[_filled(table) for table in section.tables if table.rows])
         for section in [*answer, training(evidence), leak_section(leaks)]
     ]
     if (more := len(warnings) - TERMINAL_CAUTIONS) > 1:
@@ -41,6 +42,13 @@ def findings(survey: Survey, results: pd.DataFrame) -> Findings:
         [s for s in sections if s.paragraphs or s.figures or s.tables],
         replace(summary, lines=[*summary.lines, *warnings]),
     )
+
+
+def _filled(table: Table) -> Table:
+    """Without its empty columns, such as the intervals of one seed."""
+    kept = [any(column) for column in zip(*table.rows, strict=True)]
+    header, *rows = (list(compress(row, kept)) for row in [table.header, *table.rows])
+    return replace(table, header=header, rows=rows)
 
 
 def _answer(evidence: Evidence) -> tuple[list[Section], Summary]:

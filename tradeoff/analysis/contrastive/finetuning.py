@@ -11,7 +11,7 @@ from tradeoff.analysis.content import Section, Table
 from tradeoff.analysis.contrastive import plots
 from tradeoff.analysis.contrastive.evidence import Evidence
 from tradeoff.analysis.contrastive.panels import Panel
-from tradeoff.analysis.contrastive.scores import UNFINISHED, interval_cells
+from tradeoff.analysis.contrastive.scores import INTERVAL_HEADER, UNFINISHED, interval_cells
 from tradeoff.analysis.contrastive.sides import PROBING, Sides, all_sides, way_name, way_names
 from tradeoff.evaluation.settings import Budget
 
@@ -57,7 +57,7 @@ def gap_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
             continue
         gaps = sides.gaps(specific, diverse)
         start = (
-            f"{evidence.prefix(panel)}With probing at {sides.budget}, the specific `{specific}` is "
+            f"In probing at {sides.budget}{evidence.where(panel)}, the specific `{specific}` is "
             f"{100 * abs(gaps.means[0]):.2f} points {'below' if gaps.means[0] < 0 else 'above'} "
             f"the diverse `{diverse}` (n = {sides.num_seeds})"
         )
@@ -82,7 +82,7 @@ def side_table(evidence: Evidence) -> Table:
                 cells = blank | {way: sides.scores(way, name).cell() for way in sides.contests}
                 yield [str(sides.budget), name, *cells.values(), f"n = {sides.num_seeds}"]
 
-    note = f"Mean ± standard deviation over the seeds. {SHARED}"
+    note = f"Mean ± standard deviation over the seeds. {SHARED} Marks are as above."
     header = ["budget", "mixture", *ways, "seeds"]
     return evidence.table("finetune", "Test accuracy on the target, %", header, rows, note)
 
@@ -105,11 +105,13 @@ def gap_table(evidence: Evidence) -> Table:
                 ]
 
     ladders = evidence.ladders
-    header = ["budget", "evaluation", "gap", "from", "to", "closed", "from", "to", "share closed"]
+    header = ["budget", "evaluation", "gap", "gap from", "gap to"]
+    header += ["closed", "closed from", "closed to", "share closed"]
     note = (
         f"The gap is {ladders.specific}, the most specific mixture, minus {ladders.diverse}, the "
         "one with the most data sets and then classes, in points. What is closed is probing's gap "
-        "minus this one. The 95% intervals are paired by seed and label draw."
+        "minus this one. The 95% intervals are paired by seed and label draw. From a single label "
+        "draw, they hold for those labels only."
     )
     return evidence.table("finetune-gap", "The gap that each closes", header, rows, note)
 
@@ -130,7 +132,7 @@ def gain_table(evidence: Evidence) -> Table:
                     interval = interval_cells(sides.gains(name), *map(ways.index, pair))
                     yield [str(sides.budget), name, *pair, *interval]
 
-    header = ["budget", "mixture", "evaluation", "minus", "difference", "from", "to"]
+    header = ["budget", "mixture", "evaluation", "minus", *INTERVAL_HEADER]
     note = "In points, paired, with 95% intervals that hold for one mixture's evaluations together."
     return evidence.table("finetune-gains", "What each evaluation gains", header, rows, note)
 

@@ -17,6 +17,8 @@ from tradeoff.analysis.contrastive.scores import Scores
 Look = dict[str, Any]
 
 PANEL_INCHES = 4.2, 3.2
+WIDEST_INCHES = 5.5
+"""How wide a panel may grow just to keep its names level."""
 RING: Look = {
     "marker": "o",
     "markersize": 11,
@@ -81,7 +83,8 @@ def named_panels(
     panels: list[Panel], draw: Callable[[Axes, Panel], None], names: list[str]
 ) -> tuple[Figure, list[Axes]]:
     """Accuracy panels with `names` along the x axis."""
-    width = max(PANEL_INCHES[0], 0.9 + 0.36 * len(names))
+    level = 0.8 + len(names) * max(map(len, names)) * style.CHARACTER_INCHES
+    width = max(PANEL_INCHES[0], 0.9 + 0.42 * len(names), level if level < WIDEST_INCHES else 0)
     figure, all_axes = accuracy_panels(panels, draw, width)
     for axes in all_axes:
         inches = style.name_ticks(axes, names, (width - 0.7) / len(names))

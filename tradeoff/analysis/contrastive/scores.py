@@ -11,6 +11,7 @@ from tradeoff.analysis.paired import Comparison, compare, complete_block
 
 COLLAPSED, UNCONVERGED = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 UNFINISHED = "unfinished"
+INTERVAL_HEADER = "difference", "95% from", "95% to"
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,12 @@ class Contest:
         return compare(np.array([scores.test for scores in self.scores]))
 
     def ahead(self, first: str, second: str) -> bool:
-        both = first in self.places and second in self.places
-        return both and self.comparison.ahead(self.places[first], self.places[second])
+        """By more than the interval."""
+        return self.comparison.ahead(self.places[first], self.places[second])
+
+    def higher(self, first: str, second: str) -> bool:
+        """By any amount."""
+        return self.comparison.difference(self.places[first], self.places[second]) > 0
 
 
 def interval_cells(comparison: Comparison, first: int, second: int) -> list[str]:

@@ -1,6 +1,6 @@
 """Whether a ladder shows the trade-off, a U-curve or neither."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 from tradeoff.analysis.content import Table
@@ -14,42 +14,58 @@ NO_LADDER = (
     "No mixture extends another, so there is no ladder along which to look for a trade-off or a "
     "U-curve."
 )
-NEITHER = "neither a trade-off nor a U-curve"
+TRADE_OFF, U_CURVE, NEITHER = "the trade-off", "a U-curve", "neither a trade-off nor a U-curve"
+UNSURE, UNFINISHED = "cannot tell", "not known yet"
+Above = Callable[[str, str], bool]
 
 
 def shape(chain: list[str], target: Contest, universality: Contest | None) -> tuple[str, str]:
-    """The finding and its grounds. Only differences whose intervals exclude zero count."""
-    if any(name not in target.places for name in chain):
-        return "not known yet", "Some of its mixtures are unfinished."
+    """The finding and its grounds. Only differences whose intervals exclude zero make one."""
+    if not set(chain) <= target.places.keys():
+        return UNFINISHED, "Some of its mixtures are unfinished."
+    if universality and not set(chain) <= universality.places.keys():
+        universality = None
     if target.comparison.margin is None:
-        return "cannot tell", f"There is no interval (n = {len(target.seeds)})."
-    pairs = sorted(combinations(chain, 2), key=lambda p: chain.index(p[0]) - chain.index(p[1]))
-    falls = [(a, b) for a, b in pairs if target.ahead(a, b)]
-    rises = [(a, b) for a, b in pairs if target.ahead(b, a)]
-    found: dict[str, str] = {}
-    for a, b in falls:
-        if universality and universality.ahead(b, a):
-            why = f"From `{a}` to `{b}` target accuracy falls and universality rises."
-            found.setdefault("the trade-off", why)
-        for c in (end for start, end in rises if start == b):
-            why = f"Target accuracy falls from `{a}` to `{b}`, then rises to `{c}`."
-            found.setdefault("a U-curve", why)
-    if found:
-        return " and ".join(sorted(found, reverse=True)), " ".join(found.values())
-    if falls:
+        seen = _patterns(chain, target.higher, universality.higher if universality else None)
+        means = " ".join(seen.values()) or "No trade-off and no U-curve shows."
+        return (
+            UNSURE,
+            f"There is no interval (n = {len(target.seeds)}). By the means alone: {means}",
+        )
+    if found := _patterns(chain, target.ahead, universality.ahead if universality else None):
+        collapsed = any(target.scores[target.places[name]].collapsed.any() for name in chain)
+        doubt = " (with a collapsed encoder on the ladder)" if collapsed else ""
+        return " and ".join(found) + doubt, " ".join(found.values())
+    if falls := _falls(chain, target.ahead):
         fell = "Target accuracy falls from `{}` to `{}`".format(*falls[0])
-        if not _measured(chain, universality):
-            return "cannot tell", f"{fell}, but there is no interval for universality."
+        if universality is None or universality.comparison.margin is None:
+            return UNSURE, f"{fell}, but there is no interval for universality."
         return NEITHER, f"{fell}, but universality is not shown to rise."
-    if rises:
-        return NEITHER, "Target accuracy rises from `{}` to `{}`.".format(*rises[0])
+    if rises := _falls(chain[::-1], target.ahead):
+        return NEITHER, "Target accuracy rises from `{1}` to `{0}`.".format(*rises[0])
     return NEITHER, "No difference in target accuracy is large enough to detect."
 
 
-def _measured(chain: list[str], contest: Contest | None) -> bool:
-    if contest is None or contest.comparison.margin is None:
-        return False
-    return all(name in contest.places for name in chain)
+def _falls(chain: list[str], above: Above) -> list[tuple[str, str]]:
+    """Pairs of an earlier rung above a later one, the furthest apart first."""
+    pairs = sorted(combinations(range(len(chain)), 2), key=lambda pair: pair[0] - pair[1])
+    return [(chain[a], chain[b]) for a, b in pairs if above(chain[a], chain[b])]
+
+
+def _patterns(chain: list[str], target: Above, universality: Above | None) -> dict[str, str]:
+    falls = _falls(chain, target)
+    trades = [
+        f"From `{a}` to `{b}` target accuracy falls and universality rises."
+        for a, b in falls
+        if universality and universality(b, a)
+    ]
+    dips = [
+        f"Target accuracy falls from `{a}` to `{b}`, then rises to `{c}`."
+        for a, b in falls
+        for c in reversed(chain[chain.index(b) + 1 :])
+        if target(c, b)
+    ]
+    return {name: found[0] for name, found in ((TRADE_OFF, trades), (U_CURVE, dips)) if found}
 
 
 def shapes(evidence: Evidence, panel: Panel, chain: list[str]) -> dict[Budget, tuple[str, str]]:
@@ -62,9 +78,9 @@ def shapes(evidence: Evidence, panel: Panel, chain: list[str]) -> dict[Budget, t
 def shape_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
     for chain in evidence.ladders.chains:
         calls = {budget: call for budget, (call, _) in shapes(evidence, panel, chain).items()}
-        if set(calls.values()) - {"cannot tell", "not known yet"}:
-            start = evidence.prefix(panel) + "from" if evidence.prefix(panel) else "From"
-            yield f"{start} `{chain[0]}` to `{chain[-1]}`: {by_budget(calls)}."
+        if set(calls.values()) - {UNSURE, UNFINISHED}:
+            ladder = f"Ladder from `{chain[0]}` to `{chain[-1]}`"
+            yield f"{ladder}{evidence.where(panel)}: {by_budget(calls)}."
 
 
 def shape_table(evidence: Evidence) -> Table:

@@ -12,7 +12,7 @@ from tradeoff.analysis.contrastive import plots
 from tradeoff.analysis.contrastive.accuracy import cells, with_key
 from tradeoff.analysis.contrastive.evidence import Evidence
 from tradeoff.analysis.contrastive.panels import Entry, Panel
-from tradeoff.analysis.contrastive.scores import Contest, Scores, interval_cells
+from tradeoff.analysis.contrastive.scores import INTERVAL_HEADER, Contest, Scores, interval_cells
 from tradeoff.analysis.contrastive.verdict import listed
 from tradeoff.analysis.curves import pareto_front
 from tradeoff.analysis.heat import Grid, heat_map
@@ -128,7 +128,7 @@ def _differences(evidence: Evidence) -> Table:
                     interval = interval_cells(contest.comparison, index, base)
                     yield [label, name, *interval, f"n = {len(contest.seeds)}"]
 
-    header = ["tasks", "mixture", "difference", "from", "to", "seeds"]
+    header = ["tasks", "mixture", *INTERVAL_HEADER, "seeds"]
     title = f"Universality minus that of {evidence.ladders.specific}"
     note = "In points, paired by seed, with 95% intervals that hold for all pairs together."
     return evidence.table("universality-differences", title, header, rows, note)

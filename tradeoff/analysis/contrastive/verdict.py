@@ -9,13 +9,13 @@ import numpy as np
 from tradeoff.analysis.content import Table
 from tradeoff.analysis.contrastive.evidence import Evidence
 from tradeoff.analysis.contrastive.panels import Panel
-from tradeoff.analysis.contrastive.scores import Contest, interval_cells
+from tradeoff.analysis.contrastive.scores import INTERVAL_HEADER, Contest, interval_cells
 from tradeoff.evaluation.settings import Budget
 
 INTERVALS = (
     "Differences are in points of test accuracy, paired by seed and label draw. The 95% intervals "
     "hold for all pairs of mixtures at one budget together (Tukey's method, pooled variance), and "
-    "for this test set."
+    "for this test set. From a single label draw, they hold for those labels only."
 )
 
 
@@ -25,7 +25,6 @@ class Verdict:
     reason: str = ""
     leader: int | None = None
     """The contest's mixture that validation chose."""
-    winner: str | None = None
 
 
 def decide(contest: Contest) -> Verdict:
@@ -41,7 +40,7 @@ def decide(contest: Contest) -> Verdict:
         f"`{name}` leads on validation and scores {100 * comparison.means[leader]:.1f}% on test"
     )
     if comparison.num_seeds == 1:
-        return Verdict(f"no call with n = 1 (`{name}` leads)", f"{scored}.", leader)
+        return Verdict(f"no call on one seed (n = 1), though `{name}` leads", f"{scored}.", leader)
     if comparison.margin is None:
         reason = f"{scored}, but every seed gives the same differences, so there is no interval."
         return Verdict("too close to call", reason, leader)
@@ -52,7 +51,7 @@ def decide(contest: Contest) -> Verdict:
     if contest.scores[leader].collapsed.any():
         return Verdict("no call", f"{scored}, but an encoder of it collapsed.", leader)
     call = f"`{name}` is best" + (" of those finished" if contest.absent else "")
-    return Verdict(call, f"{scored}, {_lead(contest, leader)}.", leader, name)
+    return Verdict(call, f"{scored}, {_lead(contest, leader)}.", leader)
 
 
 def _describe(contest: Contest) -> Verdict:
@@ -95,7 +94,7 @@ def by_budget(calls: dict[Budget, str]) -> str:
 
 def verdict_line(evidence: Evidence, panel: Panel) -> str:
     calls = {budget: decide(evidence.contest(panel, budget)).call for budget in evidence.budgets}
-    return f"{evidence.prefix(panel) or 'Verdict: '}{by_budget(calls)}."
+    return f"Verdict{evidence.where(panel)}: {by_budget(calls)}."
 
 
 def verdict_table(evidence: Evidence) -> Table:
@@ -134,6 +133,6 @@ def differences_table(evidence: Evidence) -> Table:
                     seeds = f"n = {len(contest.seeds)}"
                     yield [str(budget), name, contest.names[base], *cells, seeds]
 
-    header = ["budget", "mixture", "minus", "difference", "from", "to", "seeds"]
+    header = ["budget", "mixture", "minus", *INTERVAL_HEADER, "seeds"]
     base = "leader on validation" if evidence.probe.validation else "most specific mixture"
     return evidence.table("differences", f"Differences from the {base}", header, rows, INTERVALS)
