@@ -1,0 +1,1 @@
+"""Benchmarks and their baselines. They run without Ray, FFCV or pydantic."""

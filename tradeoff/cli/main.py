@@ -180,6 +180,32 @@ def export(
         print("warning: this encoder collapsed during pre-training.", file=sys.stderr)
 
 
+@app.command()
+def bench(
+    json: Json = False,
+    only: Annotated[
+        list[str] | None, typer.Option(help="moco_v2, simsiam, views or probe. Repeatable.")
+    ] = None,
+    backbone: Annotated[str, typer.Option(help="The backbone on both sides.")] = "resnet18",
+    batch_size: Annotated[int | None, typer.Option(help="Default: by the device.")] = None,
+    rounds: Annotated[int, typer.Option(help="How often each side is timed.")] = 3,
+    compiled: Annotated[
+        bool | None, typer.Option("--compile/--no-compile", help="Default: by the device.")
+    ] = None,
+) -> None:
+    """Measure this machine beside the baselines. `plan` then uses the rate."""
+    from tradeoff.bench.options import GROUPS, Options
+
+    options = Options(tuple(only or GROUPS), backbone, batch_size, rounds, compiled)
+    from tradeoff.bench import suite
+    from tradeoff.cli import show
+    from tradeoff.workflow.rates import save_bench_rates
+
+    rows = suite.run(options, lambda message: print(message, file=sys.stderr))
+    save_bench_rates(rows)
+    show.as_json(rows) if json else print(suite.as_text(rows))
+
+
 def _survey(sweep: str, store: str | None, overrides: list[str] | None) -> "Survey":
     from tradeoff.store.store import Store
     from tradeoff.sweep.load import load_sweep

@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from tradeoff.cli.terminal import plain_console
+from tradeoff.cli.terminal import duration, plain_console
 
 if TYPE_CHECKING:
     from tradeoff.workflow.report import Report
@@ -64,8 +64,28 @@ def plan(found: dict[str, Any]) -> None:
     if found["missing"]:
         rows = [[missing["name"], missing["get"]] for missing in found["missing"]]
         table(["missing", "how to get it"], rows)
+    print("", *_cost(found["estimate"]), sep="\n")
     for warning in found["warnings"]:
         print(f"\nwarning: {warning}")
+
+
+def _cost(estimate: dict[str, Any]) -> Iterator[str]:
+    if estimate["flops"]:
+        yield f"Training left: {estimate['flops'] / 1e15:,.3f} PFLOP."
+    if estimate["sources"]:
+        kind = "gpu" if estimate["gpu_hours"] else "cpu"
+        wall, best = (duration(3600 * estimate[f"{n}_hours"]) for n in ("wall", "shortest_wall"))
+        yield (
+            f"Estimate: {estimate[f'{kind}_hours']:,.2f} {kind.upper()} hours. That is {wall} on "
+            f"{estimate['wall_on']}, and at best {best} on more."
+        )
+        yield f"Rates from: {'; '.join(estimate['sources'])}."
+    if estimate["not_counted"]:
+        steps = ", ".join(f"{count} {kind}" for kind, count in estimate["not_counted"].items())
+        yield (
+            f"No measured rate yet, so no hours, for: {steps}. `tradeoff bench` measures training "
+            "here. A short run, as with --set pretrain.steps=200, measures every kind of step."
+        )
 
 
 def status(steps: list[dict[str, Any]]) -> None:

@@ -13,7 +13,7 @@ LOADER_BATCH_BYTES = 2**21
 
 
 @contextmanager
-def _torch_threads_kept() -> Iterator[None]:
+def torch_threads_kept() -> Iterator[None]:
     """FFCV resets torch's thread count when it is imported, and when a loader is made or run."""
     threads = torch.get_num_threads()
     try:
@@ -26,7 +26,7 @@ class Beton:
     """Random access to the images of one file. `labels` holds all its labels."""
 
     def __init__(self, path: Path) -> None:
-        with _torch_threads_kept():
+        with torch_threads_kept():
             from ffcv.fields.decoders import SimpleRGBImageDecoder
             from ffcv.loader import Loader, OrderOption
 
@@ -57,7 +57,7 @@ class Beton:
             return images
         if rows.min() < 0 or rows.max() >= len(self):  # FFCV does not check.
             raise IndexError(f"rows {rows.min()} to {rows.max()} of a beton of {len(self)}")
-        with self._lock, _torch_threads_kept():
+        with self._lock, torch_threads_kept():
             # A new Loader would compile again, so the one that we have gets a new order.
             order = rows.astype(np.uint64)
             self._loader.traversal_order.indices = self._loader.first_traversal_order = order

@@ -7,7 +7,8 @@ from tradeoff.seeding import generator
 
 # Columns of a view's draw. Brightness, contrast and saturation all have the form
 # a * image + b * grey + c * mean(grey), and each image takes them and the hue shift in an order of
-# its own. So there are three (a, b, c) slots on each side of the hue shift, the unused ones neutral.
+# its own. So there are three (a, b, c) slots on each side of the hue shift.
+# The unused ones are neutral.
 BOX = slice(0, 4)  # top, left, height, width
 FLIP, HUE, GREY = 4, 5, 6
 BLENDS = slice(7, 25)
@@ -55,7 +56,8 @@ def pack(
 def _boxes(rng: np.random.Generator, count: int, size: int, augment: Augment) -> np.ndarray:
     """As torchvision's RandomResizedCrop: the first of ten tries that fits, else a centre crop."""
     area = size * size * rng.uniform(*augment.crop_area, (count, CROP_TRIES))
-    aspect = np.exp(rng.uniform(*np.log(augment.crop_aspect), (count, CROP_TRIES)))
+    narrowest, widest = np.log(augment.crop_aspect)
+    aspect = np.exp(rng.uniform(narrowest, widest, (count, CROP_TRIES)))
     heights, widths = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
     fits = (heights >= 1) & (heights <= size) & (widths >= 1) & (widths <= size)
     first = np.arange(count), fits.argmax(axis=1)

@@ -59,14 +59,14 @@ class Fit:
 def fit_probe(x: Tensor, labels: np.ndarray, groups: np.ndarray, variances: np.ndarray) -> Fit:
     """Chooses C inside the labelled subset, then fits all of it. Labels run from 0 with no gap."""
     y, num_classes = torch.from_numpy(labels).to(x.device), int(labels.max()) + 1
-    folds = _folds(labels, groups)
+    folds = held_out_folds(labels, groups)
     start = Fit(np.zeros((num_classes, x.shape[1] + 1)), FIXED_C, False)
     if len(labels) >= MIN_LABELS_A_CLASS * num_classes and folds:
         start = _choose_c(x, y, folds, start, variances)
     return fit_logistic(x, y, start.c, start.weights, variances)
 
 
-def _folds(labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+def held_out_folds(labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
     """Masks of held-out images: three thirds, or one fifth when labels are many."""
     ranks, originals = ranks_of_groups(labels, groups, 0, "folds")
     parts, wanted = (5, 1) if len(labels) >= ONE_FOLD_FROM else (3, 3)

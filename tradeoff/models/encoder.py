@@ -1,5 +1,6 @@
 """A frozen backbone with the input that it expects, as weights and a card."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ def build_named(name: str) -> nn.Module | None:
     """None for a user's own backbone: a name in a file must never decide what code runs."""
     if name in BACKBONES:
         return build_resnet(BACKBONES[name])
-    if name.startswith(TIMM) and name.removeprefix(TIMM).replace("_", "").isalnum():
+    if re.fullmatch(TIMM + r"[\w.-]+", name):  # Not timm's `hf-hub:` or `local-dir:`.
         import timm
 
         return timm.create_model(name.removeprefix(TIMM), pretrained=False, num_classes=0)
@@ -42,7 +43,7 @@ def load_backbone(
     backbone = own() if own else build_named(card["backbone"])
     if backbone is None:
         raise ValueError(
-            f"`{card['backbone']}` is not a built-in backbone, and a stored name is never imported. "
+            f"`{card['backbone']}` is not built in, and a stored name is never imported. "
             "Pass the function that builds it: tradeoff.load_encoder(key, backbone=function)"
         )
     backbone.load_state_dict(safetensors.torch.load_file(weights))

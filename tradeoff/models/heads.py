@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 def head_width(num_features: int) -> int:
-    """The published 2048 for ResNet-18 and up. On `resnet_tiny` that would outweigh the backbone."""
+    """The published 2048 for ResNet-18 and up, which would outweigh a smaller backbone."""
     return min(2048, 4 * num_features)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from statistics import median
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from tradeoff.steps.job import Job
 from tradeoff.steps.plugins import importable
 from tradeoff.store.cache import cache_root
 from tradeoff.training.accelerate import worth_compiling
+from tradeoff.training.allocator import keep_freed_memory
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Progress, Trainer
 from tradeoff.training.settings import Recipe
@@ -24,6 +26,7 @@ from tradeoff.training.settings import Recipe
 
 def hardware(job: Job) -> Hardware:
     torch.set_num_threads(job.threads)
+    keep_freed_memory()
     return Hardware.detect(job.use_gpu, job.runtime.precision)
 
 
@@ -69,7 +72,10 @@ def train(
         job.checkpoints,
         job.runtime.checkpoint_seconds,
     )
+    rate = median(record["images_per_second"] for record in progress.history)
     return progress, {
+        "images_per_second": rate,
+        "flops_per_second": rate * image_flops,
         "device": " + ".join(progress.devices),
         "precision": " + ".join(progress.precisions),
         "compiled": trainer.fast_step.compiled,

@@ -47,4 +47,4 @@ class Outcome:
     metrics: dict[str, Any] = field(default_factory=dict)
     """Reported to Tune once the step is in the store."""
     ran: dict[str, Any] = field(default_factory=dict)
-    """How it ran: `device`, `precision`, and `earlier_seconds` spent by attempts before this one."""
+    """How it ran: `device`, `precision`, and the `earlier_seconds` of attempts before this."""

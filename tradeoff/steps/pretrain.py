@@ -36,9 +36,7 @@ def run(job: Job) -> Outcome:
         "updates": progress.step,
     }
     card = make_card(job.settings["backbone"]["name"], recipe.image_size, method.num_features)
-    rate = float(np.median([record["images_per_second"] for record in progress.history]))
-    speed = {"images_per_second": rate, "flops_per_second": rate * flops}
-    return Outcome(info={"card": card, "columns": columns}, ran=ran | speed)
+    return Outcome(info={"card": card, "columns": columns}, ran=ran)
 
 
 def _open_source(job: Job, source: Mapping[str, Any]) -> tuple[Beton, np.ndarray]:

@@ -1,1 +1,1 @@
-"""From a sweep file to validated settings, a graph of keyed steps and its cost. No Ray, no torch."""
+"""From a sweep file to settings, a graph of keyed steps and its cost. No Ray, no torch."""

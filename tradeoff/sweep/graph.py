@@ -41,6 +41,13 @@ class Step:
     """The share of a GPU that it takes by default, where there is one."""
     metric_names: Mapping[str, str] = field(default_factory=dict)
     """Tune's name for each final metric, by the runner's name. Empty: the runner's names."""
+    alike: Any = None
+    """JSON. Steps of one kind that agree in it take the same time for a unit of work."""
+
+    @cached_property
+    def pace(self) -> str:
+        """Names the measured rate that prices it."""
+        return digest_of([self.kind, _resolve(self.alike, "id")])
 
     @cached_property
     def id(self) -> str:

@@ -110,8 +110,13 @@ def as_list(raw: Any) -> list[Any]:
     return raw if isinstance(raw, list) else [raw]
 
 
-@cache
 def hints(cls: Any) -> dict[str, Any]:
+    """A dataclass's field types, by name."""
+    return _cached_hints(cls)
+
+
+@cache
+def _cached_hints(cls: Any) -> dict[str, Any]:
     found = typing.get_type_hints(cls, include_extras=True)
     return {field.name: found[field.name] for field in dataclasses.fields(cls)}
 
@@ -172,9 +177,12 @@ def _axes(
             yield from _axes(document, hint, inner, here, (*path, name))
         elif value == [] and get_origin(hint) is not tuple:
             raise document.error(here, "is an empty list. Give a value")
-        elif isinstance(value, list) and value:
-            if get_origin(hint) is not tuple or isinstance(value[0], list):
-                yield (*path, name), value
+        elif isinstance(value, list) and (get_origin(hint) is not tuple or _is_nested(value)):
+            yield (*path, name), value
+
+
+def _is_nested(items: list[Any]) -> bool:
+    return bool(items) and isinstance(items[0], list)
 
 
 def _with(raw: Mapping[str, Any], path: tuple[str, ...], item: Any) -> dict[str, Any]:

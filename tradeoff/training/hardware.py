@@ -20,7 +20,7 @@ class Hardware:
 
     @classmethod
     def detect(cls, use_gpu: bool, precision: str = "auto") -> "Hardware":
-        """A GPU that exists only in Ray's books means the CPU. A real one that fails is an error."""
+        """A GPU that exists only in Ray's books means the CPU. A broken one is an error."""
         usable = use_gpu and torch.cuda.is_available()
         if use_gpu and not usable and _has_nvidia_card():
             raise RuntimeError(

@@ -9,7 +9,7 @@ COLLAPSED_BELOW = 0.1
 
 
 def spread(embeddings: Tensor) -> Tensor:
-    """How far the directions of [B, D] lie from their mean: 0 for one point, 1 for a full sphere."""
+    """How far the directions of [B, D] lie from their mean: 0 for a point, 1 for a sphere."""
     return unit(embeddings).var(dim=0, correction=0).sum().sqrt()
 
 

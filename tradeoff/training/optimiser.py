@@ -1,4 +1,4 @@
-"""SGD and fp16 loss scaling with all their state in tensors, so that neither syncs with the host."""
+"""SGD and fp16 loss scaling with all their state in tensors, so that neither syncs."""
 
 from collections.abc import Sequence
 

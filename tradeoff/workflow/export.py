@@ -45,7 +45,8 @@ BUILD_RESNET = """    from torchvision.models import resnet
     model = resnet.ResNet(block, CARD["depths"])
     model.inplanes = stem["channels"]
     model.conv1 = nn.Conv2d(3, model.inplanes, 3, stem["stride"], padding=1, bias=False)
-    model.bn1, model.maxpool, model.fc = nn.BatchNorm2d(model.inplanes), nn.Identity(), nn.Identity()
+    model.bn1 = nn.BatchNorm2d(model.inplanes)
+    model.maxpool = model.fc = nn.Identity()
     for stage, (width, depth) in enumerate(zip(CARD["widths"], CARD["depths"]), start=1):
         setattr(model, f"layer{stage}", model._make_layer(block, width, depth, min(stage, 2)))"""
 BUILD_TIMM = """    import timm

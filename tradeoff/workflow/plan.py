@@ -1,14 +1,17 @@
 """`plan` and `status` as plain data."""
 
+import os
 from typing import Any
 
 from tradeoff.sweep.contrastive.advice import advise
 from tradeoff.sweep.contrastive.arms import Arm
 from tradeoff.sweep.contrastive.expand import Study
 from tradeoff.sweep.contrastive.settings import ContrastiveSweep
+from tradeoff.sweep.cost import estimate
 from tradeoff.sweep.graph import Step
 from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.prepare import how_to_get
+from tradeoff.workflow.rates import known_rates
 
 
 def plan(survey: Survey) -> dict[str, Any]:
@@ -16,6 +19,7 @@ def plan(survey: Survey) -> dict[str, Any]:
     found: dict[str, Any] = {
         "name": sweep.name,
         "steps": [_describe(step, survey) for step in survey.graph.steps],
+        "estimate": estimate(survey, known_rates(survey), os.cpu_count() or 1),
         "missing": [],
         "mixtures": [],
         "warnings": [],

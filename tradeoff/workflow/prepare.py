@@ -28,7 +28,8 @@ def prepare(
         raise InputError(f"`{text}` will not do for a data set: {NAME_RULE}.")
     if name not in KNOWN and source is None:
         raise InputError(
-            f"Unknown data set `{name}`. {suggest(name, KNOWN)}. For your own images add --from PATH."
+            f"Unknown data set `{name}`. {suggest(name, KNOWN)}. "
+            "For your own images add --from PATH."
         )
     from data_prep.prepare import prepare as write  # Slow to import.
 

@@ -17,6 +17,7 @@ from tradeoff.sweep.contrastive.expand import Study
 from tradeoff.sweep.contrastive.settings import ContrastiveSweep
 from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.inputs import gather
+from tradeoff.workflow.rates import save_run_rates
 from tradeoff.workflow.report import Report, publish_report
 
 
@@ -55,6 +56,8 @@ def run(
 
     experiment = submit(before, observer, address, callbacks, verbose)
     after = Survey.take(sweep, store, before.pins)  # The store, not Tune, says what is done.
+    if len(after.markers) > len(before.markers):
+        save_run_rates(after)
     report = None if experiment.interrupted else publish_report(after, out)
     return Run(after, experiment.path, report)
 

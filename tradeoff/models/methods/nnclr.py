@@ -9,7 +9,7 @@ from tradeoff.models.method import Method, Output
 
 
 def neighbour_loss(z: Tensor, p: Tensor, support: Tensor, temperature: float) -> Tensor:
-    """The nearest neighbour of z [B, D] in the support set [K, D] must pick p [B, D] of its image."""
+    """The neighbour of z [B, D] in the support set [K, D] must pick its image's p [B, D]."""
     neighbours = support.index_select(0, product(unit(z.detach()), support.T).argmax(dim=1))
     logits = product(neighbours / temperature, unit(p).T)
     return F.cross_entropy(logits, torch.arange(len(z), device=z.device))

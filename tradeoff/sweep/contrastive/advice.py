@@ -25,8 +25,8 @@ def _unequal_compute(arms: list[Arm]) -> Iterator[str]:
             yield (
                 f"Unequal compute: `{most.columns['mixture']}` gets "
                 f"{most.updates / least.updates:.1f} times the updates of "
-                f"`{least.columns['mixture']}`, so a difference between them is not due to the data "
-                "alone. `steps` in place of `epochs` gives each the same."
+                f"`{least.columns['mixture']}`, so a difference between them is not due to the "
+                "data alone. `steps` in place of `epochs` gives each the same."
             )
 
 

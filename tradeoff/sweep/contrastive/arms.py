@@ -72,6 +72,7 @@ def pretrained_arm(mixture: str, parts: tuple[Part, ...], point: Pretrain, seed:
         labels=columns,
         work=updates * recipe.batch_size * point.method.defaults.passes * point.forward_flops,
         gpus=1,
+        alike=[point.method.keyed(), point.backbone.name, recipe.batch_size, recipe.image_size],
     )
     return Arm(step, columns, point.forward_flops, point, parts, updates)
 

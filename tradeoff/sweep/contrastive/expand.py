@@ -146,6 +146,7 @@ class Study:
             work=(facts.train_images + facts.test_images) * arm.forward_flops
             + labels * PROBE_FLOPS_A_LABEL,
             gpus=PROBE_GPUS,
+            alike=[task, arm.columns["backbone"], arm.forward_flops, sorted(probe.evaluations)],
             metric_names={} if task == probe.target else OTHER_TASK_METRICS,
         )
 
@@ -176,6 +177,7 @@ class Study:
                     | {"contrastive_weight": tune.contrastive_weight, **axes},
                     work=tune.epochs * num_labels * passes * arm.forward_flops,
                     gpus=1,
+                    alike=[arm.step.alike, passes, min(tune.batch_size, num_labels)],
                 )
 
 

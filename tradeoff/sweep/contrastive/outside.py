@@ -62,7 +62,7 @@ def read_card(folder: Path) -> dict[str, Any]:
 
 
 def pin_outside(outside: Outside, name: str, document: Document, store: Store) -> Input | None:
-    """A folder that is still there speaks for itself, so a changed one is never taken for the old."""
+    """A folder that is still there is hashed afresh, so that a change cannot go unnoticed."""
     folder = store.outside.current(outside.shelf_name)
     if not outside.is_timm and outside.folder(document).exists():
         try:

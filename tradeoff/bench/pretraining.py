@@ -1,0 +1,156 @@
+"""The pre-training rows: the product's own loop and feed, against a stock and a tuned baseline."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from tradeoff.bench import plain, timing
+from tradeoff.bench.images import IMAGE_SIZE
+from tradeoff.data.feed import Batch, Feed
+from tradeoff.data.mixture import Mixture
+from tradeoff.data.order import SampleOrder
+from tradeoff.data.settings import Augment
+from tradeoff.models.backbones import count_features
+from tradeoff.models.build import build_backbone, build_method
+from tradeoff.models.settings import MethodSettings, MoCoSettings, SimSiamSettings, forward_flops
+from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE
+from tradeoff.training.hardware import Hardware
+from tradeoff.training.loop import Trainer
+from tradeoff.training.settings import Recipe
+
+METHODS: dict[str, MethodSettings] = {
+    "moco_v2": MoCoSettings(symmetric=True),
+    "simsiam": SimSiamSettings(),
+}
+LONG_RUN = 100_000
+
+
+@dataclass(frozen=True)
+class Setup:
+    hardware: Hardware
+    backbone: str
+    batch_size: int
+    steps: int
+    """In one round."""
+    rounds: int
+    compiled: bool
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(
+            self.batch_size, IMAGE_SIZE, 0.003, 0, 0.9, 5e-4, Augment(), 0, steps=LONG_RUN
+        )
+
+
+class TimedFeed:
+    """Counts how long the loop waits for its batches."""
+
+    def __init__(self, feed: Feed) -> None:
+        self.batches, self.waited = feed(0, LONG_RUN), 0.0
+
+    def __iter__(self) -> Iterator[Batch]:
+        while True:
+            start = time.perf_counter()
+            batch = next(self.batches)
+            self.waited += time.perf_counter() - start
+            yield batch
+
+
+class OurLoop:
+    def __init__(self, name: str, mixture: Mixture, setup: Setup) -> None:
+        backbone, self.setup = build_backbone(setup.backbone, 0), setup
+        method = build_method(name, asdict(METHODS[name]), backbone, IMAGE_SIZE, 0)
+        self.trainer = Trainer(method, setup.recipe, LONG_RUN, setup.hardware, setup.compiled)
+        order = SampleOrder(mixture.sizes, None, setup.batch_size, 0)
+        self.feeds = {
+            kind: TimedFeed(Feed(mixture, order, setup.hardware.device, resident))
+            for kind, resident in (("resident", True), ("streamed", False))
+        }
+
+    def train(self, steps: int, feed: str = "resident") -> int:
+        self.trainer.run(lambda start, stop: islice(self.feeds[feed], steps))
+        return steps * self.setup.batch_size
+
+    def waiting_share(self, feed: str) -> float:
+        """On a GPU this is an upper bound, since the device works while the host waits."""
+        next(iter(self.feeds[feed]))
+        self.feeds[feed].waited = 0
+        total = timing.seconds(
+            lambda: self.train(self.setup.steps, feed), self.setup.hardware.device
+        )
+        return self.feeds[feed].waited / total
+
+
+def baseline_name() -> str:
+    return f"lightly {version('lightly')}" if find_spec("lightly") else "plain torchvision loop"
+
+
+def compare(
+    name: str, images: np.ndarray, mixture: Mixture, setup: Setup, matmul_flops: float
+) -> list[dict[str, Any]]:
+    device, cuda = setup.hardware.device, setup.hardware.device.type == "cuda"
+    ours, baselines = OurLoop(name, mixture, setup), _baselines(name, images, setup)
+    warm_up = STEPS_BEFORE_CAPTURE + 2 if cuda else 1
+    starting = timing.seconds(lambda: ours.train(warm_up), device)
+    # On a GPU the views are the bottleneck, and those made while another side ran come for free.
+    lead_in = plain.PREFETCH * plain.num_cores() if cuda else 0
+    sides = {"ours": timing.Side(lambda: ours.train(setup.steps))}
+    for kind, loop in baselines.items():
+        loop.train(warm_up)
+        sides[kind] = timing.Side(partial(loop.train, setup.steps), partial(loop.train, lead_in))
+    rates = timing.alternate(sides, setup.rounds, device)
+
+    fast, speed = ours.trainer.fast_step, rates["ours"].median
+    flops = speed * METHODS[name].passes * forward_flops(setup.backbone, IMAGE_SIZE)
+    details = {
+        "backbone": setup.backbone,
+        "batch_size": setup.batch_size,
+        "compiled": fast.compiled,
+        "cuda_graph": fast.graph is not None,
+        "compile_seconds": starting - warm_up * setup.batch_size / speed if fast.compiled else 0,
+        "flops_per_second": flops,
+        "matmul_share": flops / matmul_flops,
+        "input_wait": {feed: ours.waiting_share(feed) for feed in ours.feeds},
+    }
+    styles = {"stock": "fp32", "tuned": f"{setup.hardware.precision}, channels-last"}
+    return [
+        timing.row(
+            f"{name}/{kind}", "pairs/s", rates["ours"], rates[kind], f"{baseline_name()}, {style}"
+        )
+        | details
+        for kind, style in styles.items()
+    ]
+
+
+def _baselines(name: str, images: np.ndarray, setup: Setup) -> dict[str, plain.PlainLoop]:
+    """Tuned uses our precision: without native bf16, emulating it would only slow it down."""
+    view = plain.pil_view(setup.recipe.augment, IMAGE_SIZE)
+    if find_spec("lightly"):
+        from tradeoff.bench.with_lightly import lightly_view
+
+        view = lightly_view(IMAGE_SIZE)
+    cuda, fp32 = setup.hardware.device.type == "cuda", replace(setup.hardware, precision="fp32")
+    views = plain.TwoViews(images, view)
+    batches = plain.endless_batches(views, setup.batch_size, plain.num_cores(), cuda)
+    return {
+        "stock": plain.PlainLoop(_model(name, setup), batches, setup.recipe, fp32),
+        "tuned": plain.PlainLoop(_model(name, setup), batches, setup.recipe, setup.hardware, True),
+    }
+
+
+def _model(name: str, setup: Setup) -> nn.Module:
+    backbone = build_backbone(setup.backbone, 0)
+    if find_spec("lightly"):
+        from tradeoff.bench.with_lightly import MODELS
+
+        return MODELS[name](backbone, count_features(backbone, IMAGE_SIZE))
+    options = asdict(METHODS[name]) | ({"bn_groups": 1} if name == "moco_v2" else {})
+    return plain.PlainMethod(build_method(name, options, backbone, IMAGE_SIZE, 0))

@@ -1,0 +1,100 @@
+"""Timing rivals in alternation, so that a change in the machine's load falls on all of them."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Side:
+    work: Callable[[], int]
+    """One round. Returns how many items it did."""
+    lead_in: Callable[[], object] = lambda: None
+    """Runs untimed before each round."""
+
+
+@dataclass
+class Rates:
+    """Items a second in each round."""
+
+    rounds: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    @property
+    def median(self) -> float:
+        return median(self.rounds)
+
+    def describe(self, prefix: str) -> dict[str, Any]:
+        return {
+            prefix: self.median,
+            f"{prefix}_range": [min(self.rounds), max(self.rounds)],
+            f"{prefix}_peak_gb": self.peak_bytes / 1e9,
+        }
+
+
+def seconds(work: Callable[[], object], device: torch.device = CPU) -> float:
+    _wait(device)
+    start = time.perf_counter()
+    work()
+    _wait(device)
+    return time.perf_counter() - start
+
+
+def alternate(
+    sides: Mapping[str, Side], rounds: int, device: torch.device = CPU
+) -> dict[str, Rates]:
+    """The sides must be warm already."""
+    rates = {name: Rates() for name in sides}
+    for _ in range(rounds):
+        for name, side in sides.items():
+            side.lead_in()
+            _wait(device)
+            _reset_peak(device)
+            start = time.perf_counter()
+            items = side.work()
+            _wait(device)
+            rates[name].rounds.append(items / (time.perf_counter() - start))
+            rates[name].peak_bytes = max(rates[name].peak_bytes, _peak(device))
+    return rates
+
+
+def row(name: str, unit: str, ours: Rates, baseline: Rates, against: str) -> dict[str, Any]:
+    found = {"name": name, "unit": unit, **ours.describe("ours"), **baseline.describe("baseline")}
+    return found | {"speedup": ours.median / baseline.median, "baseline_is": against}
+
+
+def matmul_flops(device: torch.device, dtype: torch.dtype) -> float:
+    """The best of a few large square products."""
+    size = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(size, size, device=device, dtype=dtype)
+    return 2 * size**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(6))
+
+
+def _wait(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def _reset_peak(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+    else:
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")
+
+
+def _peak(device: torch.device) -> int:
+    """Of the whole process. On a GPU it counts what is reserved, since a CUDA graph holds that."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_reserved(device)
+    with suppress(OSError):
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return 0

@@ -1,0 +1,55 @@
+"""Keeping measured rates for `plan`: a run's in the store, and a benchmark's on this machine."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tradeoff.errors import StoreError
+from tradeoff.store.cache import cache_root
+from tradeoff.store.files import unique_name
+from tradeoff.sweep.cost import Rate, measured_rates
+from tradeoff.sweep.survey import Survey
+
+RUNS_CONSULTED = 20
+
+
+def save_run_rates(survey: Survey) -> None:
+    rates = {pace: asdict(rate) for pace, rate in measured_rates(survey).items()}
+    with suppress(StoreError):  # The results matter more than the next estimate.
+        survey.store.files.write_json(f"rates/{unique_name()}.json", rates)
+
+
+def save_bench_rates(rows: Sequence[Mapping[str, Any]]) -> None:
+    if timed := {row["name"].partition("/")[0]: row for row in rows if "flops_per_second" in row}:
+        _bench_file().parent.mkdir(parents=True, exist_ok=True)
+        _bench_file().write_text(json.dumps(timed))
+
+
+def known_rates(survey: Survey) -> dict[str, Rate]:
+    """The sweep's own finished steps count most, then the store's latest runs, then `bench`."""
+    rates, files = _bench_rates(survey), survey.store.files
+    for name in files.names("rates")[-RUNS_CONSULTED:]:
+        rates |= {pace: Rate(**rate) for pace, rate in files.read_json(f"rates/{name}").items()}
+    return rates | measured_rates(survey)
+
+
+def _bench_rates(survey: Survey) -> dict[str, Rate]:
+    """Scaled by FLOPs, which holds only for the same backbone. A CPU trial gets one core."""
+    timed = json.loads(_bench_file().read_text()) if _bench_file().exists() else {}
+    rates = {}
+    for step in survey.graph.steps:
+        rows = [row for row in timed.values() if row["backbone"] == step.labels.get("backbone")]
+        if step.gpus == 1 and rows:
+            row = timed.get(step.settings.get("method", {}).get("name"), rows[0])
+            on_cpu = row["device"].startswith("CPU")
+            unit = (row["threads"] if on_cpu else 1) / row["flops_per_second"]
+            source = f"`tradeoff bench` on {row['device']}, scaled by FLOPs"
+            rates[step.pace] = Rate(row["compile_seconds"], unit, 1, 0 if on_cpu else 1, source)
+    return rates
+
+
+def _bench_file() -> Path:
+    return cache_root() / "bench.json"
