@@ -97,7 +97,7 @@ def compare(
     name: str, images: np.ndarray, mixture: Mixture, setup: Setup, matmul_flops: float
 ) -> list[dict[str, Any]]:
     device, cuda = setup.hardware.device, setup.hardware.device.type == "cuda"
-    ours, baselines = OurLoop(name, mixture, setup), _baselines(name, images, setup)
+    ours, baselines = OurLoop(name, mixture, setup), baselines_for(name, images, setup)
     warm_up = STEPS_BEFORE_CAPTURE + 2 if cuda else 1
     starting = timing.seconds(lambda: ours.train(warm_up), device)
     # On a GPU the views are the bottleneck, and those made while another side ran come for free.
@@ -130,7 +130,7 @@ def compare(
     ]
 
 
-def _baselines(name: str, images: np.ndarray, setup: Setup) -> dict[str, plain.PlainLoop]:
+def baselines_for(name: str, images: np.ndarray, setup: Setup) -> dict[str, plain.PlainLoop]:
     """Tuned uses our precision: without native bf16, emulating it would only slow it down."""
     view = plain.pil_view(setup.recipe.augment, IMAGE_SIZE)
     if find_spec("lightly"):

@@ -16,6 +16,7 @@ MIN_LABELS_A_CLASS = 3
 ONE_FOLD_FROM = 2000
 TOLERANCE, SEARCH_TOLERANCE = 1e-4, 1e-3
 MAX_ITERATIONS = 2000
+SMALLEST_LOSS = 1e-4  # Below this, float32 cannot tell one loss from another.
 CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**26}
 
 
@@ -107,22 +108,30 @@ def fit_logistic(
     variances: np.ndarray,
     tolerance: float = TOLERANCE,
 ) -> Fit:
-    """L-BFGS in coordinates where the curvature is near one."""
-    penalty = np.append(np.full(x.shape[1], 1 / (c * len(x))), 0)
-    curvature = 0.3 / len(start) * np.append(variances, 1) + penalty
-    scale = curvature**-0.5
+    """L-BFGS in coordinates where the curvature is near one.
 
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+    Once the classes come apart, the curvature falls with the loss. So the coordinates and the
+    tolerance follow the loss down, in rounds.
+    """
+    penalty = np.append(np.full(x.shape[1], 1 / (c * len(x))), 0)
+
+    def objective(flat: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape) * scale
         loss, gradient = _cross_entropy(x, y, torch.from_numpy(weights).to(x))
         loss += (penalty * weights**2).sum() / 2
         return loss, ((gradient + penalty * weights) * scale).ravel()
 
-    options = {"gtol": tolerance, "ftol": 1e-10, "maxiter": MAX_ITERATIONS}
-    found = minimize(
-        objective, (start / scale).ravel(), jac=True, method="L-BFGS-B", options=options
-    )
-    return Fit(found.x.reshape(start.shape) * scale, c, np.abs(found.jac).max() < 10 * tolerance)
+    weights, level = start, 1.0
+    while True:
+        scale = (0.3 * level / len(start) * np.append(variances, 1) + penalty) ** -0.5
+        options = {"gtol": tolerance * level**0.5, "ftol": 1e-12, "maxiter": MAX_ITERATIONS}
+        found = minimize(
+            objective, (weights / scale).ravel(), (scale,), "L-BFGS-B", jac=True, options=options
+        )
+        weights = found.x.reshape(start.shape) * scale
+        if found.fun > level / 2 or level < SMALLEST_LOSS:
+            return Fit(weights, c, np.abs(found.jac).max() < 10 * options["gtol"])
+        level = max(found.fun, SMALLEST_LOSS / 2)
 
 
 def _cross_entropy(x: Tensor, y: Tensor, weights: Tensor) -> tuple[float, np.ndarray]:

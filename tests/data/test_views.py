@@ -1,0 +1,106 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+import torchvision.transforms.v2.functional as TF
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.stats import ks_2samp
+from torchvision.transforms import RandomResizedCrop
+
+from tests.training.small import photo_tiles
+from tradeoff.data import draws as columns
+from tradeoff.data.draws import draw_views, pack
+from tradeoff.data.settings import MEAN, STD, Augment
+from tradeoff.data.views import augment, make_view, plain_view, resize
+
+SIZE = 32
+IMAGES = torch.from_numpy(photo_tiles(SIZE, 6))
+FLOATS = IMAGES.permute(0, 3, 1, 2) / 255
+ADJUST = TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue
+
+
+def fixed(box=(0, 0, SIZE, SIZE), flip=0, jitter=(1, 1, 1, 0), turns=(0, 1, 2, 3), grey=0, count=6):
+    each = [np.array([value] * count) for value in (box, flip, jitter[:3], jitter[3], turns, grey)]
+    return torch.from_numpy(pack(*each))
+
+
+def close(ours, theirs):
+    torch.testing.assert_close(ours, theirs, atol=3e-5, rtol=0)
+
+
+@given(st.data())
+def test_crop_and_flip_match_torchvision(data):
+    height, width = (data.draw(st.integers(1, SIZE)) for _ in range(2))
+    top, left = (data.draw(st.integers(0, SIZE - side)) for side in (height, width))
+    expected = TF.resized_crop(FLOATS, top, left, height, width, [SIZE, SIZE])
+    close(augment(IMAGES, fixed((top, left, height, width))), expected)
+    close(augment(IMAGES, fixed((top, left, height, width), flip=1)), TF.horizontal_flip(expected))
+
+
+@pytest.mark.parametrize("turns", list(itertools.permutations(range(4))))
+def test_jitter_matches_torchvision_in_every_order(turns):
+    jitter, expected = (1.35, 0.65, 1.4, -0.09), FLOATS
+    for operation in np.argsort(turns):
+        expected = ADJUST[operation](expected, jitter[operation])
+    close(augment(IMAGES, fixed(jitter=jitter, turns=turns)), expected)
+
+
+@given(st.floats(-0.5, 0.5))
+def test_hue_matches_torchvision_on_greys_and_primaries_too(shift):
+    levels = torch.tensor([0, 1, 127, 128, 255], dtype=torch.uint8)
+    images = torch.cartesian_prod(levels, levels, levels).repeat(9, 1)[:1024].view(1, SIZE, SIZE, 3)
+    expected = TF.adjust_hue(images.permute(0, 3, 1, 2) / 255, shift)
+    close(augment(images, fixed(jitter=(1, 1, 1, shift), count=1)), expected)
+
+
+def test_greyscale_and_normalisation_match_torchvision():
+    expected = TF.normalize(TF.rgb_to_grayscale(FLOATS, 3), list(MEAN), list(STD))
+    view = make_view(IMAGES, fixed(grey=1))
+    close(view, expected)
+    assert view.is_contiguous(memory_format=torch.channels_last)
+    close(plain_view(IMAGES), TF.normalize(FLOATS, list(MEAN), list(STD)))
+
+
+@pytest.mark.parametrize("size", [12, 28, 64])
+def test_resizing_is_pillows_bilinear_filter(size):
+    expected = Image.fromarray(IMAGES[0].numpy()).resize((size, size), Image.Resampling.BILINEAR)
+    assert np.abs(resize(IMAGES, size)[0].numpy().astype(int) - np.array(expected)).max() <= 1
+
+
+def test_each_image_has_its_own_draw_and_the_batch_is_left_alone():
+    same = IMAGES[:1].repeat(6, 1, 1, 1)
+    draws = torch.from_numpy(draw_views(Augment(), (1, 6), SIZE, 0, 0))[0]
+    views = augment(same, draws)
+    assert len(views.flatten(1).unique(dim=0)) == 6
+    close(views[3:4], augment(same[3:4], draws[3:4]))
+    assert torch.equal(same[5], IMAGES[0])
+
+
+@pytest.mark.parametrize(("area", "aspect"), [((0.2, 1), (3 / 4, 4 / 3)), ((0.9, 1), (2, 3))])
+def test_boxes_are_distributed_as_torchvisions(area, aspect):
+    torch.manual_seed(0)
+    theirs = np.array([RandomResizedCrop.get_params(FLOATS, area, aspect) for _ in range(1500)])
+    ours = draw_views(Augment(area, aspect), (1, 5000), SIZE, 0, 0)[0, :, columns.BOX]
+    assert (ks_2samp(ours, theirs, method="asymp").statistic < 0.05).all()
+
+
+def test_operations_happen_as_often_and_as_strongly_as_the_recipe_says():
+    draws = draw_views(Augment(), (2, 10_000), SIZE, 0, 0).reshape(20_000, -1)
+    hue = draws[:, columns.HUE]
+    rates = draws[:, columns.FLIP].mean(), draws[:, columns.GREY].mean(), (hue != 0).mean()
+    assert rates == pytest.approx((0.5, 0.2, 0.8), abs=0.015)
+    assert (hue.min(), hue.max()) == pytest.approx((-0.1, 0.1), abs=1e-3)
+    factors = draws[:, columns.BLENDS][:, ::3]
+    assert (factors.min(), factors.max()) == pytest.approx((0.6, 1.4), abs=1e-3)
+
+
+def test_draws_follow_seed_and_step_without_overlap():
+    def draw(seed, step):
+        return draw_views(Augment(), (2, 4), SIZE, seed, step)
+
+    assert np.array_equal(draw(3, 5), draw(3, 5))
+    assert not np.array_equal(draw(0, 1), draw(1, 0))
+    assert not np.array_equal(*draw(0, 0))

@@ -1,0 +1,52 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tradeoff.evaluation.labels import LabelPool, pool_counts
+from tradeoff.evaluation.logistic import held_out_folds
+from tradeoff.evaluation.settings import Budget
+
+COUNTS = st.lists(st.integers(10, 200), min_size=2, max_size=8)
+
+
+def shuffled_labels(counts):
+    return np.random.default_rng(0).permutation(np.repeat(np.arange(len(counts)), counts))
+
+
+@given(COUNTS, st.sampled_from([0, 0.1, 0.5]), st.integers(0, 3))
+def test_subsets_are_nested_stratified_and_apart_from_validation(counts, validation, draw):
+    labels = shuffled_labels(counts)
+    pool = LabelPool.split(labels, None, validation, 0)
+    assert pool.counts == pool_counts(counts, validation)
+    assert sorted([*pool.rows, *pool.validation_rows]) == list(range(len(labels)))
+    smaller = set()
+    for fraction in (0.25, 0.5, 1.0):
+        rows = pool.draw(Budget(fraction), draw)
+        assert smaller <= set(rows) <= set(pool.rows)
+        assert len(set(rows)) == round(fraction * len(pool.rows))
+        drawn, fair = np.bincount(labels[rows]), fraction * np.array(pool.counts)
+        assert drawn.min() >= 1 and (drawn - fair).max() < 1.5
+        smaller = set(rows)
+
+
+def test_even_classes_get_even_labels_and_draws_differ():
+    labels = shuffled_labels([500] * 10)
+    pool = LabelPool.split(labels, None, 0, 0)
+    assert set(np.bincount(labels[pool.draw(Budget(0.01), 0)])) == {5}
+    assert np.array_equal(pool.draw(Budget(0.01), 0), pool.draw(Budget(per_class=5), 0))
+    assert len({tuple(pool.draw(Budget(0.01), draw)) for draw in range(3)}) == 3
+    assert (pool.num_draws(Budget(0.01), 3), pool.num_draws(Budget(1.0), 3)) == (3, 1)
+
+
+def test_a_rare_class_gets_a_label_first():
+    labels = shuffled_labels([990, 5, 5])
+    assert set(labels[LabelPool.split(labels, None, 0, 0).draw(Budget(0.003), 0)]) == {0, 1, 2}
+
+
+def test_copies_stay_with_their_original():
+    groups = np.random.default_rng(0).integers(0, 120, 900)
+    pool = LabelPool.split(groups % 3, groups, 0.2, 0)
+    assert len(pool.validation_rows) > 100
+    assert not set(groups[pool.rows]) & set(groups[pool.validation_rows])
+    folds = held_out_folds(groups % 3, groups)
+    assert len(folds) == 3 and not any(set(groups[held]) & set(groups[~held]) for held in folds)

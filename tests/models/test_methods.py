@@ -1,0 +1,92 @@
+"""How each method wires its parts, against the same thing spelt out or built from lightly."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torchvision.transforms.v2.functional import rotate
+
+from tests.training.small import BATCH, small_method, step_inputs
+from tradeoff.data.views import make_view
+from tradeoff.models.methods.moco import info_nce
+
+images, _, draws, _ = step_inputs(2)
+VIEWS = [make_view(images, draw) for draw in draws]
+
+
+def lightly_loss(name, method):
+    losses = pytest.importorskip("lightly.loss")
+    head = getattr(method, "projector", None) or method.expander
+    z1, z2 = (head(method.backbone(view)) for view in VIEWS)
+    if name == "simclr":
+        return losses.NTXentLoss(0.5)(z1, z2)
+    if name == "barlow_twins":
+        return losses.BarlowTwinsLoss(0.005)(z1, z2)
+    if name == "vicreg":
+        return losses.VICRegLoss()(z1, z2)
+    cosine, p1, p2 = losses.NegativeCosineSimilarity(), method.predictor(z1), method.predictor(z2)
+    if name == "byol":
+        return 4 + 2 * (cosine(p1, method.target(VIEWS[1])) + cosine(p2, method.target(VIEWS[0])))
+    return (cosine(p1, z2.detach()) + cosine(p2, z1.detach())) / 2
+
+
+@pytest.mark.parametrize("name", ["simsiam", "simclr", "byol", "barlow_twins", "vicreg"])
+def test_loss_and_gradient_match_lightly(name):
+    method = small_method(name)
+    ours, theirs = method.loss(VIEWS).loss, lightly_loss(name, method)
+    assert ours.item() == pytest.approx(theirs.item(), rel=1e-4)
+    mine, other = (torch.autograd.grad(x, method.backbone[0].weight)[0] for x in (ours, theirs))
+    assert (mine - other).norm() < 1e-3 * other.norm()
+
+
+@pytest.mark.parametrize(("reduction", "share"), [("sum", 1), ("mean", 0.5)])
+def test_the_authors_moco_has_no_head_and_queues_both_views(reduction, share):
+    method = small_method("moco_v2", head="none", bn_groups=1, symmetric=True, reduction=reduction)
+    a, b = (F.normalize(method.backbone(view)) for view in VIEWS)
+    both = info_nce(a, b, method.queue.keys, 0.1) + info_nce(b, a, method.queue.keys, 0.1)
+    output = method.loss(VIEWS)
+    assert output.loss.item() == pytest.approx(share * both.item(), rel=1e-5)
+    torch.testing.assert_close(output.keys, torch.cat([a, b]))
+
+
+@pytest.mark.parametrize("count", [BATCH, 15])
+def test_a_key_shares_its_statistics_with_other_images_than_its_query(count):
+    method, view = small_method("moco_v2", bn_groups=4), VIEWS[0][:count]
+    changed = view.clone()
+    changed[0] += 1
+
+    def moved(encode):
+        return (encode(changed) - encode(view)).abs().amax(1).gt(1e-6).nonzero().flatten().tolist()
+
+    assert moved(method.backbone) == [0, 1, 2, 3]
+    assert moved(method.encode_keys) == [0, 4, 8, 12]
+
+
+@pytest.mark.parametrize(
+    ("name", "slow", "progress", "ema"),
+    [
+        ("moco_v2", "key_encoder", 0.5, 0.9),
+        ("byol", "target", 0, 0.9),
+        ("byol", "target", 0.5, 0.95),
+    ],
+)
+def test_the_momentum_encoder_follows(name, slow, progress, ema):
+    method = small_method(name, ema=0.9)
+    before = copy.deepcopy(getattr(method, slow))
+    with torch.no_grad():
+        keys = method.loss(VIEWS).keys
+        for weight in method.parameters():
+            weight += weight.requires_grad
+        method.after_step(keys, torch.tensor(progress))
+    for new, old in zip(getattr(method, slow).parameters(), before.parameters(), strict=True):
+        torch.testing.assert_close(new, old + (1 - ema))
+
+
+def test_rotation_names_each_quarter_turn():
+    method = small_method("rotation").eval()
+    terms = [
+        -method.classifier(method.backbone(rotate(VIEWS[0], 90 * turn))).log_softmax(1)[:, turn]
+        for turn in range(4)
+    ]
+    assert method.loss(VIEWS[:1]).loss.item() == pytest.approx(torch.cat(terms).mean().item(), 1e-5)

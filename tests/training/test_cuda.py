@@ -1,0 +1,72 @@
+"""These need no Ray, FFCV or pydantic: run them with `pytest --noconftest` on a bare GPU host."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.training.small import CPU, RECIPE, KeptCheckpoints, small_feed, small_method
+from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.probes import Prober
+from tradeoff.models.settings import METHODS
+from tradeoff.training.hardware import Hardware
+from tradeoff.training.loop import Trainer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+GPU = torch.device("cuda", 0)
+
+
+def train(name, hardware, compiled=False, checkpoints=None):
+    trainer = Trainer(small_method(name), RECIPE, 10, hardware, compiled)
+    trainer.run(small_feed(hardware.device), checkpoints=checkpoints, checkpoint_seconds=0)
+    return trainer
+
+
+def losses(trainer):
+    return [record["loss"] for record in trainer.progress.history]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("name", METHODS)
+def test_a_replayed_graph_follows_the_cpu(name, compiled, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    trainer = train(name, Hardware(GPU, "fp32"), compiled)
+    assert trainer.fast_step.graph is not None and not trainer.fast_step.fallbacks
+    assert losses(trainer) == pytest.approx(losses(train(name, CPU)), rel=0.02, abs=0.01)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_half_precision_is_captured_and_resumes(precision):
+    kept = KeptCheckpoints()
+    whole = train("moco_v2", Hardware(GPU, precision), True, kept)
+    resumed = train("moco_v2", Hardware(GPU, precision), True, KeptCheckpoints(kept.saved[1]))
+    assert not whole.fast_step.fallbacks
+    assert losses(resumed) == pytest.approx(losses(whole), rel=0.02)
+
+
+def test_a_step_does_not_wait_for_the_device():
+    trainer, batches = train("moco_v2", Hardware.detect(True)), small_feed(GPU)(0, 3)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for batch in batches:
+            trainer.advance(*batch)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.progress.step == 13
+
+
+def test_streamed_and_resident_batches_are_the_same():
+    for streamed, resident in zip(*(small_feed(GPU, r)(0, 50) for r in (False, True)), strict=True):
+        torch.testing.assert_close(streamed, resident, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("evaluation", ["linear", "linear_paper", "knn"])
+def test_probes_predict_as_on_the_cpu(evaluation):
+    labels = np.arange(600) % 4
+    torch.manual_seed(0)
+    features = (torch.eye(4, 16)[labels] * 3 + torch.randn(600, 16)) / 10
+    pool = LabelPool.split(labels[:400], None, 0.1, 0)
+    here, there = (
+        Prober(features[:400].to(d), features[400:].to(d), pool).predict(evaluation, pool.rows)[0]
+        for d in (CPU.device, GPU)
+    )
+    assert (here == there).mean() > 0.98

@@ -1,0 +1,73 @@
+"""What every method inherits by being listed, and fine-tuning with them."""
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+
+from tests.training.small import (
+    CPU,
+    RECIPE,
+    KeptCheckpoints,
+    small_feed,
+    small_method,
+    step_inputs,
+)
+from tradeoff.evaluation.finetune import FineTune
+from tradeoff.models.build import seeded
+from tradeoff.models.settings import METHODS
+from tradeoff.training.hardware import Hardware
+from tradeoff.training.loop import Trainer
+from tradeoff.training.step import TrainStep
+
+every_method = pytest.mark.parametrize("name", [*METHODS, "symmetric", "finetune", "regularised"])
+
+
+def build(name):
+    if name in METHODS:
+        return small_method(name)
+    moco = small_method("moco_v2", symmetric=True, bn_groups=2)
+    with seeded(0, "test"):
+        tuned = FineTune(moco, torch.arange(64) % 3, 3, 0.1 * (name == "regularised"))
+    return moco if name == "symmetric" else tuned
+
+
+@every_method
+def test_the_step_never_syncs_or_leaves_its_device(name):
+    """`meta` raises on .item(), on a boolean mask and on a stray CPU tensor."""
+    step = TrainStep(build(name), RECIPE, Hardware(torch.device("meta"), "fp32"))
+    step(*step_inputs(step.method.num_views, device="meta"))
+    assert all(value.is_meta for value in step.state_dict().values())
+
+
+@every_method
+def test_it_compiles_whole_and_once_and_gives_the_eager_result(name):
+    eager, compiled = (TrainStep(build(name), RECIPE, CPU) for _ in range(2))
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled.set_compiled(True, counter)
+    for number in range(3):
+        for step in (eager, compiled):
+            step(*step_inputs(step.method.num_views, number))
+    assert counter.frame_count == 2  # The loss with its backward pass, and the update.
+    torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=2e-4, rtol=2e-3)
+
+
+@every_method
+def test_it_resumes_bit_for_bit(name):
+    whole, kept = Trainer(build(name), RECIPE, 10, CPU, False), KeptCheckpoints()
+    start = whole.state.method.backbone[0].weight.clone()
+    whole.run(small_feed(), checkpoints=kept, checkpoint_seconds=0)
+    resumed, reported = Trainer(build(name), RECIPE, 10, CPU, False), []
+    resumed.run(small_feed(), reported.append, KeptCheckpoints(kept.saved[max(kept.saved)]))
+    assert resumed.resumed.step == max(kept.saved) > 0
+    torch.testing.assert_close(resumed.state.state_dict(), whole.state.state_dict(), atol=0, rtol=0)
+    assert [r["loss"] for r in reported] == [r["loss"] for r in whole.progress.history]
+    assert not torch.equal(start, whole.state.method.backbone[0].weight)
+
+
+@every_method
+def test_bf16_gives_nearly_the_fp32_loss(name):
+    steps = [TrainStep(build(name), RECIPE, Hardware(CPU.device, p)) for p in ("fp32", "bf16")]
+    for step in steps:
+        step(*step_inputs(step.method.num_views))
+    full, half = (step.monitors.take()["loss"] for step in steps)
+    assert half == pytest.approx(full, rel=0.05, abs=0.02) and half != full

@@ -1,0 +1,118 @@
+import warnings
+
+import pytest
+import torch
+from torch import nn
+
+from tests.training.small import (
+    CPU,
+    RECIPE,
+    KeptCheckpoints,
+    recipe,
+    small_backbone,
+    small_feed,
+    small_method,
+    step_inputs,
+)
+from tradeoff.errors import DivergedError, StoreError
+from tradeoff.training.accelerate import FastStep
+from tradeoff.training.hardware import Hardware
+from tradeoff.training.loop import Trainer
+from tradeoff.training.monitors import spread
+from tradeoff.training.step import TrainStep
+
+
+def test_the_step_is_torchs_sgd_with_a_constant_rate_for_the_predictor():
+    step, twin = TrainStep(small_method("simsiam"), RECIPE, CPU), small_method("simsiam")
+    rest = [*twin.backbone.parameters(), *twin.projector.parameters()]
+    groups = [{"params": rest}, {"params": twin.predictor.parameters()}]
+    sgd, plain = torch.optim.SGD(groups, 0.01, 0.9, weight_decay=5e-4), TrainStep(twin, RECIPE, CPU)
+    for number in range(4):
+        *batch, schedule = step_inputs(2, number)
+        step(*batch, schedule)
+        sgd.param_groups[0]["lr"] = schedule[0].item()
+        sgd.zero_grad()
+        plain.loss(*batch).loss.backward()
+        sgd.step()
+    torch.testing.assert_close(step.method.state_dict(), twin.state_dict())
+
+
+def test_the_rate_warms_up_and_then_follows_torchs_cosine():
+    sgd = torch.optim.SGD([nn.Parameter(torch.zeros(1))], 0.01)
+    cosine, expected = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 36), []
+    for _ in range(36):
+        expected.append(cosine.get_last_lr()[0])
+        sgd.step(), cosine.step()
+    rates = [RECIPE.rate(step, 40) for step in range(40)]
+    assert rates == pytest.approx([0.0025, 0.005, 0.0075, 0.01, *expected])
+
+
+def test_fp16_skips_an_overflow_and_otherwise_steps_as_fp32_does():
+    half = TrainStep(small_method("simclr"), RECIPE, Hardware(CPU.device, "fp16"))
+    full = TrainStep(small_method("simclr"), RECIPE, CPU)
+    start = half.method.backbone[0].weight.clone()
+    half.scaler.scale.fill_(2.0**40)
+    half(*step_inputs(2))
+    assert half.scaler.scale == 2.0**39 and torch.equal(half.method.backbone[0].weight, start)
+    half.scaler.scale.fill_(256), half.scaler.good_steps.fill_(1999)
+    half(*step_inputs(2)), full(*step_inputs(2))
+    moves = [step.method.backbone[0].weight - start for step in (half, full)]
+    assert half.scaler.scale == 512 and (moves[0] - moves[1]).norm() < 0.1 * moves[1].norm()
+
+
+def test_a_nan_stops_training_and_is_never_saved():
+    trainer = Trainer(small_method("vicreg"), recipe(learning_rate=1e12), 4000, CPU, False)
+    kept = KeptCheckpoints()
+    with pytest.raises(DivergedError, match="learning_rate"):
+        trainer.run(small_feed(), checkpoints=kept, checkpoint_seconds=0)
+    assert trainer.progress.step <= 100 and all(step <= 2 for step in kept.saved)
+
+
+def test_a_failed_save_fails_the_run():
+    class Full(KeptCheckpoints):
+        def save(self, step, data):
+            raise StoreError("no space")
+
+    with pytest.raises(StoreError):
+        Trainer(small_method("simsiam"), RECIPE, 3, CPU, False).run(small_feed(), print, Full(), 0)
+
+
+def test_a_users_dropout_resumes_too():
+    def trainer():
+        method = small_method("simclr", small_backbone(nn.Dropout(0.5)))
+        return Trainer(method, RECIPE, 6, CPU, False)
+
+    whole, resumed, kept = trainer(), trainer(), KeptCheckpoints()
+    whole.run(small_feed(), checkpoints=kept, checkpoint_seconds=0)
+    resumed.run(small_feed(), checkpoints=KeptCheckpoints(kept.saved[1]))
+    torch.testing.assert_close(resumed.state.state_dict(), whole.state.state_dict(), atol=0, rtol=0)
+
+
+def test_spread_runs_from_a_point_to_a_sphere():
+    torch.manual_seed(0)
+    assert spread(torch.rand(512, 1) * torch.ones(64)) < 1e-6
+    assert spread(torch.randn(512, 64)) == pytest.approx(1, abs=0.01)
+
+
+def test_when_compiling_fails_it_warns_and_loses_nothing():
+    def fails_on_the_update(graph, inputs):
+        if "foreach" in graph.code:
+            raise RuntimeError("no compiler")
+        return graph
+
+    eager = TrainStep(small_method("moco_v2"), RECIPE, CPU)
+    fast = FastStep(TrainStep(small_method("moco_v2"), RECIPE, CPU), True, fails_on_the_update)
+    with pytest.warns(RuntimeWarning, match="runs eagerly"):
+        for number in range(2):
+            fast(*step_inputs(2, number)), eager(*step_inputs(2, number))
+    torch.testing.assert_close(fast.step.state_dict(), eager.state_dict(), atol=0, rtol=0)
+
+
+def test_inductor_gives_the_eager_result():
+    eager = TrainStep(small_method("moco_v2"), RECIPE, CPU)
+    fast = FastStep(TrainStep(small_method("moco_v2"), RECIPE, CPU), True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Compiling")
+        for number in range(3):
+            fast(*step_inputs(2, number)), eager(*step_inputs(2, number))
+    torch.testing.assert_close(fast.step.state_dict(), eager.state_dict(), atol=2e-4, rtol=2e-3)
