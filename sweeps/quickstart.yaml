@@ -1,19 +1,21 @@
-# Question: on Fashion-MNIST, what does pre-training on it, on digits, or on both do for a few labels?
+# Question: on Fashion-MNIST, what does pre-training on it, on digits, or on both do for few labels?
 # Command:  tradeoff run quickstart
 # Data:     Fashion-MNIST (Debian's copy, or downloaded) and scikit-learn's digits.
 # Cost:     about three minutes on two CPU cores.
 # Limits:   one seed and 400 updates. That shows learning, but is too little to rank the mixtures.
 name: quickstart
 mixtures:
-  fashion: [{dataset: fashion-mnist, images: 10k}]
-  fashion+digits: [{dataset: fashion-mnist, images: 10k}, digits]
+  fashion: [{dataset: fashion-mnist, fraction: 10%}]
+  fashion+digits: [{dataset: fashion-mnist, fraction: 10%}, digits]
   digits: [digits]
 pretrain:
-  method: {name: moco_v2, queue_size: 1024, temperature: 0.2}
+  method: {name: moco_v2, queue_size: 512}
   backbone: resnet_tiny
   steps: 400
   batch_size: 64
-  learning_rate: 0.06
+  image_size: 28
+  learning_rate: 0.02
+  warmup: 5%
 seeds: [0]
 probe:
   target: fashion-mnist

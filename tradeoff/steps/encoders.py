@@ -11,7 +11,8 @@ from tradeoff.models.build import build_backbone
 from tradeoff.models.encoder import load_backbone, make_card, save_weights
 from tradeoff.steps.job import Job, Outcome
 from tradeoff.steps.plugins import importable
-from tradeoff.sweep.contrastive.outside import CARD_FIELDS, WEIGHTS
+from tradeoff.sweep.contrastive.outputs import WEIGHTS
+from tradeoff.sweep.contrastive.outside import CARD_FIELDS
 
 
 def untrained(job: Job) -> Outcome:

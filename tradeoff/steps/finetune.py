@@ -15,8 +15,8 @@ from tradeoff.seeding import mix
 from tradeoff.steps import compute
 from tradeoff.steps.inputs import Task
 from tradeoff.steps.job import Job, Outcome
-from tradeoff.steps.pretrain import METHOD_STATE
 from tradeoff.steps.probe import save_predictions
+from tradeoff.sweep.contrastive.outputs import METHOD_STATE
 
 METRICS = {"finetune_accuracy": "accuracy", "finetune_val_accuracy": "val_accuracy"}
 TRAINING = ("epochs", "learning_rate", "momentum", "weight_decay")

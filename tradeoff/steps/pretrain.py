@@ -9,13 +9,11 @@ from tradeoff.data.beton import Beton, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows
 from tradeoff.models.encoder import make_card, save_weights
-from tradeoff.steps import compute, subset
+from tradeoff.steps import compute
 from tradeoff.steps.inputs import open_split
 from tradeoff.steps.job import Job, Outcome
-from tradeoff.sweep.contrastive.outside import WEIGHTS
+from tradeoff.sweep.contrastive.outputs import METHOD_STATE, SUBSET, WEIGHTS
 from tradeoff.training.monitors import COLLAPSED_BELOW
-
-METHOD_STATE = "method.safetensors"
 
 
 def run(job: Job) -> Outcome:
@@ -41,7 +39,7 @@ def run(job: Job) -> Outcome:
 
 def _open_source(job: Job, source: Mapping[str, Any]) -> tuple[Beton, np.ndarray]:
     if "subset" in source:
-        beton = open_beton(job.parent_file(source["subset"], subset.BETON))
+        beton = open_beton(job.parent_file(source["subset"], SUBSET))
     else:
         beton, _ = open_split(job, source["data"])
     if "repeat_to" in source:

@@ -17,11 +17,9 @@ from tradeoff.steps import compute
 from tradeoff.steps.encoders import open_backbone
 from tradeoff.steps.inputs import Task
 from tradeoff.steps.job import Job, Outcome
+from tradeoff.sweep.contrastive.outputs import PREDICTIONS, SAMPLE
 
-# `predictions` is [rows, test images then validation images], in the order of the step's rows.
-PREDICTIONS = "predictions.safetensors"
-# `features` is [n, F] for the test images in `rows`, which are the same for every encoder.
-SAMPLE, SAMPLE_SIZE = "features.safetensors", 2000
+SAMPLE_SIZE = 2000
 
 
 def run(job: Job) -> Outcome:

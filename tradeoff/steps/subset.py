@@ -8,8 +8,8 @@ from data_prep.beton import write_split
 from tradeoff.data.order import source_rows
 from tradeoff.steps.inputs import open_split
 from tradeoff.steps.job import Job, Outcome
+from tradeoff.sweep.contrastive.outputs import SUBSET
 
-BETON = "train.beton"
 CHUNK = 4096
 
 
@@ -21,7 +21,7 @@ def run(job: Job) -> Outcome:
         images = np.memmap(scratch, np.uint8, "w+", shape=(len(rows), size, size, 3))
         for start in range(0, len(rows), CHUNK):
             images[start : start + CHUNK] = source.read(rows[start : start + CHUNK])
-        write_split(job.out / BETON, images, labels, int(source.labels.max()) + 1)
+        write_split(job.out / SUBSET, images, labels, int(source.labels.max()) + 1)
     classes = np.unique(labels[labels >= 0]).tolist()
     counts = {"distinct_images": len(rows), "num_classes": len(classes)}
     return Outcome(info=counts | {"classes": classes}, metrics=counts)

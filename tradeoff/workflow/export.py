@@ -5,54 +5,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Template
+
 from tradeoff.errors import InputError
 from tradeoff.models.settings import BACKBONES
 from tradeoff.store.cache import Cache
 from tradeoff.store.markers import Marker, choose
 from tradeoff.store.store import Store
-from tradeoff.sweep.contrastive.outside import CARD, WEIGHTS
+from tradeoff.sweep.contrastive.outputs import WEIGHTS
+from tradeoff.sweep.contrastive.outside import CARD
 
 LOADER = "load_encoder.py"
-LOADER_TEXT = '''"""Loads the encoder in this folder. It maps `preprocess(images)` to features."""
-
-import json
-from pathlib import Path
-
-import torch
-from safetensors.torch import load_file
-from torch import nn
-
-FOLDER = Path(__file__).parent
-CARD = json.loads((FOLDER / "encoder.json").read_text())
-
-
-def load_encoder():
-{build}
-    model.load_state_dict(load_file(FOLDER / "encoder.safetensors"))
-    return model.eval()
-
-
-def preprocess(images):
-    """uint8 [B, 3, H, W] on the CPU to the encoder's input."""
-    size = CARD["image_size"]
-    images = nn.functional.interpolate(images, (size, size), mode="bilinear", antialias=True)
-    mean, std = (torch.tensor(CARD[name]).view(3, 1, 1) for name in ("mean", "std"))
-    return (images / 255 - mean) / std
-'''
-BUILD_RESNET = """    from torchvision.models import resnet
-
-    block, stem = getattr(resnet, CARD["block"]), CARD["stem"]
-    model = resnet.ResNet(block, CARD["depths"])
-    model.inplanes = stem["channels"]
-    model.conv1 = nn.Conv2d(3, model.inplanes, 3, stem["stride"], padding=1, bias=False)
-    model.bn1 = nn.BatchNorm2d(model.inplanes)
-    model.maxpool = model.fc = nn.Identity()
-    for stage, (width, depth) in enumerate(zip(CARD["widths"], CARD["depths"]), start=1):
-        setattr(model, f"layer{stage}", model._make_layer(block, width, depth, min(stage, 2)))"""
-BUILD_TIMM = """    import timm
-
-    model = timm.create_model(CARD["backbone"].removeprefix("timm/"), num_classes=0)"""
-BUILD_OWN = """    # `model` is your own backbone, freshly built. CARD["backbone"] names it."""
 
 
 def find_encoder(store: Store, prefix: str) -> Marker:
@@ -84,16 +47,14 @@ def fetch_weights(store: Store, marker: Marker, cache: Cache) -> Path:
 def export(store: Store, prefix: str, out: Path) -> Marker:
     marker = find_encoder(store, prefix)
     card = _card(marker)
-    build = BUILD_TIMM if card["backbone"].startswith("timm/") else BUILD_OWN
-    loader = LOADER_TEXT.format(build=BUILD_RESNET if "stem" in card else build)
-    if build is BUILD_OWN and "stem" not in card:
-        loader = loader.replace("def load_encoder():", "def load_encoder(model):")
+    template = Template(Path(__file__).with_name(f"{LOADER}.jinja").read_text(), trim_blocks=True)
+    loader = template.render(resnet="stem" in card, timm=card["backbone"].startswith("timm/"))
     try:
         out.mkdir(parents=True, exist_ok=True)
         with Cache(store.files) as cache:
             shutil.copyfile(fetch_weights(store, marker, cache), out / WEIGHTS)
         (out / CARD).write_text(json.dumps(card, indent=2) + "\n")
-        (out / LOADER).write_text(loader)
+        (out / LOADER).write_text(loader + "\n")
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Give --out a folder.") from None
     return marker

@@ -7,7 +7,8 @@ from pathlib import Path
 from tradeoff.observer import Observer
 from tradeoff.store.keys import digest_of
 from tradeoff.store.store import Store
-from tradeoff.sweep.contrastive.outside import CARD, WEIGHTS, read_card
+from tradeoff.sweep.contrastive.outputs import WEIGHTS
+from tradeoff.sweep.contrastive.outside import CARD, read_card
 from tradeoff.sweep.contrastive.settings import ContrastiveSweep
 from tradeoff.workflow.prepare import scratch_folder
 

@@ -13,9 +13,9 @@ from tradeoff.analysis.heat import Grid, heat_map
 from tradeoff.analysis.similarity import effective_rank, linear_cka, standardise
 from tradeoff.errors import StoreError
 from tradeoff.store.cache import Cache
+from tradeoff.sweep.contrastive.outputs import SAMPLE
 
 TITLE = "Why: the features"
-SAMPLE = "features.safetensors"
 Samples = dict[int | None, np.ndarray]
 """An entry's standardised features, by seed."""
 

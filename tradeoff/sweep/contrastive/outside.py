@@ -11,11 +11,12 @@ from data_prep.catalog import MIN_IMAGE_SIZE
 from tradeoff.fields import Limits
 from tradeoff.store.keys import describe_file, digest_of
 from tradeoff.store.store import Store
+from tradeoff.sweep.contrastive.outputs import WEIGHTS
 from tradeoff.sweep.document import Document
 from tradeoff.sweep.graph import Input
 from tradeoff.sweep.reading import read, read_name
 
-WEIGHTS, CARD = "encoder.safetensors", "encoder.json"
+CARD = "encoder.json"
 CARD_FIELDS = ("backbone", "image_size", "mean", "std", "num_features")
 """What defines an encoder besides its weights."""
 

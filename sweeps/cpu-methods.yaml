@@ -1,0 +1,29 @@
+# Question: does every method learn? Each gets a short run, set against the untrained encoder.
+# Command:  tradeoff run cpu-methods
+# Data:     mnist, which `run` fetches.
+# Cost:     about 4 minutes on two CPU cores.
+# Limits:   one seed, 500 updates, and rates raised to suit so short a run. It does not rank the
+#           methods. The result is in docs/methods.md.
+name: cpu-methods
+mixtures:
+  mnist: [{dataset: mnist, fraction: 20%}]
+pretrain:
+  method:
+    - {name: moco_v2, queue_size: 1024, learning_rate: 0.02}
+    - {name: simsiam, learning_rate: 0.06}
+    - {name: simclr, learning_rate: 0.1}
+    - {name: nnclr, queue_size: 1024, learning_rate: 0.03}
+    - {name: byol, learning_rate: 0.06}
+    - {name: barlow_twins, learning_rate: 0.003}
+    - {name: vicreg, learning_rate: 0.005}
+    - {name: rotation, learning_rate: 0.05}
+  backbone: resnet_tiny
+  steps: 500
+  warmup: 5%
+  batch_size: 64
+  image_size: 16
+seeds: [0]
+probe:
+  target: mnist
+  label_fractions: [0.2%, 10%]
+  evaluations: [linear]

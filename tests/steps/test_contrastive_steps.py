@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import tradeoff
+from tests.steps_runner import run_steps
+from tests.sweep_files import small_sweep
+from tests.training.small import photo_tiles
+from tradeoff.analysis.results import collect
+from tradeoff.data.beton import Beton
+from tradeoff.errors import InputError, StoreError
+from tradeoff.observer import Observer
+from tradeoff.store.cache import Cache
+from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.prepare import prepare
+
+
+def stored(survey, kind, name):
+    markers = [marker for marker in survey.markers.values() if marker.kind == kind]
+    return [Cache(survey.store.files).fetch(m.folder, m.files[name], "") for m in markers]
+
+
+def test_results_have_a_row_for_each_encoder_evaluation_budget_and_draw(store, tmp_path):
+    probe = {"label_fractions": [0.05, 1], "evaluations": ["linear", "linear_paper", "knn"]}
+    sweep = small_sweep(tmp_path, pretrain={"steps": [2, 3]}, probe=probe)
+    survey, rows = run_steps(sweep, store), tradeoff.results(sweep, store.location)
+    assert len(rows) == 3 * 3 * (2 + 1)
+    assert not rows.duplicated(["encoder", "evaluation", "label_fraction", "label_draw"]).any()
+    assert set(rows.num_labels) == {65, 1295} and set(rows.num_test) == {359}
+    assert rows.groupby("mixture").steps.max().dropna().to_dict() == {"all": 3}
+    assert rows.query("evaluation == 'linear' and label_fraction == 1").accuracy.min() > 0.8
+
+    dataset = store.datasets.get("digits")
+    truth = Beton(store.files.path(f"{dataset.folder}/test.beton")).labels
+    kept = [
+        load_file(path)["predictions"]
+        for path in stored(survey, "probe", "predictions.safetensors")
+    ]
+    assert (np.concatenate(kept)[:, :359] == truth).mean(axis=1).tolist() == rows.accuracy.tolist()
+
+
+def test_test_labels_steer_nothing(store, tmp_path):
+    images, labels, predictions = photo_tiles(8, 300), np.arange(300) % 3, []
+    for test_labels in (labels[200:], labels[200:][::-1] % 2 * 2):
+        arrays = {"x_train": images[:200], "y_train": labels[:200], "x_test": images[200:]}
+        np.savez(tmp_path / "own.npz", **arrays, y_test=test_labels)
+        prepare("own", store, Observer(), tmp_path / "own.npz", 8)
+        sweep = small_sweep(tmp_path, probe={"target": "own", "label_fractions": [0.5]})
+        paths = stored(run_steps(sweep, store), "probe", "predictions.safetensors")
+        predictions.append((paths[0], load_file(paths[0])["predictions"]))
+    assert predictions[0][0] != predictions[1][0]
+    assert np.array_equal(predictions[0][1], predictions[1][1])
+
+
+def test_a_subset_is_a_compact_beton_and_shortage_follows_if_short(store, tmp_path):
+    source = {"dataset": "digits", "classes": 2, "images": 400}
+    with pytest.raises(InputError, match=r"400 images, but the 2 classes .* hold 2\d\d\."):
+        Survey.take(small_sweep(tmp_path, mixtures={"m": [source]}), store)
+    mixtures = {rule: [source | {"if_short": rule}] for rule in ("all", "repeat")}
+    survey = run_steps(small_sweep(tmp_path, mixtures=mixtures), store)
+    (path,) = stored(survey, "subset", "train.beton")
+    whole = Beton(store.files.path(f"{store.datasets.get('digits').folder}/train.beton"))
+    subset = Beton(path)
+    rows = np.flatnonzero(np.isin(whole.labels, subset.labels))
+    assert len(set(subset.labels)) == 2
+    assert np.array_equal(subset.read(np.arange(len(subset))), whole.read(rows))
+    sizes = collect(survey).groupby("mixture")[["mixture_images", "distinct_images"]].max()
+    assert sizes.loc[["all", "repeat"]].values.tolist() == [[len(rows)] * 2, [400, len(rows)]]
+
+
+@pytest.mark.parametrize("size", [64, 96])
+def test_larger_images_train(store, tmp_path, size):
+    np.savez(tmp_path / "own.npz", images=photo_tiles(size, 40), labels=np.arange(40) % 2)
+    prepare("own", store, Observer(), tmp_path / "own.npz", size)
+    sweep = small_sweep(
+        tmp_path,
+        mixtures={"m": ["own", {"dataset": "digits", "fraction": 0.01}]},
+        pretrain={"image_size": size, "steps": 2},
+        probe={"target": "own", "label_fractions": [1]},
+    )
+    rows = collect(run_steps(sweep, store)).query("mixture == 'm'")
+    assert set(rows.mixture_images) == {32 + 14}
+    assert tradeoff.load_encoder(rows.encoder.iloc[0], store.location).image_size == size
+
+
+def test_a_collapsed_encoder_is_flagged(store, tmp_path):
+    pretrain = {"steps": 30, "learning_rate": 0.1, "weight_decay": [0, 5], "momentum": 0}
+    rows = collect(
+        run_steps(small_sweep(tmp_path, pretrain=pretrain | {"method": "simsiam"}), store)
+    )
+    assert rows.groupby("weight_decay").collapsed.all().to_dict() == {0: False, 5: True}
+    assert not rows.query("mixture == 'untrained'").collapsed.any()
+
+
+def test_adding_finetune_repeats_nothing_and_uses_the_probes_labels(store, tmp_path):
+    before = run_steps(small_sweep(tmp_path), store).markers
+    finetune = {"contrastive_weight": [0, 0.1], "epochs": 30, "batch_size": 32}
+    sweep = small_sweep(tmp_path, finetune=finetune)
+    missing = [
+        state.step.kind for state in Survey.take(sweep, store).states() if state.name != "done"
+    ]
+    assert missing == ["finetune"] * 2
+    after = run_steps(sweep, store)
+    assert before.items() <= after.markers.items()
+    rows = collect(after).query("evaluation == 'finetune'")
+    assert rows.contrastive_weight.tolist() == [0, 0.1] and set(rows.num_labels) == {65}
+    assert rows.accuracy.min() > 0.2 and rows.accuracy.nunique() == 2
+
+
+def test_a_flipped_bit_in_a_beton_stops_the_step(store, tmp_path):
+    path = tmp_path / "store" / store.datasets.get("digits").folder / "train.beton"
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(StoreError, match="tradeoff prepare digits"):
+        run_steps(small_sweep(tmp_path), store)
+    prepare("digits", store, Observer())
+    assert run_steps(small_sweep(tmp_path), store).finished

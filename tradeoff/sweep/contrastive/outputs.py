@@ -1,0 +1,11 @@
+"""The files that finished steps keep, for their children and for the report."""
+
+SUBSET = "train.beton"
+WEIGHTS = "encoder.safetensors"
+"""The backbone alone. The marker's `card` says what input it expects."""
+METHOD_STATE = "method.safetensors"
+"""The backbone with its heads, momentum encoder and queue."""
+PREDICTIONS = "predictions.safetensors"
+"""`predictions` is [the step's rows, test images then those in `validation_rows`]."""
+SAMPLE = "features.safetensors"
+"""`features` is [n, F] for the test images in `rows`, which are the same for every encoder."""
