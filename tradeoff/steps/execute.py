@@ -15,7 +15,7 @@ from typing import Any
 from tradeoff.errors import StoreError
 from tradeoff.steps.job import Job, Outcome
 from tradeoff.store.cache import Cache
-from tradeoff.store.checkpoints import Checkpoints
+from tradeoff.store.checkpoints import Checkpoints, clear_checkpoints
 from tradeoff.store.keys import digest_of
 from tradeoff.store.markers import HISTORY, ROWS, Marker
 from tradeoff.store.store import Store
@@ -94,6 +94,7 @@ def execute(order: Order, submission: Submission, report: Report) -> Marker:
         marker = store.markers.get(order.key, order.replay)
         for record in store.markers.history(marker):
             report(record)
+    clear_checkpoints(store.files, order.key)  # A replay too, for a trial that died just here.
     if metrics := tune_metrics(marker.metrics, order.metric_names):
         report(metrics)
     return marker
@@ -151,7 +152,6 @@ def _run(order: Order, submission: Submission, store: Store, report: Report) -> 
             metrics=outcome.metrics,
             ran=ran | {"versions": _versions()},
         )
-    checkpoints.clear()
     return marker
 
 

@@ -23,12 +23,10 @@ def cache_root() -> Path:
 
 def limit_bytes() -> float:
     text = os.environ.get("TRADEOFF_CACHE_GB") or str(DEFAULT_LIMIT_GB)
-    try:
-        return float(text) * 1e9
-    except ValueError:
-        raise InputError(
-            f"TRADEOFF_CACHE_GB is `{text}`. Set it to a number, such as 20."
-        ) from None
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise InputError(f"TRADEOFF_CACHE_GB is `{text}`. Set it to a number, such as 20.")
 
 
 @lru_cache(maxsize=256)
@@ -46,31 +44,49 @@ def _is_whole(path: Path, expected: File) -> bool:
         return False
 
 
-class Cache(ExitStack):
+class Cache:
     """While it is entered, no process evicts a file that it has handed out.
 
     A folder store is read in place, unless `shared_folder` says that it may be across a network.
     """
 
     def __init__(self, files: Files, shared_folder: bool = False) -> None:
-        super().__init__()
         self.files, self.shared_folder = files, shared_folder
         self.folder = cache_root() / "files"
+        self._pins, self._used = ExitStack(), False
 
     def fetch(self, folder: str, file: File, remedy: str) -> Path:
         name = f"{folder}/{file.name}"
-        damaged = StoreError(f"{self.files.uri(name)} is missing or damaged. {remedy}")
-        if self._read_in_place():
-            if not _is_whole(path := Path(self.files.path(name)), file):
-                raise damaged
-            return path
+        try:
+            found = (self._in_place if self._read_in_place() else self._cached)(name, file)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot use {error.filename or self.folder}: {error.strerror or error}. Check the "
+                "free space and the permissions, or set TRADEOFF_CACHE to another folder."
+            ) from error
+        if not found:
+            raise StoreError(f"{self.files.uri(name)} is missing or damaged. {remedy}")
+        return found
+
+    def __enter__(self) -> "Cache":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pins.close()
+        if self._used:  # Files in use may have taken the cache over its limit.
+            with suppress(OSError):
+                self._evict(limit_bytes())
+
+    def _in_place(self, name: str, file: File) -> Path | None:
+        path = Path(self.files.path(name))
+        return path if _is_whole(path, file) else None
+
+    def _cached(self, name: str, file: File) -> Path | None:
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / f"{file.sha256}.data"
         with FileLock(path.with_suffix(".lock")):
             self._pin(path)
-            if not _is_whole(path, file) and not self._copy(name, path, file):
-                raise damaged
-        return path
+            return path if _is_whole(path, file) or self._copy(name, path, file) else None
 
     def _read_in_place(self) -> bool:
         if not (self.files.is_folder and self.shared_folder):
@@ -92,7 +108,7 @@ class Cache(ExitStack):
 
     def _pin(self, path: Path) -> None:
         """A shared lock, which the kernel drops if we die. Its file's time records the last use."""
-        pin = self.enter_context(path.with_suffix(".pin").open("a"))
+        pin, self._used = self._pins.enter_context(path.with_suffix(".pin").open("a")), True
         fcntl.flock(pin, fcntl.LOCK_SH)
         os.utime(pin.fileno())
 

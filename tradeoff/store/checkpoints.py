@@ -16,8 +16,7 @@ class Checkpoints:
     """`lineage` is a hash of the parents' digests: a state made from other parents is no use."""
 
     def __init__(self, files: Files, key: str, lineage: str) -> None:
-        self.files, self._step_folder = files, f"checkpoints/{key}"
-        self.folder = f"{self._step_folder}/{lineage}"
+        self.files, self.folder = files, f"checkpoints/{key}/{lineage}"
 
     def newest(self) -> bytes | None:
         """The newest state that is whole."""
@@ -34,8 +33,9 @@ class Checkpoints:
         for name in self.files.names(self.folder)[:-KEEP]:
             self.files.delete(f"{self.folder}/{name}")
 
-    def clear(self) -> None:
-        self.files.delete_folder(self._step_folder)
+
+def clear_checkpoints(files: Files, key: str) -> None:
+    files.delete_folder(f"checkpoints/{key}")
 
 
 def saved_updates(files: Files, key: str) -> int:

@@ -10,16 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import parse_qs, urlsplit
 
 import pyarrow.fs as pafs
 
 from data_prep.manifest import File
 from tradeoff.errors import InputError, StoreError
+from tradeoff.store.credentials import redact, refuse_credentials
 
 COPY_BYTES = 2**23
 PARTIAL = ".partial"
-SECRET_WORDS = ("secret", "token", "password", "access_key", "sig", "credential")
 
 
 def unique_name() -> str:
@@ -31,7 +30,7 @@ class Files:
     def __init__(self, location: str) -> None:
         self.fs: pafs.FileSystem
         if "://" in location:
-            _refuse_credentials(location)
+            refuse_credentials(location)
             try:
                 self.fs, root = pafs.FileSystem.from_uri(location)
             except (OSError, ValueError) as error:
@@ -101,7 +100,8 @@ class Files:
             shutil.copyfileobj(stream, target, COPY_BYTES)
 
     def download(self, name: str, target: Path) -> None:
-        with self._explained("copy", name), self._open(name) as stream, target.open("wb") as out:
+        explained = self._explained("copy", name, to=f" to {target.parent}")
+        with explained, self._open(name) as stream, target.open("wb") as out:
             shutil.copyfileobj(stream, out, COPY_BYTES)
 
     def delete(self, name: str) -> None:
@@ -118,42 +118,51 @@ class Files:
 
     @contextmanager
     def _create(self, name: str) -> Iterator[IO[bytes]]:
-        with self._explained("write", name, missing_is_normal=False):
-            if not self.is_folder:  # An object appears when its upload completes.
-                with self.fs.open_output_stream(self.path(name), compression=None) as stream:
-                    yield stream
-                return
-            target = Path(self.path(name))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-            try:
-                with partial.open("wb") as stream:
-                    yield stream
-                    stream.flush()
-                    os.fsync(stream.fileno())
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
+        create = _create_file if self.is_folder else self._create_object
+        with (
+            self._explained("write", name, missing_is_normal=False),
+            create(self.path(name)) as out,
+        ):
+            yield out
 
     @contextmanager
-    def _explained(self, verb: str, name: str, missing_is_normal: bool = True) -> Iterator[None]:
+    def _create_object(self, path: str) -> Iterator[IO[bytes]]:
+        """An object appears when its stream closes. PyArrow cannot abort one, so we delete it."""
+        stream = self.fs.open_output_stream(path, compression=None)
+        try:
+            yield stream
+        except BaseException:
+            with suppress(OSError):
+                stream.close()
+                self.fs.delete_file(path)
+            raise
+        stream.close()
+
+    @contextmanager
+    def _explained(
+        self, verb: str, name: str, missing_is_normal: bool = True, to: str = ""
+    ) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             if missing_is_normal and isinstance(error, FileNotFoundError):
                 raise
             raise StoreError(
-                f"Cannot {verb} {self.uri(name)}: {error.strerror or error}. "
+                f"Cannot {verb} {self.uri(name)}{to}: {redact(str(error.strerror or error))}. "
                 "Check the free space, the permissions and the connection, then run again."
             ) from error
 
 
-def _refuse_credentials(uri: str) -> None:
-    """The URI goes into configs, logs and reports. This message must not repeat it."""
-    names = [name.lower() for name in parse_qs(urlsplit(uri).query)]
-    user = uri.partition("://")[2].partition("?")[0].rpartition("@")[0]
-    if ":" in user or any(word in name for name in names for word in SECRET_WORDS):
-        raise InputError(
-            "The store's URI holds credentials, which would end up in logs and reports. Remove "
-            "them, and use an instance role or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        )
+@contextmanager
+def _create_file(path: str) -> Iterator[IO[bytes]]:
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -6,11 +6,13 @@ create-if-absent, a run writes its claim and then lists: of two rivals, at least
 
 import hashlib
 import os
+import re
 import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -19,10 +21,14 @@ from tradeoff.store.files import Files
 
 HEARTBEAT_SECONDS, EXPIRY_SECONDS = 5, 30
 TIDY_AFTER_SECONDS = 24 * 3600
+RUN = re.compile(r"\w+-\d+-\w+")
+PID_NAMESPACE = Path("/proc/self/ns/pid")
 
 
 def _host() -> str:
-    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+    """Containers can share a host's name without seeing its processes."""
+    namespace = PID_NAMESPACE.readlink() if PID_NAMESPACE.is_symlink() else ""
+    return hashlib.sha256(f"{socket.gethostname()}{namespace}".encode()).hexdigest()[:8]
 
 
 def _died_here(run: str) -> bool:
@@ -30,8 +36,8 @@ def _died_here(run: str) -> bool:
     host, pid, _ = run.split("-")
     try:
         return host == _host() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 def _listing(files: Files) -> tuple[list[tuple[str, str]], dict[str, float]]:
@@ -39,7 +45,7 @@ def _listing(files: Files) -> tuple[list[tuple[str, str]], dict[str, float]]:
     claims, beats = [], {}
     for name in files.names("leases"):
         match name.split("."):
-            case ["alive", run, millis]:
+            case ["alive", run, millis] if RUN.fullmatch(run) and millis.isdecimal():
                 beats[run] = int(millis) / 1000
             case [key, run]:
                 claims.append((key, run))
@@ -73,8 +79,8 @@ class Leases:
         return key in self._held
 
     def release(self, key: str) -> None:
-        self._held.discard(key)
         self.files.delete(f"leases/{key}.{self.run}")
+        self._held.discard(key)
 
     def elsewhere(self) -> set[str]:
         return claimed(self.files, besides=self.run)

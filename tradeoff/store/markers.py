@@ -51,7 +51,10 @@ class Markers:
         self.files = files
 
     def commit(self, key: str, outputs: Path, **fields: Any) -> Marker:
-        """Uploads the files in `outputs`. If anything fails there is no marker."""
+        """Uploads the files in `outputs`. If anything fails there is no marker.
+
+        If another writer has finished the step meanwhile, its marker stands and is returned.
+        """
         described = {path.name: describe_file(path) for path in sorted(outputs.iterdir())}
         hashes = {name: file.sha256 for name, file in described.items() if name != HISTORY}
         attempt = f"{len(self.of(key)):03d}-{unique_name()}"  # A later finisher sorts later.
@@ -59,15 +62,24 @@ class Markers:
         try:
             for name in described:
                 self.files.upload(outputs / name, f"{marker.folder}/{name}")
+            rival = choose(self.of(key), marker.parents)
         except StoreError:
             self.files.delete_folder(marker.folder)
             raise
+        if rival:  # Its children may have started, and ours could sort before it.
+            self.files.delete_folder(marker.folder)
+            return rival
         self.files.write_json(f"markers/{key}/{attempt}.json", asdict(marker))
         return marker
 
     def get(self, key: str, attempt: str) -> Marker:
-        raw = self.files.read_json(f"markers/{key}/{attempt}.json")
-        return Marker(**raw | {"files": {name: File(**f) for name, f in raw["files"].items()}})
+        path = f"markers/{key}/{attempt}.json"
+        try:
+            raw = self.files.read_json(path)
+            return Marker(**raw | {"files": {name: File(**f) for name, f in raw["files"].items()}})
+        except (FileNotFoundError, TypeError, KeyError, AttributeError):
+            problem = f"{self.files.uri(path)} is missing or damaged"
+            raise StoreError(f"{problem}. {self.remedy(key)}") from None
 
     def of(self, key: str) -> list[Marker]:
         names = self.files.names(f"markers/{key}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +51,12 @@ class Dataset:
 
     def location(self, split: str) -> dict[str, Any]:
         """What a trial needs to read the split."""
-        found = self.manifest.to_json()["splits"][split]
-        return {"name": self.name, "folder": self.folder, "split": found}
+        return {"name": self.name, "folder": self.folder, "split": self._splits[split]}
+
+    @cached_property
+    def _splits(self) -> dict[str, Any]:
+        """Once: planning asks for them for every step."""
+        return self.manifest.to_json()["splits"]
 
 
 class Datasets:
