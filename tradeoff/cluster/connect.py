@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import shutil
 import site
 import tempfile
@@ -82,9 +83,7 @@ def _start(private_home: str, options: dict[str, Any]) -> None:
     So its daemons get a private home with one. The trials keep the real home and its credentials.
     """
     home = Path.home()
-    (home / ".ray").mkdir(parents=True, exist_ok=True)
-    with FileLock(home / ".ray" / "tradeoff.lock"):  # Two first runs must not each make a token.
-        ensure_token_if_auth_enabled()
+    _ensure_token(home / TOKEN)
     if (home / TOKEN).exists():
         Path(private_home, TOKEN).parent.mkdir(mode=0o700)
         shutil.copy(home / TOKEN, Path(private_home, TOKEN))
@@ -102,6 +101,17 @@ def _start(private_home: str, options: dict[str, Any]) -> None:
             runtime_env={"env_vars": {"HOME": str(home)}},
             **options,
         )
+
+
+def _ensure_token(path: Path) -> None:
+    """Ray would make one too, but with a log line, and two first runs would each make their own."""
+    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name("tradeoff.lock")):
+            if not path.exists():
+                path.touch(mode=0o600)
+                path.write_text(secrets.token_hex(32))
+    ensure_token_if_auth_enabled()
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """One submission as one fresh Tune experiment, and reading one back."""
 
+import os
 import re
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -12,10 +10,16 @@ from typing import Any
 from ray import tune
 
 from tradeoff.cluster.connect import connected, environment
-from tradeoff.cluster.nodes import Nodes, check_store_is_shared
+from tradeoff.cluster.nodes import Nodes, check_store_is_shared, cluster_nodes
 from tradeoff.cluster.searcher import StepSearcher
+from tradeoff.cluster.stopping import (
+    WithSearcher,
+    interrupt_on_signals,
+    signals_interrupt,
+    stop_on_signals,
+)
 from tradeoff.cluster.trials import ErrorRelay, reserve, run_step, trial_name
-from tradeoff.errors import InputError
+from tradeoff.errors import InputError, StoreError
 from tradeoff.observer import Observer
 from tradeoff.steps.execute import Submission
 from tradeoff.store.leases import Leases
@@ -29,13 +33,22 @@ TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     # A stopped trial has nothing to save, so it need not reach its next report.
     "TUNE_FORCE_TRIAL_CLEANUP_S": "3",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
+SYNC_PERIOD = "TUNE_GLOBAL_CHECKPOINT_S"
 
 
 @dataclass(frozen=True)
 class Experiment:
     path: str
     interrupted: bool
+
+
+class Unsaved(list[Any]):
+    """Tune pickles its callbacks into the store, and a logger's may hold an API key."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[()]]:
+        return list, ()
 
 
 def submit(
@@ -46,44 +59,62 @@ def submit(
     verbose: bool = False,
 ) -> Experiment:
     """Runs the steps that the store lacks and replays the others."""
-    store, sweep = survey.store, survey.sweep
-    name = f"{sweep.name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+    store = survey.store
+    name = f"{survey.sweep.name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
     with (
-        _signals_restored(),
+        signals_interrupt(),
         connected(address, verbose) as on_cluster,
         Leases(store.files) as leases,
-        environment(TUNE_SETTINGS),
+        environment(TUNE_SETTINGS | _sync_period(survey)),
     ):
+        interrupt_on_signals()  # Starting Ray took SIGTERM from us.
         if on_cluster:
             check_store_is_shared(store)
-        nodes = Nodes(on_cluster)
+        nodes = cluster_nodes(observer) if on_cluster else Nodes([])
         searcher = StepSearcher(survey, leases, nodes, observer)
-        submission = Submission.of(survey, on_cluster)
-
-        def step(config: dict[str, Any]) -> None:
-            run_step(config, submission)
-
-        tuner = tune.Tuner(
-            tune.with_resources(step, reserve),
-            tune_config=tune.TuneConfig(
-                search_alg=searcher,
-                num_samples=-1,
-                # A kept actor saves seconds a trial, but holds its node until the sweep ends.
-                reuse_actors=not nodes.types or survey.finished,
-                trial_name_creator=trial_name,
-                trial_dirname_creator=trial_name,
-            ),
-            run_config=tune.RunConfig(
-                name=name,
-                storage_path=store.files.path(EXPERIMENTS),
-                storage_filesystem=store.files.fs,
-                callbacks=[ErrorRelay(searcher), *callbacks],
-                verbose=int(verbose),
-            ),
+        run_config = tune.RunConfig(
+            name=name,
+            storage_path=store.files.path(EXPERIMENTS),
+            storage_filesystem=store.files.fs,
+            stop=WithSearcher(searcher),
+            callbacks=Unsaved([ErrorRelay(searcher), *callbacks]),
+            verbose=int(verbose),
         )
-        _stop_on_sigterm()
-        tuner.fit()
+        stop_on_signals(searcher.stop)
+        _fit(searcher, run_config, Submission.of(survey, on_cluster))
+    if searcher.error:
+        raise searcher.error
     return Experiment(store.files.uri(f"{EXPERIMENTS}/{name}"), not searcher.ended)
+
+
+def _fit(searcher: StepSearcher, run_config: tune.RunConfig, submission: Submission) -> None:
+    def step(config: dict[str, Any]) -> None:
+        run_step(config, submission)
+
+    tune_config = tune.TuneConfig(
+        search_alg=searcher,
+        num_samples=-1,
+        # A kept actor saves seconds a trial. But on a cluster it holds a node that should leave,
+        # or the very GPU that another run needs for a step that we are waiting for.
+        reuse_actors=not submission.on_cluster or searcher.schedule.idle,
+        trial_name_creator=trial_name,
+        trial_dirname_creator=trial_name,
+    )
+    trainable = tune.with_resources(step, reserve)
+    try:
+        tune.Tuner(trainable, tune_config=tune_config, run_config=run_config).fit()
+    except OSError as error:
+        raise StoreError(
+            f"Tune cannot keep its records: {error}. Check the free space and the permissions of "
+            "the store and of Ray's temporary folder, then run again."
+        ) from error
+
+
+def _sync_period(survey: Survey) -> dict[str, str]:
+    """Tune uploads every trial's files anew each time, by default every 10 s for days on end."""
+    if survey.store.files.is_folder or SYNC_PERIOD in os.environ:
+        return {}
+    return {SYNC_PERIOD: str(min(max(60, len(survey.graph.steps)), 900))}
 
 
 def newest_grid(store: Store, sweep_name: str) -> tune.ResultGrid:
@@ -94,21 +125,3 @@ def newest_grid(store: Store, sweep_name: str) -> tune.ResultGrid:
         raise InputError(f"The store {store.location} has no run of `{sweep_name}`. Run it first.")
     path = store.files.path(f"{EXPERIMENTS}/{names[-1]}")
     return tune.ResultGrid(tune.ExperimentAnalysis(path, storage_filesystem=store.files.fs))
-
-
-def _stop_on_sigterm() -> None:
-    """Tune stops cleanly on SIGINT only."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-
-
-@contextmanager
-def _signals_restored() -> Iterator[None]:
-    """Ray and Tune leave their handlers behind, and Tune's would swallow the next Ctrl-C."""
-    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)}
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            for number, handler in handlers.items():
-                signal.signal(number, handler or signal.SIG_DFL)

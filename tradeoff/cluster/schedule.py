@@ -20,6 +20,9 @@ class Schedule:
         self.steps = {step.key or "": step for step in reversed(steps) if step.key not in done}
         self.demands = demands
         self.running: set[str] = set()
+        self._in_use = Amount()
+        self._soon: set[str] = set()
+        """Steps that wait only for small parents, all of which are running."""
         self._children: dict[str, list[str]] = defaultdict(list)
         self._unmet: dict[str, set[str]] = {}
         self._rank: dict[str, tuple[bool, float, int]] = {}
@@ -42,33 +45,33 @@ class Schedule:
 
     def take(self, budget: Amount) -> str | None:
         """The first ready step that fits beside those running."""
+        room = budget + self._in_use * -1
         heads = sorted((queue[0], demand) for demand, queue in self._ready.items() if queue)
-        if not heads:
-            return None
-        room = sum((self.demands[key] * -1 for key in self.running), budget)
-        soon = self._about_to_be_ready()
         for (rank, key), demand in heads:
-            kept = sum(self.demands[other].gpus for other in soon if self._rank[other] < rank)
+            # Without this, short pre-trainings take every GPU while a long one awaits its subset.
+            kept = sum(self.demands[other].gpus for other in self._soon if self._rank[other] < rank)
             # With nothing running one step always goes, so that an autoscaler sees a demand.
             if not self.running or demand.fits(room + Amount(gpus=-kept)):
                 heapq.heappop(self._ready[demand])
-                self.running.add(key)
+                self._start(key)
                 return key
         return None
 
     def finish(self, key: str) -> None:
-        self.running.discard(key)
+        self._free(key)
         for child in self._children[key]:
             self._unmet[child].discard(key)
             if not self._unmet[child]:
                 self.put_back(child)
+        self._look_ahead(key)
 
     def drop(self, key: str) -> None:
         """Frees its room. Its children wait until it is put back and finishes."""
-        self.running.discard(key)
+        self._free(key)
+        self._look_ahead(key)
 
     def put_back(self, key: str) -> None:
-        self.running.discard(key)
+        self.drop(key)
         heapq.heappush(self._ready[self.demands[key]], (self._rank[key], key))
 
     def descendants(self, key: str) -> set[str]:
@@ -76,12 +79,20 @@ class Schedule:
             found for child in self._children[key] for found in {child} | self.descendants(child)
         }
 
-    def _about_to_be_ready(self) -> set[str]:
-        """Without this, short pre-trainings take every GPU while a long one awaits its subset."""
-        return {
-            child
-            for key in self.running
-            for child in self._children[key]
-            if self.steps[key].work < SMALL_PARENT * self.steps[child].work
-            and self._unmet[child] <= self.running
-        }
+    def _start(self, key: str) -> None:
+        self.running.add(key)
+        self._in_use += self.demands[key]
+        self._look_ahead(key)
+
+    def _free(self, key: str) -> None:
+        if key in self.running:
+            self.running.remove(key)
+            self._in_use += self.demands[key] * -1
+
+    def _look_ahead(self, key: str) -> None:
+        for child in self._children[key]:
+            small, unmet = SMALL_PARENT * self.steps[child].work, self._unmet[child]
+            if unmet and all(p in self.running and self.steps[p].work < small for p in unmet):
+                self._soon.add(child)
+            else:
+                self._soon.discard(child)

@@ -11,7 +11,8 @@ from typing import Any
 
 from ray.tune.search import Searcher
 
-from tradeoff.cluster.resources import Amount, Capacity, demand
+from tradeoff.cluster.patience import MAX_LOSSES, Losses, Outage
+from tradeoff.cluster.resources import Amount, Capacity, demands
 from tradeoff.cluster.schedule import Schedule
 from tradeoff.cluster.tracker import Tracker
 from tradeoff.errors import StoreError
@@ -23,9 +24,8 @@ from tradeoff.store.markers import choose
 from tradeoff.sweep.survey import Survey, parent_digests
 
 MAX_REPLAYS = 2
-MAX_LOSSES = 10
-"""In a row, with no new checkpoint between them. A step that advances is retried for ever."""
 LEASE_POLL_SECONDS = 1.0
+NO_ERROR = "it ended without finishing its step"
 
 
 class StepSearcher(Searcher):
@@ -38,96 +38,125 @@ class StepSearcher(Searcher):
         self.sweep, self.store, self.markers = survey.sweep, survey.store, dict(survey.markers)
         self.leases, self.capacity, self.observer = leases, capacity, observer
         self.steps = {step.key or "": step for step in reversed(survey.graph.steps)}
-        found = capacity()
-        todo = {key: step for key, step in self.steps.items() if key not in self.markers}
-        demands = {key: demand(step, self.sweep, found) for key, step in todo.items()}
-        self.schedule = Schedule(survey.graph.steps, self.markers, demands)
-        self.tracker = Tracker(self.steps, self.markers, demands, observer)
+        todo = [step for key, step in self.steps.items() if key not in self.markers]
+        wanted = demands(todo, self.sweep, capacity())
+        self.schedule = Schedule(survey.graph.steps, self.markers, wanted)
+        self.tracker = Tracker(self.steps, self.markers, wanted, observer)
+        self.trials: dict[str, Order] = {}
+        """The live ones, by Tune's id."""
+        self.stopped = False
+        self.error: Exception | None = None
+        """Why it stopped, unless it was asked to."""
         self._to_replay = deque(self.markers)
-        self._trials: dict[str, Order] = {}
+        self._replaying = 0
+        self._to_settle: deque[tuple[str, str | None, str]] = deque()
         self._elsewhere: set[str] = set()
         self._next_poll = 0.0
-        self._losses: dict[str, tuple[int, int]] = {}
+        self._losses, self._outage = Losses(), Outage(observer)
 
     def suggest(self, trial_id: str) -> Any:
-        order = self._next_step() or self._next_replay()
-        self.tracker.show(self.capacity().present, len(self._elsewhere))
+        if self._outage.lasting and not self.trials:
+            self.stop(self._outage.lasting)
+        if self.stopped:
+            return Searcher.FINISHED
+        order = self._outage.attempt(self._next_order)
+        self.tracker.show(self.capacity(), len(self._elsewhere))
         if order is None:
-            return Searcher.FINISHED if self._nothing_to_hand_out() else None
-        self._trials[trial_id] = order
-        labels = self.steps[order.key].labels
-        readable = {**order.settings.get("recipe", {}), **labels}
-        return {
-            **readable,
-            "kind": order.kind,
-            "key": order.key,
-            "order": json.dumps(asdict(order)),
-        }
+            # FINISHED cannot be taken back, so not while a trial may yet need a retry.
+            return Searcher.FINISHED if self.ended else None
+        self.trials[trial_id] = order
+        readable = {**order.settings.get("recipe", {}), **self.steps[order.key].labels}
+        return readable | {"kind": order.kind, "key": order.key, "order": json.dumps(asdict(order))}
+
+    def stop(self, error: Exception | None = None) -> None:
+        self.stopped, self.error = True, self.error or error
 
     @property
     def ended(self) -> bool:
-        """False after Tune returns means that it was interrupted."""
-        return self._nothing_to_hand_out() and not self._trials
-
-    def _nothing_to_hand_out(self) -> bool:
-        """FINISHED cannot be taken back, so not while a running step may yet need a retry."""
-        return self.schedule.idle and not (self._elsewhere or self._to_replay)
+        """Every step is finished, failed or blocked."""
+        return self.schedule.idle and not (self._elsewhere or self._to_replay or self.trials)
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        order = self._trials.get(trial_id)
+        order = self.trials.get(trial_id)
         if order and not order.replay:
             self.tracker.advance(order.key, result)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """Tune tells a searcher nothing about an error, so `on_trial_error` deals with those."""
+        """Tune tells a searcher nothing about an error, so `on_trial_end` hears of those."""
         if not error:
-            self.on_trial_error(trial_id, None, "it ended without finishing its step")
+            self.on_trial_end(trial_id, NO_ERROR)
 
-    def on_trial_error(self, trial_id: str, cause: str | None, details: str) -> None:
+    def on_trial_end(self, trial_id: str, cause: str | None, details: str = "") -> None:
         """`cause` is the step's own error. None means that its process or its node was lost."""
-        order = self._trials.pop(trial_id)
-        key = order.key
-        if order.replay:
-            if cause:
-                self.observer.warn(f"Cannot replay {self.steps[key].title}: {cause}")
+        order = self.trials.pop(trial_id)
+        if not order.replay:
+            self._to_settle.append((order.key, cause, details))
+            self._outage.attempt(self._settle_all)
             return
+        self._replaying -= 1
+        if cause is None and self._losses.allow_retry(order.key):
+            self._to_replay.append(order.key)
+        elif cause != NO_ERROR:
+            title = self.steps[order.key].title
+            self.observer.warn(f"Cannot replay {title}: {cause or 'its process kept dying'}")
+
+    def _settle_all(self) -> None:
+        while self._to_settle:
+            self._settle(*self._to_settle[0])
+            key, _, _ = self._to_settle.popleft()
+            with suppress(StoreError):  # It ends with the run.
+                self.leases.release(key)
+
+    def _settle(self, key: str, cause: str | None, details: str) -> None:
+        """The store, not the trial's end, says whether the step is finished."""
         if self._adopt(key):
             self.tracker.finish(key)
-        elif cause is None and self._count_loss(key) < MAX_LOSSES:
+            if cause != NO_ERROR:  # Tune never got its final metrics.
+                self._to_replay.append(key)
+        elif cause is None and self._losses.allow_retry(key, saved_updates(self.store.files, key)):
             self.schedule.put_back(key)
             self.tracker.lose(key)
         else:
-            last = details.strip().splitlines()[-1] if details.strip() else ""
-            cause = cause or f"its process or node was lost {MAX_LOSSES} times in a row: {last}"
+            last_line = details.strip().rpartition("\n")[2]
+            cause = (
+                cause or f"its process or node was lost {MAX_LOSSES} times in a row: {last_line}"
+            )
             self.schedule.drop(key)
             self.tracker.fail(key, cause, self.schedule.descendants(key))
             with suppress(StoreError):  # A full store may be the very cause, which is now shown.
                 self.store.failures.record(key, cause, details)
-        with suppress(StoreError):
-            self.leases.release(key)
 
-    def _next_step(self) -> Order | None:
+    def _next_order(self) -> Order | None:
+        self._settle_all()
         self._poll_leases()
         budget = self.capacity().budget(self.sweep.resources.max_gpus)
         while key := self.schedule.take(budget):
-            if not self.leases.claim(key):
-                self.schedule.drop(key)
-                self._elsewhere.add(key)
-            elif self._adopt(key):  # Another run has finished it since our survey.
-                self.leases.release(key)
-                self.tracker.finish(key, elsewhere=True)
-                self._to_replay.append(key)
-            else:
-                self.store.failures.clear(key)
-                self.tracker.start(key)
-                return self._order(key, self.schedule.demands[key])
-        return None
-
-    def _next_replay(self) -> Order | None:
-        replaying = sum(order.replay is not None for order in self._trials.values())
-        if self._to_replay and replaying < MAX_REPLAYS:
+            try:
+                if self._claim(key):
+                    return self._order(key, self.schedule.demands[key])
+            except StoreError:
+                self.schedule.put_back(key)
+                raise
+        if self._to_replay and self._replaying < MAX_REPLAYS:
+            self._replaying += 1
             return self._order(self._to_replay.popleft(), Amount())
         return None
+
+    def _claim(self, key: str) -> bool:
+        """Whether the step is ours to run."""
+        if not self.leases.claim(key):
+            self.schedule.drop(key)
+            self._elsewhere.add(key)
+            return False
+        if self._adopt(key):  # Another run has finished it since our survey.
+            self.tracker.finish(key, elsewhere=True)
+            self._to_replay.append(key)
+            with suppress(StoreError):
+                self.leases.release(key)
+            return False
+        self.store.failures.clear(key)
+        self.tracker.start(key)
+        return True
 
     def _order(self, key: str, amount: Amount) -> Order:
         return Order.of(self.steps[key], self.markers, amount.cpus, amount.gpus)
@@ -142,19 +171,11 @@ class StepSearcher(Searcher):
 
     def _poll_leases(self) -> None:
         if self._elsewhere and time.monotonic() >= self._next_poll:
-            # Two runs that backed off from each other must not come back in step.
-            self._next_poll = time.monotonic() + LEASE_POLL_SECONDS * random.uniform(0.5, 1.5)
             for key in self._elsewhere - self.leases.elsewhere():
                 self._elsewhere.remove(key)
                 self.schedule.put_back(key)
-
-    def _count_loss(self, key: str) -> int:
-        updates, (before, losses) = (
-            saved_updates(self.store.files, key),
-            self._losses.get(key, (0, 0)),
-        )
-        self._losses[key] = updates, 1 if updates > before else losses + 1
-        return self._losses[key][1]
+            # Two runs that backed off from each other must not come back in step.
+            self._next_poll = time.monotonic() + LEASE_POLL_SECONDS * random.uniform(0.5, 1.5)
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         """There is nothing to restore."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tradeoff.cluster.resources import Amount
+from tradeoff.cluster.resources import Amount, Capacity
 from tradeoff.observer import Observer, Snapshot
 from tradeoff.store.markers import Marker
 from tradeoff.sweep.graph import Step
@@ -53,7 +53,7 @@ class Tracker:
         self._left -= self._failed
         self.observer.warn(f"{self.steps[key].title} failed: {cause}")
 
-    def show(self, present: Amount, elsewhere: int) -> None:
+    def show(self, capacity: Capacity, elsewhere: int) -> None:
         if time.monotonic() - self._shown < SHOW_EVERY_SECONDS + 1e-4 * len(self.steps):
             return
         self._shown = time.monotonic()
@@ -62,7 +62,8 @@ class Tracker:
             for key, result in self._latest.items()
         }
         counts = len(self.markers), len(self._failed), len(self.steps)
-        self.observer.show(Snapshot(*counts, running, elsewhere, self.seconds_left(present)))
+        left = self.seconds_left(capacity.present)
+        self.observer.show(Snapshot(*counts, running, elsewhere, left))
 
     def seconds_left(self, present: Amount) -> float | None:
         """Each kind at the pace that it has shown, spread over the nodes that are up."""

@@ -2,6 +2,8 @@
 
 import json
 import re
+import traceback
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,13 @@ from ray.tune.experiment import Trial
 from tradeoff.cluster.searcher import StepSearcher
 from tradeoff.errors import DivergedError, InputError, StoreError
 from tradeoff.steps.execute import Order, Submission, execute, unseen_store
+from tradeoff.store.credentials import redact
 
 HEAD = "node:__internal_head__"
 TUNE_CANNOT_SEE_STORE = "Unable to set up cluster storage"
+# Ray reports these as a dead actor. They are mostly a broken image, and at times a passing fault.
+CANNOT_START = ("an error raised in its creation task", "Failed to set up runtime environment")
+MAX_FALSE_STARTS = 3
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -24,10 +30,11 @@ class StepFailed(Exception):
 def run_step(config: dict[str, Any], submission: Submission) -> None:
     try:
         execute(Order(**json.loads(config["order"])), submission, tune.report)
-    except (DivergedError, InputError, StoreError) as error:
-        raise StepFailed(str(error)) from error
     except Exception as error:
-        raise StepFailed(f"{type(error).__name__}: {error}") from error
+        explained = isinstance(error, DivergedError | InputError | StoreError)
+        cause = str(error) if explained else f"{type(error).__name__}: {error}"
+        trace = traceback.format_exc()  # Tune copies it into the store.
+        raise StepFailed(redact(cause)) from (error if redact(trace) == trace else None)
 
 
 def reserve(config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -46,10 +53,27 @@ class ErrorRelay(tune.Callback):
 
     def __init__(self, searcher: StepSearcher) -> None:
         self.searcher = searcher
+        self._false_starts: Counter[str] = Counter()
 
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+    def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
+        """Not `on_trial_error`, which Tune skips when it fails to reuse an actor."""
+        for trial in trials:
+            if trial.status == Trial.ERROR and trial.trial_id in self.searcher.trials:
+                self._relay(trial)
+
+    def _relay(self, trial: Trial) -> None:
         text = COLOURS.sub("", Path(trial.error_file).read_text()) if trial.error_file else ""
+        if TUNE_CANNOT_SEE_STORE in text:  # Every other step would boot a node to learn the same.
+            self.searcher.stop(InputError(unseen_store("A worker", self.searcher.store.location)))
+        else:
+            self.searcher.on_trial_end(trial.trial_id, self.cause(trial.config["key"], text), text)
+
+    def cause(self, key: str, text: str) -> str | None:
+        """The step's own error in a trial's error file. None if it is worth another try."""
         _, raised, cause = text.rpartition(f"{StepFailed.__name__}: ")
-        if TUNE_CANNOT_SEE_STORE in text:
-            raised = cause = unseen_store("A worker", self.searcher.store.location)
-        self.searcher.on_trial_error(trial.trial_id, cause.strip() if raised else None, text)
+        if raised:
+            return cause.strip()
+        self._false_starts[key] += any(sign in text for sign in CANNOT_START)
+        if self._false_starts[key] >= MAX_FALSE_STARTS:
+            return "its trial could not start: " + text.strip().rpartition("\n")[2]
+        return None

@@ -1,0 +1,64 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tradeoff.cluster.resources import NODES_AHEAD, Amount, Capacity, NodeType, demands
+from tradeoff.errors import InputError
+from tradeoff.sweep.base import Pins
+from tradeoff.sweep.load import load_sweep
+
+HEAD, WORKER = Amount(0, 0), Amount(4, 1)
+FROM_ZERO = Capacity([HEAD], [NodeType(WORKER, 100)])
+
+
+def wanted(capacity, *overrides):
+    """By kind, for a study with subsets."""
+    sweep = load_sweep("cifar10-ladder", overrides)
+    kinds = {step.kind: step for step in sweep.expand(Pins()).steps}
+    return {kind: demands([step], sweep, capacity).popitem()[1] for kind, step in kinds.items()}
+
+
+def test_gpus_are_asked_for_before_any_is_up():
+    found = wanted(FROM_ZERO)
+    assert (found["pretrain"], found["probe"]) == (Amount(2, 1), Amount(1, 0.25))
+    assert found["subset"] == found["untrained"] == Amount(1, 0)
+
+
+def test_without_gpus_every_step_takes_one_cpu():
+    assert set(wanted(Capacity([Amount(8, 0)])).values()) == {Amount(1, 0)}
+
+
+def test_the_sweeps_request_wins():
+    found = wanted(FROM_ZERO, "resources.pretrain={gpu: 0.5, cpu: 3}", "resources.probe={gpu: 0}")
+    assert (found["pretrain"], found["probe"]) == (Amount(3, 0.5), Amount(1, 0))
+
+
+@given(st.integers(1, 12), st.integers(1, 8))
+def test_default_cpus_never_leave_a_gpu_idle(cpus, gpus):
+    node = Amount(cpus, gpus)
+    found = wanted(Capacity([node]))
+    assert (found["pretrain"] * gpus).fits(node)
+    assert (found["probe"] * 4 * gpus).fits(node)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "override", "message"),
+    [
+        (FROM_ZERO, "resources.pretrain.cpu=5", "no node type has that"),
+        (Capacity([Amount(8, 0)]), "resources.probe.gpu=0.5", "no node type has that"),
+        (Capacity([Amount(8, 0), WORKER]), "resources.pretrain.cpu=8", "8 CPUs and 1 GPUs"),
+        (Capacity([HEAD]), "seeds=0", "no node type has that"),
+        (FROM_ZERO, "resources.max_gpus=0.5", "raise `max_gpus`"),
+    ],
+)
+def test_a_request_that_nothing_can_meet_is_reported(capacity, override, message):
+    with pytest.raises(InputError, match=message):
+        wanted(capacity, override)
+
+
+@pytest.mark.parametrize(
+    ("up", "cap", "gpus"),
+    [(0, None, NODES_AHEAD), (40, None, 80), (90, None, 100), (100, None, 100), (40, 6, 6)],
+)
+def test_the_budget_runs_ahead_of_the_nodes_within_the_limits(up, cap, gpus):
+    assert Capacity([HEAD, *[WORKER] * up], FROM_ZERO.types).budget(cap).gpus == gpus

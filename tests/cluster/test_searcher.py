@@ -1,0 +1,189 @@
+"""The real searcher and real steps on a real store, with this process in the place of Tune."""
+
+import json
+from pathlib import Path
+
+import pytest
+from ray.tune.search import Searcher
+
+from tests.cluster import sweeps
+from tests.steps_runner import run_steps
+from tradeoff.cluster import patience, searcher
+from tradeoff.cluster.resources import Amount, Capacity
+from tradeoff.cluster.trials import ErrorRelay, StepFailed, reserve, run_step
+from tradeoff.errors import StoreError
+from tradeoff.observer import Observer
+from tradeoff.steps.execute import Order, Submission, execute
+from tradeoff.store.checkpoints import Checkpoints
+from tradeoff.store.leases import Leases
+from tradeoff.store.store import Store
+from tradeoff.sweep.survey import Survey
+
+
+class Driver(Observer):
+    def __init__(self, sweep, store, leases, cpus=1):
+        self.warnings, self.configs, self.survey = [], [], Survey.take(sweep, store)
+        capacity = Capacity([Amount(cpus)])
+        self.searcher = searcher.StepSearcher(self.survey, leases, lambda: capacity, self)
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+    def start(self):
+        """A trial's id and order, or else what the searcher said."""
+        config = self.searcher.suggest(trial := str(len(self.configs)))
+        if not isinstance(config, dict):
+            return config
+        self.configs.append(config)
+        return trial, Order(**json.loads(config["order"]))
+
+    def finish(self, trial, order):
+        execute(order, Submission.of(self.survey), lambda record: None)
+        self.searcher.on_trial_complete(trial)
+
+    def drain(self):
+        orders = []
+        while (started := self.start()) != Searcher.FINISHED:
+            self.finish(*started)
+            orders.append(started[1])
+        return orders
+
+    def states(self):
+        return {s.step.kind: s for s in Survey.take(self.survey.sweep, self.survey.store).states()}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store").create()
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    return sweeps.cheap_sweep(tmp_path)
+
+
+@pytest.fixture
+def drive(sweep, store, monkeypatch):
+    monkeypatch.setattr(patience, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(searcher, "LEASE_POLL_SECONDS", 0)
+    with Leases(store.files) as leases:
+        yield lambda **options: Driver(sweep, store, leases, **options)
+
+
+def break_folder(store, name):
+    """Puts a file in its place, and returns the function that mends it."""
+    path = Path(store.files.path(name))
+    path.mkdir(parents=True, exist_ok=True)
+    aside = path.rename(path.with_name("aside"))
+    path.touch()
+    return lambda: (path.unlink(), aside.rename(path))
+
+
+def test_a_child_waits_for_both_parents(drive):
+    driver = drive(cpus=4)
+    first, second = driver.start(), driver.start()
+    driver.finish(*first)
+    assert driver.start() is None
+    driver.finish(*second)
+    assert [order.kind for order in driver.drain()] == ["downstream"]
+
+
+def test_a_bug_fails_at_once_and_blocks_only_its_children(drive):
+    driver = drive()
+    driver.searcher.on_trial_end(driver.start()[0], "KeyError: 'w'")
+    assert [order.kind for order in driver.drain()] == ["optimum"]
+    states = driver.states()
+    assert (states["learn"].name, states["learn"].reason) == ("failed", "KeyError: 'w'")
+    assert states["downstream"].name == "blocked"
+    assert [o.kind for o in drive().drain() if not o.replay] == ["learn", "downstream"]
+    assert driver.survey.store.failures.latest([states["learn"].step.key]) == {}
+
+
+def test_losses_end_a_step_only_while_it_makes_no_progress(drive, store):
+    driver = drive()
+    for update in range(1, 3 * patience.MAX_LOSSES):
+        trial, order = driver.start()
+        assert order.kind == "learn"
+        Checkpoints(store.files, order.key, "parents").save(update, b"state")
+        driver.searcher.on_trial_end(trial, None)
+    for _ in range(patience.MAX_LOSSES - 1):
+        driver.searcher.on_trial_end(driver.start()[0], None, "Failure\nThe node died.\n")
+    assert driver.states()["learn"].reason.endswith("10 times in a row: The node died.")
+
+
+def test_a_trial_lost_after_its_commit_is_replayed_not_repeated(drive):
+    driver = drive()
+    trial, order = driver.start()
+    execute(order, Submission.of(driver.survey), lambda record: None)
+    driver.searcher.on_trial_end(trial, None)
+    assert [bool(o.replay) for o in driver.drain() if o.key == order.key] == [True]
+
+
+def test_replays_ask_only_for_the_head_and_come_back_when_lost(drive, sweep, store):
+    run_steps(sweep, store)
+    driver = drive()
+    driver.searcher.on_trial_end(driver.start()[0], None)
+    assert len(driver.drain()) == 3
+    for config in driver.configs:
+        assert list(reserve(config).required_resources) == ["node:__internal_head__"]
+
+
+def test_a_step_that_another_run_holds_is_awaited_and_then_replayed(drive, sweep, store):
+    driver = drive()
+    with Leases(store.files) as other:
+        other.claim(driver.states()["learn"].step.key)
+        driver.finish(*driver.start())
+        assert driver.start() is None
+        run_steps(sweep, store, lambda step: step.kind == "learn")
+    assert {o.kind: bool(o.replay) for o in driver.drain()} == {"downstream": False, "learn": True}
+
+
+@pytest.mark.parametrize("folder", ["leases", "markers"])
+def test_a_short_outage_of_the_store_ends_nothing(drive, store, folder):
+    driver = drive()
+    trial, order = driver.start()
+    execute(order, Submission.of(driver.survey), lambda record: None)
+    mend = break_folder(store, folder if folder == "leases" else f"markers/{order.key}")
+    driver.searcher.on_trial_complete(trial)
+    assert [driver.start(), driver.start()] == [None, None]
+    mend()
+    assert [order.kind for order in driver.drain()] == ["optimum", "downstream"]
+    assert len(driver.warnings) == 1
+
+
+def test_a_lasting_outage_ends_the_run_once_no_trial_is_left(drive, store, monkeypatch):
+    monkeypatch.setattr(patience, "OUTAGE_SECONDS", 0)
+    driver = drive(cpus=2)
+    running = driver.start()
+    break_folder(store, "leases")
+    assert [driver.start(), driver.start()] == [None, None]
+    driver.finish(*running)
+    assert Searcher.FINISHED in [driver.start(), driver.start()]
+    assert isinstance(driver.searcher.error, StoreError)
+    assert not driver.searcher.ended
+
+
+def test_a_steps_error_does_not_quote_a_secret(drive, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "no_such_module_but_a_key")
+    driver = drive()
+    driver.start()
+    order = json.loads(driver.configs[0]["order"]) | {"runner": "no_such_module_but_a_key:run"}
+    with pytest.raises(StepFailed, match=r"ModuleNotFoundError.*<WANDB_API_KEY>") as failure:
+        run_step({"order": json.dumps(order)}, Submission.of(driver.survey))
+    assert failure.value.__cause__ is None
+
+
+@pytest.mark.parametrize(
+    ("text", "causes"),
+    [
+        ("Traceback\ntradeoff.cluster.trials.StepFailed: two\nlines\n", ["two\nlines"]),
+        ("The actor is dead because its node has died.\n", [None] * 5),
+        (
+            "The actor died because of an error raised in its creation task, ...\nImportError: x\n",
+            [None, None, "its trial could not start: ImportError: x"],
+        ),
+    ],
+)
+def test_what_is_worth_another_try(drive, text, causes):
+    relay = ErrorRelay(drive().searcher)
+    assert [relay.cause("key", text) for _ in causes] == causes
