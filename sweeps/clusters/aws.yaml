@@ -1,0 +1,64 @@
+# `ray up sweeps/clusters/aws.yaml`: a CPU head, and spot GPU workers from zero.
+# First replace each value that starts with YOUR_. docs/cluster.md has the steps.
+cluster_name: tradeoff
+auth_mode: token
+max_workers: 32
+upscaling_speed: 100 # The driver bounds what is pending, so all of it may boot at once.
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2
+  availability_zone: us-west-2a,us-west-2b,us-west-2c
+  cache_stopped_nodes: false # A stopped node's disk still costs money.
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: YOUR_IMAGE # Built from the Dockerfile beside this file.
+  container_name: tradeoff
+  run_options:
+    - --ulimit nofile=65536:65536
+  worker_run_options:
+    - --gpus all
+
+head_node_type: head
+available_node_types:
+  head: # On demand: it runs the driver, and replays finished steps.
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.xlarge
+      ImageId: YOUR_AMI # Ubuntu with Docker, the NVIDIA driver and the container toolkit.
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 200, VolumeType: gp3}
+  gpu:
+    min_workers: 0
+    max_workers: 32
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      InstanceType: g5.2xlarge # 32 GB: four probes share its GPU, each with its own torch.
+      ImageId: YOUR_AMI
+      InstanceMarketOptions:
+        MarketType: spot
+      # Ray gives this role to the head only. Without it a worker cannot reach the store.
+      IamInstanceProfile:
+        Name: ray-autoscaler-v1
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 200, VolumeType: gp3}
+
+# For a private image, log in to its registry here.
+initialization_commands: []
+# Left out, these would install Ray's nightly build over the image's.
+setup_commands: []
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - ray start --head --port=6379 --num-cpus=0 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379
