@@ -1,4 +1,6 @@
-PYTHON ?= python3
+SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))
+PYTHON ?= $(shell for name in python3 python3.12 python3.11; do \
+	$$name -c '$(SUPPORTED)' 2>/dev/null && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
 PACKAGES := pkg-config g++ libopencv-dev libturbojpeg0-dev dataset-fashion-mnist
 

@@ -8,15 +8,15 @@ Trains `resnet_tiny`, whose short step is the hardest to keep fed, on the betons
 import argparse
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from tradeoff.bench.pretraining import TimedFeed
 from tradeoff.data.beton import Beton
-from tradeoff.data.feed import Feed
+from tradeoff.data.feed import Batch, Feed
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.data.settings import Augment
@@ -26,6 +26,20 @@ from tradeoff.training.allocator import keep_freed_memory
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
 from tradeoff.training.settings import Recipe
+
+
+class TimedFeed:
+    """Counts how long the loop waits for its batches."""
+
+    def __init__(self, feed: Feed) -> None:
+        self.batches, self.waited = feed(0, 10**9), 0.0
+
+    def __iter__(self) -> Iterator[Batch]:
+        while True:
+            start = time.perf_counter()
+            batch = next(self.batches)
+            self.waited += time.perf_counter() - start
+            yield batch
 
 
 def watch_memory(samples: list[int]) -> None:

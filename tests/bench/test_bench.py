@@ -35,7 +35,7 @@ def test_lightly_trains_a_model_of_our_size(name, tmp_path):
     pytest.importorskip("lightly")
     pixels, setup = images.noise(64), pretraining.Setup(CPU, "resnet_tiny", 4, 1, 1, False)
     ours = pretraining.OurLoop(name, images.mixture_of(pixels, tmp_path), setup)
-    stock = pretraining.baselines_for(name, pixels, setup)["stock"]
+    stock = pretraining.baselines_for(name, pixels, setup)["stock"]()
 
     def matrices(model):
         return [w.shape for w in model.parameters() if w.requires_grad and w.ndim > 1]

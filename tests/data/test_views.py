@@ -70,6 +70,10 @@ def test_resizing_is_pillows_bilinear_filter(size):
     assert np.abs(resize(IMAGES, size)[0].numpy().astype(int) - np.array(expected)).max() <= 1
 
 
+def test_an_oblong_image_is_resized_too():
+    assert resize(IMAGES[:, :16], 16).shape == (6, 16, 16, 3)
+
+
 def test_each_image_has_its_own_draw_and_the_batch_is_left_alone():
     same = IMAGES[:1].repeat(6, 1, 1, 1)
     draws = torch.from_numpy(draw_views(Augment(), (1, 6), SIZE, 0, 0))[0]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tradeoff.evaluation.labels import LabelPool, pool_counts
 from tradeoff.evaluation.logistic import held_out_folds
-from tradeoff.evaluation.settings import Budget
+from tradeoff.evaluation.settings import Budget, even_batch
 
 COUNTS = st.lists(st.integers(10, 200), min_size=2, max_size=8)
 
@@ -41,6 +41,12 @@ def test_even_classes_get_even_labels_and_draws_differ():
 def test_a_rare_class_gets_a_label_first():
     labels = shuffled_labels([990, 5, 5])
     assert set(labels[LabelPool.split(labels, None, 0, 0).draw(Budget(0.003), 0)]) == {0, 1, 2}
+
+
+@given(st.integers(2, 5000), st.integers(4, 512))
+def test_fine_tuning_drops_less_than_one_image_a_batch(num_labels, at_most):
+    size = even_batch(num_labels, at_most)
+    assert size <= at_most and num_labels - size * -(-num_labels // at_most) < num_labels // size
 
 
 def test_copies_stay_with_their_original():

@@ -92,6 +92,19 @@ def test_a_collapsed_encoder_is_flagged(store, tmp_path):
     assert not rows.query("mixture == 'untrained'").collapsed.any()
 
 
+def test_a_collapse_that_the_heads_batch_norm_hides_is_flagged(store, tmp_path):
+    (tmp_path / "flat.py").write_text(
+        "from torch import nn\n"
+        "class Flat(nn.Linear):\n"
+        "    def __init__(self): super().__init__(192, 8)\n"
+        "    def forward(self, x): return 100 + super().forward(x.flatten(1)).tanh()\n"
+    )
+    sweep = small_sweep(tmp_path, pretrain={"method": "simsiam", "backbone": "flat:Flat"})
+    (marker,) = run_steps(sweep, store, lambda step: step.kind == "pretrain").markers.values()
+    assert store.markers.history(marker)[-1]["spread"] > 0.5
+    assert marker.info["columns"]["collapsed"]
+
+
 def test_adding_finetune_repeats_nothing_and_uses_the_probes_labels(store, tmp_path):
     before = run_steps(small_sweep(tmp_path), store).markers
     finetune = {"contrastive_weight": [0, 0.1], "epochs": 30, "batch_size": 32}

@@ -108,6 +108,11 @@ def test_names_stay_text(load):
         ("epochs: 10", "epochs: [3, 3]", "twice"),
         ("epochs: 10", "epochs: []", "empty list"),
         ("epochs: 10", "image_size: 4096", "less than or equal to 256"),
+        ("seeds: [0]", "runtime: {checkpoint_seconds: 5m}", "not a number"),
+        ("seeds: [0]", "finetune:", "is empty"),
+        ("[moco_v2]", "{name: moco_v2, head: null}", "Write `none`"),
+        ("[moco_v2]", "{name: moco_v2, reduction: sum}", "symmetric: true"),
+        ("[moco_v2]", "__main__:Mine", "cannot find the module"),
         ("0.0005", ".nan", "not a number"),
         ("  epochs", "\tepochs", "spaces, not tabs"),
         ("[moco_v2]", "{name: simsiam, temperature: 1}", "temperature: unknown key"),
@@ -132,6 +137,8 @@ def test_overrides_replace_a_field_and_its_rival(load):
     assert [str(budget) for budget in sweep.probe.budgets] == ["5 a class"]
     with pytest.raises(InputError, match=r"with --set.*pretrain\.epoch"):
         load(CLEAN, "pretrain.epoch=1")
+    with pytest.raises(InputError, match="write it as"):
+        load(CLEAN, "pretrain.epochs=")
 
 
 def test_lists_are_axes_and_variants_get_their_own_labels(load):

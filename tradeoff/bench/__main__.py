@@ -1,4 +1,4 @@
-"""`python -m tradeoff.bench`: the benchmark on a host that has only torch and torchvision."""
+"""`python -m tradeoff.bench`: for a host with only torch, torchvision and safetensors."""
 
 import argparse
 import json

@@ -1,12 +1,12 @@
 """The pre-training rows: the product's own loop and feed, against a stock and a tuned baseline."""
 
-import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -50,20 +50,6 @@ class Setup:
         )
 
 
-class TimedFeed:
-    """Counts how long the loop waits for its batches."""
-
-    def __init__(self, feed: Feed) -> None:
-        self.batches, self.waited = feed(0, LONG_RUN), 0.0
-
-    def __iter__(self) -> Iterator[Batch]:
-        while True:
-            start = time.perf_counter()
-            batch = next(self.batches)
-            self.waited += time.perf_counter() - start
-            yield batch
-
-
 class OurLoop:
     def __init__(self, name: str, mixture: Mixture, setup: Setup) -> None:
         backbone, self.setup = build_backbone(setup.backbone, 0), setup
@@ -71,22 +57,30 @@ class OurLoop:
         self.trainer = Trainer(method, setup.recipe, LONG_RUN, setup.hardware, setup.compiled)
         order = SampleOrder(mixture.sizes, None, setup.batch_size, 0)
         self.feeds = {
-            kind: TimedFeed(Feed(mixture, order, setup.hardware.device, resident))
+            kind: Feed(mixture, order, setup.hardware.device, resident)(0, LONG_RUN)
             for kind, resident in (("resident", True), ("streamed", False))
         }
+        self._steps_an_epoch = order.steps_per_epoch
 
-    def train(self, steps: int, feed: str = "resident") -> int:
-        self.trainer.run(lambda start, stop: islice(self.feeds[feed], steps))
+    def train(self, steps: int, batches: Iterable[Batch] | None = None) -> int:
+        self.trainer.run(lambda start, stop: islice(batches or self.feeds["resident"], steps))
         return steps * self.setup.batch_size
 
-    def waiting_share(self, feed: str) -> float:
-        """On a GPU this is an upper bound, since the device works while the host waits."""
-        next(iter(self.feeds[feed]))
-        self.feeds[feed].waited = 0
-        total = timing.seconds(
-            lambda: self.train(self.setup.steps, feed), self.setup.hardware.device
-        )
-        return self.feeds[feed].waited / total
+    def input_share(self, kind: str, pairs_a_second: float) -> float:
+        """The share of a step that its input costs, over two epochs and their chunks.
+
+        A GPU shows it as the slowdown against one batch used over and over. A CPU is too slow for
+        that many steps, so there it is the feed's whole time, as if none of it overlapped.
+        """
+        feed, device, steps = self.feeds[kind], self.setup.hardware.device, 2 * self._steps_an_epoch
+        if device.type == "cuda":
+            same = repeat(next(feed))
+            unfed, fed = (
+                timing.seconds(partial(self.train, steps, b), device) for b in (same, feed)
+            )
+            return max(0, 1 - unfed / fed)
+        reading = timing.seconds(lambda: deque(islice(feed, steps), maxlen=0))
+        return reading * pairs_a_second / (steps * self.setup.batch_size)
 
 
 def baseline_name() -> str:
@@ -97,14 +91,23 @@ def compare(
     name: str, images: np.ndarray, mixture: Mixture, setup: Setup, matmul_flops: float
 ) -> list[dict[str, Any]]:
     device, cuda = setup.hardware.device, setup.hardware.device.type == "cuda"
-    ours, baselines = OurLoop(name, mixture, setup), baselines_for(name, images, setup)
-    warm_up = STEPS_BEFORE_CAPTURE + 2 if cuda else 1
-    starting = timing.seconds(lambda: ours.train(warm_up), device)
+    warm_up, loops = STEPS_BEFORE_CAPTURE + 2 if cuda else 1, dict[str, Any]()
+    starting: dict[str, float] = {}
+
+    def start(kind: str, build: Callable[[], Any]) -> None:
+        loops[kind] = build()
+        starting[kind] = timing.seconds(lambda: loops[kind].train(warm_up), device)
+
+    builders = {
+        "ours": partial(OurLoop, name, mixture, setup),
+        **baselines_for(name, images, setup),
+    }
+    peaks = {kind: timing.peak_gb(partial(start, kind, b), device) for kind, b in builders.items()}
+    ours: OurLoop = loops.pop("ours")
     # On a GPU the views are the bottleneck, and those made while another side ran come for free.
     lead_in = plain.PREFETCH * plain.num_cores() if cuda else 0
     sides = {"ours": timing.Side(lambda: ours.train(setup.steps))}
-    for kind, loop in baselines.items():
-        loop.train(warm_up)
+    for kind, loop in loops.items():
         sides[kind] = timing.Side(partial(loop.train, setup.steps), partial(loop.train, lead_in))
     rates = timing.alternate(sides, setup.rounds, device)
 
@@ -115,22 +118,27 @@ def compare(
         "batch_size": setup.batch_size,
         "compiled": fast.compiled,
         "cuda_graph": fast.graph is not None,
-        "compile_seconds": starting - warm_up * setup.batch_size / speed if fast.compiled else 0,
+        "compile_seconds": starting["ours"] - warm_up * setup.batch_size / speed
+        if fast.compiled
+        else 0,
         "flops_per_second": flops,
         "matmul_share": flops / matmul_flops,
-        "input_wait": {feed: ours.waiting_share(feed) for feed in ours.feeds},
+        "input_wait": {kind: ours.input_share(kind, speed) for kind in ours.feeds},
     }
     styles = {"stock": "fp32", "tuned": f"{setup.hardware.precision}, channels-last"}
     return [
         timing.row(
             f"{name}/{kind}", "pairs/s", rates["ours"], rates[kind], f"{baseline_name()}, {style}"
         )
+        | {"ours_peak_gb": peaks["ours"], "baseline_peak_gb": peaks[kind]}
         | details
         for kind, style in styles.items()
     ]
 
 
-def baselines_for(name: str, images: np.ndarray, setup: Setup) -> dict[str, plain.PlainLoop]:
+def baselines_for(
+    name: str, images: np.ndarray, setup: Setup
+) -> dict[str, Callable[[], plain.PlainLoop]]:
     """Tuned uses our precision: without native bf16, emulating it would only slow it down."""
     view = plain.pil_view(setup.recipe.augment, IMAGE_SIZE)
     if find_spec("lightly"):
@@ -141,8 +149,10 @@ def baselines_for(name: str, images: np.ndarray, setup: Setup) -> dict[str, plai
     views = plain.TwoViews(images, view)
     batches = plain.endless_batches(views, setup.batch_size, plain.num_cores(), cuda)
     return {
-        "stock": plain.PlainLoop(_model(name, setup), batches, setup.recipe, fp32),
-        "tuned": plain.PlainLoop(_model(name, setup), batches, setup.recipe, setup.hardware, True),
+        "stock": lambda: plain.PlainLoop(_model(name, setup), batches, setup.recipe, fp32),
+        "tuned": lambda: plain.PlainLoop(
+            _model(name, setup), batches, setup.recipe, setup.hardware, True
+        ),
     }
 
 

@@ -78,7 +78,8 @@ def as_text(rows: list[Row]) -> str:
         for side in ("ours", "baseline"):
             low, high = row[f"{side}_range"]
             line = f"  {side:<9}{row[side]:>12,.1f} {row['unit']} ({low:,.1f} to {high:,.1f})"
-            line += f", peak {row[f'{side}_peak_gb']:.1f} GB"
+            if peak := row.get(f"{side}_peak_gb"):
+                line += f", peak {peak:.2f} GB"
             if scores := row.get(f"{side}_accuracy"):
                 line += ", accuracy " + " ".join(f"{100 * score:.1f}" for score in scores)
             lines.append(line)
@@ -93,5 +94,5 @@ def _details(row: Row) -> str:
     return (
         f"ours: {row['backbone']}, batch {row['batch_size']}, {mode}"
         f"{', CUDA graph' if row['cuda_graph'] else ''}; {row['matmul_share']:.0%} of the "
-        f"matrix-multiply rate; waits for input {waits}"
+        f"matrix-multiply rate; input costs {waits}"
     )

@@ -1,14 +1,16 @@
 """Timing rivals in alternation, so that a change in the machine's load falls on all of them."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
+
+from tradeoff.training.allocator import release_freed_memory
 
 CPU = torch.device("cpu")
 
@@ -26,7 +28,6 @@ class Rates:
     """Items a second in each round."""
 
     rounds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
 
     @property
     def median(self) -> float:
@@ -36,7 +37,6 @@ class Rates:
         return {
             prefix: self.median,
             f"{prefix}_range": [min(self.rounds), max(self.rounds)],
-            f"{prefix}_peak_gb": self.peak_bytes / 1e9,
         }
 
 
@@ -57,12 +57,10 @@ def alternate(
         for name, side in sides.items():
             side.lead_in()
             _wait(device)
-            _reset_peak(device)
             start = time.perf_counter()
             items = side.work()
             _wait(device)
             rates[name].rounds.append(items / (time.perf_counter() - start))
-            rates[name].peak_bytes = max(rates[name].peak_bytes, _peak(device))
     return rates
 
 
@@ -83,18 +81,24 @@ def _wait(device: torch.device) -> None:
         torch.cuda.synchronize(device)
 
 
-def _reset_peak(device: torch.device) -> None:
+def peak_gb(work: Callable[[], object], device: torch.device) -> float | None:
+    """The most memory that `work` adds: the device's on a GPU, and on Linux the resident set's."""
+    gc.collect()
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
-    else:
-        with suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")
+        before = torch.cuda.memory_allocated(device)
+        work()
+        return (torch.cuda.max_memory_allocated(device) - before) / 1e9
+    try:
+        release_freed_memory()
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    except OSError:
+        work()
+        return None
+    before = _high_water()
+    work()
+    return (_high_water() - before) / 1e9
 
 
-def _peak(device: torch.device) -> int:
-    """Of the whole process. On a GPU it counts what is reserved, since a CUDA graph holds that."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_reserved(device)
-    with suppress(OSError):
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return 0
+def _high_water() -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

@@ -84,7 +84,8 @@ def _cost(estimate: dict[str, Any]) -> Iterator[str]:
         steps = ", ".join(f"{count} {kind}" for kind, count in estimate["not_counted"].items())
         yield (
             f"No measured rate yet, so no hours, for: {steps}. `tradeoff bench` measures training "
-            "here. A short run, as with --set pretrain.steps=200, measures every kind of step."
+            "here. A short run, with --set pretrain.steps=200, measures every kind of step; "
+            "add --set runtime.compile=true to it, since a long run compiles."
         )
 
 

@@ -39,8 +39,8 @@ def normalise(x: Tensor, mean: Sequence[float] = MEAN, std: Sequence[float] = ST
 
 
 def resize(images: Tensor, size: int) -> Tensor:
-    """uint8 [B, S, S, 3] on the CPU to [B, size, size, 3], by the antialiased bilinear filter."""
-    if images.shape[1] == size:
+    """uint8 [B, H, W, 3] on the CPU to [B, size, size, 3], by the antialiased bilinear filter."""
+    if images.shape[1:3] == (size, size):
         return images
     planar = F.interpolate(images.permute(0, 3, 1, 2), size, mode="bilinear", antialias=True)
     return planar.permute(0, 2, 3, 1).contiguous()

@@ -12,6 +12,7 @@ BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
 
 
 @torch.no_grad()
+@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # TF32 has three digits.
 def extract(
     encoder: nn.Module,
     chunks: Iterable[Tensor],

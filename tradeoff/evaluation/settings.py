@@ -1,5 +1,6 @@
 """Settings of the probes and of fine-tuning."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -94,6 +95,11 @@ class Finetune:
     def budgets(self, probe: Probe) -> list[Budget]:
         """The probe's smallest budget, unless some are given."""
         return budgets(self.label_fractions, self.labels_per_class) or probe.budgets[:1]
+
+
+def even_batch(num_labels: int, at_most: int) -> int:
+    """Shapes are fixed, so a partial batch is dropped: at 256, half of 500 labelled images."""
+    return max(2, num_labels // math.ceil(num_labels / at_most))
 
 
 def _check_budgets(fractions: Sequence[float] | None, per_class: Sequence[int] | None) -> None:

@@ -38,6 +38,10 @@ class MoCoSettings(MethodSettings):
     symmetric: bool = False
     reduction: Literal["mean", "sum"] = "mean"
 
+    def __post_init__(self) -> None:
+        if self.reduction == "sum" and not self.symmetric:
+            raise ValueError("`reduction: sum` adds two directions, so set `symmetric: true` too")
+
     @property
     def passes(self) -> int:
         return 8 if self.symmetric else 4

@@ -9,7 +9,7 @@ from tradeoff.data.mixture import Mixture
 from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.evaluation.scores import describe_labels, score
-from tradeoff.evaluation.settings import Budget
+from tradeoff.evaluation.settings import Budget, even_batch
 from tradeoff.models.build import seeded
 from tradeoff.seeding import mix
 from tradeoff.steps import compute
@@ -30,7 +30,7 @@ def run(job: Job) -> Outcome:
     recipe = replace(
         before,
         **{name: settings[name] for name in TRAINING},
-        batch_size=min(settings["batch_size"], len(labelled)),
+        batch_size=even_batch(len(labelled), settings["batch_size"]),
         steps=None,
         warmup=0.0,
         seed=mix(before.seed, "finetune", draw),

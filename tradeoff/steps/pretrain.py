@@ -8,12 +8,17 @@ import numpy as np
 from tradeoff.data.beton import Beton, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows
+from tradeoff.data.settings import MEAN, STD
+from tradeoff.evaluation.features import extract
 from tradeoff.models.encoder import make_card, save_weights
+from tradeoff.seeding import permutation
 from tradeoff.steps import compute
 from tradeoff.steps.inputs import open_split
 from tradeoff.steps.job import Job, Outcome
 from tradeoff.sweep.contrastive.outputs import METHOD_STATE, SUBSET, WEIGHTS
-from tradeoff.training.monitors import COLLAPSED_BELOW
+from tradeoff.training.monitors import collapsed, spread
+
+SPREAD_IMAGES = 256
 
 
 def run(job: Job) -> Outcome:
@@ -27,8 +32,10 @@ def run(job: Job) -> Outcome:
 
     save_weights(method.backbone, job.out / WEIGHTS)
     save_weights(method, job.out / METHOD_STATE)
+    sample = mixture.read(permutation(len(mixture), 0, "spread")[:SPREAD_IMAGES])
+    features = extract(method.backbone, [sample], MEAN, STD, compute.hardware(job).device)
     columns = {
-        "collapsed": progress.history[-1]["spread"] < COLLAPSED_BELOW,
+        "collapsed": collapsed(progress.history[-1]["spread"], spread(features).item()),
         "mixture_images": len(mixture),
         "distinct_images": sum(len(np.unique(rows)) for _, rows in parts),
         "updates": progress.step,

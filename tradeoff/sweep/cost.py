@@ -39,7 +39,8 @@ def measured_rates(survey: Survey) -> dict[str, Rate]:
         # Training reports its steady speed, so a short run can price a long one.
         unit = median(1 / ran.get("flops_per_second", s.work / ran["seconds"]) for s, ran in alike)
         fixed = median(max(0, ran["seconds"] - unit * step.work) for step, ran in alike)
-        source = f"steps of `{survey.sweep.name}` that ran on {device}"
+        mode = ", not compiled" if alike[0][1].get("compiled") is False else ""
+        source = f"{alike[0][0].kind} steps of `{survey.sweep.name}` that ran on {device}{mode}"
         rates[pace] = Rate(fixed, unit, cpus, 0 if device.startswith("CPU") else gpus, source)
     return rates
 

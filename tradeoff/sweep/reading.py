@@ -39,15 +39,15 @@ def read(document: Document, hint: Any, raw: Any, where: Where) -> Any:
             problem = "is missing. Add it"
         elif error["type"] != "value_error":
             problem += f", not {error['input']}"
-        if error["type"] == "less_than_equal" and error["ctx"]["le"] == 1 and error["input"] <= 100:
+        share = error["type"] == "less_than_equal" and error["ctx"]["le"] == 1
+        if share and error["input"] <= 100 and "gpu" not in error["loc"]:
             problem += f". For a percentage write {error['input']:g}%"
         raise document.error((*where, *error["loc"]), problem) from None
 
 
 def read_grid(document: Document, cls: type[T], raw: Any, where: Where) -> list[Point[T]]:
     """Every combination. A list is an axis, unless the field's own value is a list."""
-    raw = fields_of(document, raw, hints(cls), where)
-    axes = list(_axes(document, cls, raw, where, ()))
+    axes = list(_axes(document, cls, fields_of(document, raw, hints(cls), where), where, ()))
     if math.prod(len(values) for _, values in axes) > MAX_GRID:
         raise document.error(where, f"has over {MAX_GRID:,} combinations. Shorten its lists")
     points = []
@@ -140,6 +140,9 @@ def _typed(document: Document, hint: Any, raw: Any, where: Where) -> Any:
     hint = _bare(hint)
     if dataclasses.is_dataclass(hint):
         given = fields_of(document, raw, hints(hint), where).items()
+        for name, value in (raw or {}).items():
+            if value is None and "none" in _words(hints(hint)[name]):
+                raise document.error((*where, name), "is empty. Write `none`, or remove it")
         return {name: _typed(document, hints(hint)[name], v, (*where, name)) for name, v in given}
     if get_origin(hint) is tuple:
         items = [_typed(document, get_args(hint)[0], item, where) for item in as_list(raw)]

@@ -17,3 +17,8 @@ def keep_freed_memory() -> None:
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**30)
         libc.mallopt(M_TOP_PAD, 2**27)  # Over 64 MiB, a thread's own heaps are kept too.
+
+
+def release_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -27,6 +27,8 @@ class Hardware:
                 "this node has a GPU, but torch cannot use it. Install the driver and a CUDA build "
                 "of torch, or set `gpu: 0` under `resources`"
             )
+        if usable:
+            _check_kernels_exist()
         device = torch.device("cuda", 0) if usable else torch.device("cpu")
         return cls(device, _fastest_precision(device) if precision == "auto" else precision)
 
@@ -43,6 +45,16 @@ class Hardware:
             return nullcontext()
         # The cache of cast weights cannot be captured in a CUDA graph.
         return torch.autocast(self.device.type, HALF_TYPES[self.precision], cache_enabled=False)
+
+
+def _check_kernels_exist() -> None:
+    major, minor = torch.cuda.get_device_capability(0)
+    built = [int(n) for name in torch.cuda.get_arch_list() for n in re.findall(r"^sm_(\d+)", name)]
+    if 10 * major + minor < min(built, default=0):
+        raise RuntimeError(
+            f"this build of torch has no kernels for the {torch.cuda.get_device_name(0)}. Install "
+            "one for CUDA 12.6, which still supports it"
+        )
 
 
 def _has_nvidia_card() -> bool:

@@ -85,7 +85,7 @@ class Trainer:
                 if not saver.busy() and now - last_save >= checkpoint_seconds and not last:
                     saver.submit(progress.step, self.state.state_dict(), asdict(progress))
                     last_save = now
-        if not snapshots.all_finite(self.state.state_dict()):
+        if progress.step == self.num_steps and not snapshots.all_finite(self.state.state_dict()):
             raise snapshots.diverged(progress.step)
         return progress
 

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from tradeoff.evaluation.labels import pool_counts
-from tradeoff.evaluation.settings import Budget, Finetune
+from tradeoff.evaluation.settings import Budget, Finetune, even_batch
 from tradeoff.sweep.base import Pins
 from tradeoff.sweep.contrastive.arms import Arm, outside_arm, pretrained_arm, untrained_arm
 from tradeoff.sweep.contrastive.settings import UNTRAINED, ContrastiveSweep
@@ -177,7 +177,7 @@ class Study:
                     | {"contrastive_weight": tune.contrastive_weight, **axes},
                     work=tune.epochs * num_labels * passes * arm.forward_flops,
                     gpus=1,
-                    alike=[arm.step.alike, passes, min(tune.batch_size, num_labels)],
+                    alike=[arm.step.alike, passes, even_batch(num_labels, tune.batch_size)],
                 )
 
 

@@ -97,7 +97,7 @@ def _variants(document: Document, raw: Any, where: Where) -> Iterator[Variant]:
     name = text if own else read_choice(document, text, METHODS, (*where, "name"))
     if not own:
         known = ("name", "label", *hints(Rates), *hints(METHODS[name]))
-        given = fields_of(document, given, known, where)
+        fields_of(document, given, known, where)
     label = read(document, str, given.pop("label", None) or name, (*where, "label"))
     del given["name"]
     rates = read_grid(document, Rates, {key: given.pop(key, None) for key in hints(Rates)}, where)

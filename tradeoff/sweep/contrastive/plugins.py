@@ -39,6 +39,8 @@ def read_plugin(document: Document, import_path: str, where: Where) -> Input:
 
 def find_root(module: str, folders: Sequence[Path] = ()) -> Path | None:
     """The folder that would have to be on `sys.path`."""
+    if module == "__main__":  # A script is no module that a worker could import.
+        return None
     spec = importlib.util.find_spec(module.partition(".")[0])  # A top-level name imports nothing.
     places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     roots = [*folders, *(Path(place).parent for place in places if place)]

@@ -44,6 +44,10 @@ class ContrastiveSweep(Sweep):
             for name in names:
                 if name.lower() == UNTRAINED or (name in mixtures and section == "encoders"):
                     raise document.error((section, name), "this name is taken. Choose another")
+        if document.tree.get("finetune", {}) is None:
+            raise document.error(
+                ("finetune",), "is empty. Write `{}` for the defaults, or remove it"
+            )
         return {
             "mixtures": mixtures,
             "pretrain": read_pretrain(document, raw.get("pretrain")),
