@@ -46,7 +46,7 @@ class Document:
         """Applies `a.b=value`. Setting one of two `rivals` drops the other."""
         name, equals, text = assignment.partition("=")
         where = tuple(part.strip() for part in name.split("."))
-        if not equals or not all(where):
+        if not equals or not all(where) or not text.strip():
             raise InputError(f"--set {assignment}: write it as --set pretrain.epochs=10.")
         self._overridden.add(where)
         section = self.tree

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from fractions import Fraction
 
-NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?|\d+/[1-9]\d*)\s*(%|k|M|)", re.I)
+# Not `m`, which people write for minutes and for thousandths.
+NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?|\d+/[1-9]\d*)\s*(%|k|K|M|)")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0\u202f]\d{3})+")
 SCALES: dict[str, int | Fraction] = {"": 1, "%": Fraction(1, 100), "k": 10**3, "m": 10**6}
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
