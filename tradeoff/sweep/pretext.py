@@ -47,7 +47,7 @@ class PretextSweep(Sweep):
 
     def expand(self, pins: Pins) -> Graph:
         graph = Graph()
-        shown = {"d_f", "penalty", "init", "leaks_answer", "seed"}
+        shown = {"d_f", "penalty", "init", "seed"}
         for points in (self.data, self.models):
             shown.update(varying([asdict(point) for point in points]))
         for data, model, seed in product(self.data, (None, *self.models), self.seeds):
@@ -59,6 +59,8 @@ class PretextSweep(Sweep):
                 "leaks_answer": bool(model and model.init == "identity" and not data.rotate),
             }
             labels = {name: value for name, value in columns.items() if name in shown}
+            if columns["leaks_answer"]:
+                labels["leaks_answer"] = True
             graph.add(self._step(data, model, seed, labels), columns)
         return graph
 

@@ -81,14 +81,14 @@ def draw_curve(axes: Axes, rows: pd.DataFrame, x: str, y: str, **look: Any) -> N
 
 def scale_x(axes: Axes, values: pd.Series, title: str) -> None:
     axes.set_xlabel(title)
-    if values.min() > 0 and values.max() > 15 * values.min():
+    if values.min() > 0 and values.max() >= 15 * values.min():
         axes.set_xscale("log")
         sparse = values.max() > 1000 * values.min()
         axes.xaxis.set_major_locator(LogLocator(subs=(1,) if sparse else (1, 2, 5)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
     elif pd.api.types.is_integer_dtype(values):
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def add_legend(figure: Figure) -> None:

@@ -15,6 +15,10 @@ from tradeoff.sweep.survey import Survey
 EIGENVALUE_TOLERANCE, SPURIOUS_TOLERANCE = 0.05, 0.05
 SHORT_NAMES = {"task_features": "r", "shared_features": "s", "tasks": "T"}
 ORDINARY = {"weights": "even", "shared_variance": 1, "private_variance": 1}
+ENOUGH_LABELS = (
+    "With at least `task_features` labels the fit is exact, however many tasks there are. To see "
+    "the trade-off in the downstream error, add smaller values to `labels`."
+)
 NOTATION = "A task has r features, s of them shared by all T tasks. The first task is the target."
 
 
@@ -24,17 +28,21 @@ def findings(survey: Survey, results: pd.DataFrame) -> Findings:
     results = results.assign(model=_names(results))
     runs = results.drop_duplicates(["model", "seed"])
     notes = [*_one_beta_notes(runs), *_convergence_notes(runs)]
-    weights, errors = _weights_table(runs), list(error_figures(results))
+    main = f"downstream-error-r{results.task_features.iloc[0]}.png"
+    if (results.num_labels >= results.task_features).all():
+        main = "rademacher.png"
+        notes.append(ENOUGH_LABELS)
+    weights = _weights_table(runs)
     sections = [
         Section("The representation", [NOTATION, *notes], [weights_figure(results)], [weights]),
         Section(
             "The cost to the target task",
             ["A label is a linear function of the target's features, with coefficients of norm 1."],
-            [rademacher_figure(results), *errors],
+            [rademacher_figure(results), *error_figures(results)],
             [_downstream_table(results)],
         ),
     ]
-    return Findings(sections, Summary([weights], notes, f"{errors[0].name}.png"))
+    return Findings(sections, Summary([weights], notes, main))
 
 
 def _names(results: pd.DataFrame) -> pd.Series:

@@ -48,9 +48,8 @@ def error_figures(results: pd.DataFrame) -> Iterator[Figure]:
     """One for each size of task, since errors of different sizes do not compare."""
     sizes = list(results.groupby("task_features", sort=False))
     for r, rows in sizes[:MAX_SIZES]:
-        # From r labels on, every error is zero, and one such point is enough.
-        enough = rows.num_labels[rows.num_labels >= r].min()
-        rows = rows[~(rows.num_labels > enough)]
+        if rows.num_labels.min() < r:  # The curves are flat from r on, so one such point will do.
+            rows = rows[~(rows.num_labels > rows.num_labels[rows.num_labels >= r].min())]
         models = list(rows.groupby("model", sort=False))
         figure, panels = style.new_figure(3, panel_inches=(3.2, 3.0), sharey=True)
         for axes, (kind, title) in zip(panels, LABEL_KINDS.items(), strict=True):
@@ -59,11 +58,13 @@ def error_figures(results: pd.DataFrame) -> Iterator[Figure]:
                 curves.draw_curve(axes, own, "num_labels", f"mse{kind}", **look)
             axes.set_title(title)
             curves.scale_x(axes, rows.num_labels, "Labels")
-        panels[0].set_ylabel("Downstream MSE")
+        panels[0].set(ylabel="Downstream MSE", ylim=(-0.04, max(1, panels[0].get_ylim()[1])))
         curves.add_legend(figure)
         caption = (
             f"The error of the minimum-norm fit on the optimal representation, with {r} features a "
-            f"task. Labels have no noise, so {r} of them determine the fit. {curves.INTERVALS}"
+            f"task. Labels have no noise, so {r} of them determine the fit. "
+            "Predicting zero scores the label's variance, which follows that of its features. "
+            + curves.INTERVALS
             + curves.omitted(curves.MAX_LINES, len(models), "models")
             + curves.omitted(MAX_SIZES, len(sizes), "sizes of task")
         )

@@ -68,8 +68,8 @@ def feature_errors(
 
 
 def label_error(errors: np.ndarray, profile: np.ndarray) -> float:
-    """From `feature_errors`, the mean over all labels of one kind."""
-    return float(profile[profile > 0] @ errors[profile > 0])
+    """From `feature_errors`, the mean over all labels of one kind. An exact fit gives 0."""
+    return float(np.round(profile[profile > 0] @ errors[profile > 0], 15))
 
 
 def _whitened(model: Model, weighting: np.ndarray) -> np.ndarray:
