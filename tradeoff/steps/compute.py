@@ -18,7 +18,7 @@ from tradeoff.steps.job import Job
 from tradeoff.steps.plugins import importable
 from tradeoff.store.cache import cache_root
 from tradeoff.training.accelerate import worth_compiling
-from tradeoff.training.allocator import keep_freed_memory
+from tradeoff.training.allocator import keep_freed_memory, release_freed_memory
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Progress, Trainer
 from tradeoff.training.settings import Recipe
@@ -26,6 +26,7 @@ from tradeoff.training.settings import Recipe
 
 def hardware(job: Job) -> Hardware:
     torch.set_num_threads(job.threads)
+    release_freed_memory()  # What an earlier trial in this process left.
     keep_freed_memory()
     return Hardware.detect(job.use_gpu, job.runtime.precision)
 

@@ -1,19 +1,18 @@
 """A sweep over the hidden-feature model: solve it, learn on it, then probe both answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import product
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from tradeoff.fields import Limits
 from tradeoff.sweep.base import Pins, Sweep
 from tradeoff.sweep.document import Document
 from tradeoff.sweep.graph import Graph, Step
-from tradeoff.sweep.reading import MAX_GRID, as_list, read, read_grid, read_list
+from tradeoff.sweep.reading import read
+from tradeoff.sweep.theory import read_grids, read_labels, varying
 from tradeoff.synthetic.hidden_features.settings import Model, Training
 
-T = TypeVar("T")
-MAX_BUDGETS = 200
 RUNNERS = "tradeoff.steps.hidden_features"
 MODEL_COLUMNS = (
     *("task_features", "shared_features", "tasks", "weights"),
@@ -77,38 +76,6 @@ class HiddenFeaturesSweep(Sweep):
             labels=learned.labels,
             work=20.0 * len(self.labels) * self.draws * model.task_features**3,
         )
-
-
-def read_grids(
-    document: Document, cls: type[T], raw: Any, name: str, resolve: Callable[[T], T] = lambda v: v
-) -> tuple[T, ...]:
-    """The points of one grid or of a list of grids. Points that resolve alike count once."""
-    if raw == []:
-        raise document.error((name,), "is an empty list. Give its fields, or remove it")
-    values: dict[T, None] = {}
-    for index, grid in enumerate(as_list(raw)):
-        where = (name, index) if isinstance(raw, list) else (name,)
-        values |= dict.fromkeys(resolve(p.value) for p in read_grid(document, cls, grid, where))
-        if len(values) > MAX_GRID:
-            raise document.error((name,), f"has over {MAX_GRID:,} combinations. Shorten its lists")
-    return tuple(values)
-
-
-def read_labels(document: Document, raw: Any, least: int, most: int) -> tuple[int, ...]:
-    """Ascending."""
-    if raw is None:
-        raise document.error(
-            ("labels",), "is missing. Add the numbers of labels: `labels: [8, 100]`"
-        )
-    if len(as_list(raw)) > MAX_BUDGETS:
-        raise document.error(("labels",), f"lists over {MAX_BUDGETS} values. Shorten it")
-    hint = Annotated[int, Limits(ge=least, le=most)]
-    return tuple(sorted(read_list(document, hint, raw, ("labels",))))
-
-
-def varying(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """The columns that differ between the rows."""
-    return [name for name in rows[0] if len({row[name] for row in rows}) > 1]
 
 
 def _resolved(model: Model) -> Model:

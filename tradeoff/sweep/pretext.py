@@ -8,7 +8,7 @@ from typing import Any
 from tradeoff.sweep.base import Pins, Sweep
 from tradeoff.sweep.document import Document
 from tradeoff.sweep.graph import Graph, Step
-from tradeoff.sweep.hidden_features import read_grids, read_labels, varying
+from tradeoff.sweep.theory import read_grids, read_labels, varying
 from tradeoff.synthetic.pretext.settings import Data, Model
 
 DATA_COLUMNS = tuple(field.name for field in fields(Data))
