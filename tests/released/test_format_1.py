@@ -1,0 +1,71 @@
+"""A store that a release wrote must open whole, under the same keys, in every later release.
+
+`format-1.tar.xz` holds the store, the sweeps that filled it, and their results. Its images are 120
+of scikit-learn's digits (Alpaydin and Kaynak). Never regenerate it or `keys.json`: add a migration,
+or another archive for another format.
+"""
+
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import tradeoff
+from tests.steps_runner import run_steps
+from tradeoff.analysis.results import collect
+from tradeoff.store.audits import load_audit
+from tradeoff.store.store import Store
+from tradeoff.sweep.contrastive.expand import Study
+from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.plan import plan
+from tradeoff.workflow.report import publish_report
+
+HERE = Path(__file__).parent
+KEYS = json.loads((HERE / "keys.json").read_text())
+FINISHED = "contrastive", "hidden", "pretext"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with tarfile.open(HERE / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def survey(folder, name, *overrides):
+    sweep = tradeoff.load_sweep(folder / f"{name}.yaml", overrides)
+    return Survey.take(sweep, Store(folder / "store"))
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_every_kind_of_step_keeps_its_key(folder, name):
+    steps = survey(folder, name).graph.steps
+    assert sorted(f"{step.kind} {step.key}" for step in steps) == KEYS[name]
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_results_and_report_come_from_it_whole(folder, name):
+    found, released = survey(folder, name), pd.read_csv(folder / f"{name}.csv")
+    assert found.finished
+    now = pd.read_csv(io.StringIO(collect(found).to_csv(index=False)))
+    pd.testing.assert_frame_equal(now[released.columns], released)
+    assert publish_report(found).summary.figure
+
+
+def test_its_audit_rates_and_encoders_are_found(folder):
+    found = survey(folder, "contrastive")
+    assert load_audit(found.store.files, Study(found.sweep, found.pins).audit_key)
+    assert plan(survey(folder, "contrastive", "seeds=9"))["estimate"]["cpu_hours"] > 0
+    key = collect(found).query("mixture == 'given'").encoder.iloc[0]
+    assert tradeoff.load_encoder(key, folder / "store").num_features == 128
+
+
+def test_new_steps_build_on_its_encoders_and_its_checkpoint_resumes(folder):
+    more = survey(folder, "contrastive", "seeds=[0, 1]", "finetune.epochs=1", "probe.label_draws=1")
+    after = run_steps(more.sweep, more.store)
+    trained = [after.marker(step) for step in after.graph.steps if step.kind == "pretrain"]
+    assert after.finished and more.markers.items() <= after.markers.items()
+    assert [marker.ran["resumed_from"] > 0 for marker in trained] == [False, True]
