@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import ray
 from filelock import FileLock
-from ray._private import ray_constants
+from ray._private import ray_constants, worker
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
 from tradeoff.errors import InputError
@@ -106,7 +107,7 @@ def _start(private_home: str, options: dict[str, Any]) -> None:
 def _ensure_token(path: Path) -> None:
     """Ray would make one too, but with a log line, and two first runs would each make their own."""
     if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with FileLock(path.with_name("tradeoff.lock")):
             if not path.exists():
                 path.touch(mode=0o600)
@@ -117,12 +118,18 @@ def _ensure_token(path: Path) -> None:
 @contextmanager
 def _offline() -> Iterator[None]:
     """Ray read one of the switches when it was imported, so that one is also set directly."""
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    with _switched_off(ray_constants, "ENABLE_RAY_CLUSTER"), environment(OFFLINE):
+        yield
+
+
+@contextmanager
+def _switched_off(module: ModuleType, name: str) -> Iterator[None]:
+    before = getattr(module, name, None)
+    setattr(module, name, False)
     try:
-        with environment(OFFLINE):
-            yield
+        yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
+        setattr(module, name, before)
 
 
 @contextmanager
@@ -132,7 +139,8 @@ def _quiet() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        # Despite `log_to_driver`, Ray would print a paragraph for each node that it loses.
+        with warnings.catch_warnings(), _switched_off(worker, "_worker_logs_enabled"):
             warnings.filterwarnings("ignore", module=r"ray\b")
             yield
     finally:

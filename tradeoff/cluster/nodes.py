@@ -86,4 +86,4 @@ def _on_head(function: Callable[[str], Any]) -> Any:
 
 def _ask(node_id: str, function: Callable[[str], Any], argument: str) -> Any:
     there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=there)(function).remote(argument)
+    return ray.remote(function).options(num_cpus=0, scheduling_strategy=there).remote(argument)

@@ -1,7 +1,7 @@
 """Turns the searcher's events into progress and an estimate of the time left."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -81,8 +81,8 @@ class Tracker:
 
     def _paces(self) -> tuple[dict[str, float], float | None]:
         """Seconds for a unit of work: by kind, and in the kind with the most work left."""
-        seconds: Counter[str] = Counter()
-        work: Counter[str] = Counter()
+        seconds: dict[str, float] = defaultdict(float)
+        work: dict[str, float] = defaultdict(float)
         seen = [(key, marker.ran["seconds"], 1) for key, marker in self.markers.items()]
         seen += [(key, r["seconds"], r["progress"]) for key, r in self._latest.items() if r]
         for key, spent, share in seen:

@@ -97,6 +97,8 @@ def execute(order: Order, submission: Submission, report: Report) -> Marker:
     clear_checkpoints(store.files, order.key)  # A replay too, for a trial that died just here.
     if metrics := tune_metrics(marker.metrics, order.metric_names):
         report(metrics)
+    elif HISTORY not in marker.files:  # Tune's results show no config for a silent trial.
+        report({"seconds": marker.ran["seconds"]})
     return marker
 
 
