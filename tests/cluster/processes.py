@@ -98,6 +98,7 @@ class Machine:
             "HOME": str(folder / "home"),
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
             "RAY_TMPDIR": str(folder),
+            "RAY_worker_niceness": "0",  # By default a trial starves on a busy machine.
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "AWS_EC2_METADATA_DISABLED": "true",
             **variables,

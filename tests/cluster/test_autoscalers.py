@@ -47,9 +47,9 @@ def kubernetes(manifest, tmp_path):
             self.wfile.write(json.dumps(manifest if allowed else {}).encode())
 
     certificate, key = tmp_path / "ca.crt", tmp_path / "ca.key"
-    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=api", "-addext"]
-    outputs = "-out", certificate, "-keyout", key
-    subprocess.run([*make, "subjectAltName=IP:127.0.0.1", *outputs], check=True)
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=api"
+    names = "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), *names, "-out", certificate, "-keyout", key], check=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     with HTTPServer(("127.0.0.1", 0), Api) as server:

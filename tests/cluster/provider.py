@@ -1,0 +1,42 @@
+"""Ray's provider of workers on one machine, but each has its own temporary folder.
+
+In a shared one, every new node unpacks a job's working directory anew, from under the others.
+"""
+
+import json
+import os
+from pathlib import Path
+
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
+from ray.autoscaler.tags import TAG_RAY_NODE_NAME, TAG_RAY_NODE_STATUS, TAG_RAY_USER_NODE_TYPE
+
+from tradeoff.cluster.connect import OBJECT_STORE_BYTES
+
+
+class SeparateNodes(FakeMultiNodeProvider):
+    def _create_node_with_resources_and_labels(self, node_config, tags, count, resources, labels):
+        with self.lock:
+            name = self._next_hex_node_id()
+            identity = {
+                "RAY_OVERRIDE_NODE_ID_FOR_TESTING": name,
+                "RAY_CLOUD_INSTANCE_ID": name,
+                "RAY_NODE_TYPE_NAME": tags[TAG_RAY_USER_NODE_TYPE],
+                "RAY_OVERRIDE_LABELS": json.dumps(labels),
+            }
+            parameters = RayParams(
+                gcs_address=self._gcs_address,
+                temp_dir=str(Path(os.environ["RAY_TMPDIR"], name[-3:])),
+                num_cpus=resources["CPU"],
+                num_gpus=resources["GPU"],
+                object_store_memory=OBJECT_STORE_BYTES,
+                min_worker_port=0,
+                max_worker_port=0,
+                dashboard_agent_listen_port=0,
+                labels=labels,
+                env_vars=identity,
+            )
+            node = Node(parameters, head=False, shutdown_at_exit=False, spawn_reaper=False)
+            known = {TAG_RAY_NODE_NAME: name, TAG_RAY_NODE_STATUS: "up-to-date"}
+            self._nodes[name] = {"node": node, "tags": known | tags}

@@ -1,0 +1,176 @@
+"""`ray job submit` to a head with no CPU or GPU, under the real autoscaler, with an S3 store."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.error import HTTPError
+
+import pandas as pd
+import psutil
+import pytest
+
+from tests.cluster import sweeps
+from tests.cluster.head import autoscaling_head
+from tests.cluster.processes import kill, wait_for
+from tests.steps_runner import run_steps
+from tests.store.s3 import CREDENTIALS, s3_server
+from tradeoff.cluster.experiment import newest_grid
+from tradeoff.store.checkpoints import saved_updates
+from tradeoff.store.store import Store
+from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.report import publish_report
+
+UPDATES = 200
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with s3_server() as uri:
+        yield uri
+
+
+@pytest.fixture(scope="module")
+def head():
+    with autoscaling_head() as found:
+        yield found
+
+
+def node_training(head):
+    """The raylet whose trial holds the GPU, with all that it has started."""
+    for raylet in head.workers():
+        with suppress(psutil.NoSuchProcess):
+            family = raylet.children(recursive=True)
+            if any("/pretrain-" in process.cwd() for process in family):
+                return [raylet, *family]
+    return None
+
+
+@pytest.fixture(scope="module")
+def study(head, s3, prepared, tmp_path_factory):
+    """One job, whose worker is killed in mid-training."""
+    folder = tmp_path_factory.mktemp("study")
+    sweep = sweeps.image_sweep(folder, pretrain={"steps": UPDATES})
+    store = Store(s3("bucket/study")).create()
+    digits = prepared.datasets.get("digits")
+    store.datasets.publish(Path(prepared.files.path(digits.folder)), digits.manifest)
+    sweeps.audited(sweep, store)
+    (training,) = sweeps.steps_of(Survey.take(sweep, store), "pretrain")
+    with head.counting_workers() as workers:
+        client = head.submit("study", sweep, store.location)
+        node = wait_for(lambda: node_training(head), "a pre-training start", client)
+        saved = wait_for(lambda: saved_updates(store.files, training.key), "a checkpoint", client)
+        kill(node_training(head) or node)
+        client.wait()
+        wait_for(lambda: workers[-1] == 0, "the workers leave")
+    local = run_steps(sweep, sweeps.copy_of(prepared, folder / "local"))
+    return SimpleNamespace(
+        job=head.job("study"),
+        survey=Survey.take(sweep, store),
+        grid=newest_grid(store, sweep.name),
+        local=local,
+        training=training,
+        saved=saved,
+        workers=workers,
+    )
+
+
+def test_the_head_wants_its_token(head):
+    with pytest.raises(HTTPError) as refusal:
+        head.get("/api/jobs/", token="wrong")
+    assert refusal.value.code in (401, 403)
+
+
+def test_a_job_succeeds_with_the_results_of_a_local_run(study):
+    assert study.job["status"] == "SUCCEEDED"
+    assert sweeps.digests(study.survey) == sweeps.digests(study.local)
+    ours = study.survey.store.files.read("reports/images/results.csv")
+    assert ours == publish_report(study.local).files.read("results.csv")
+    assert len(pd.read_csv(io.BytesIO(ours))) >= 2
+
+
+def test_workers_come_from_none_and_leave(study):
+    assert study.workers[0] == study.workers[-1] == 0
+    assert max(study.workers) >= 2
+
+
+def test_steps_ask_for_gpus_before_any_is_up(study):
+    asked = {marker.kind: marker.ran["gpus"] for marker in study.survey.markers.values()}
+    assert asked == {"pretrain": 1, "untrained": 0, "probe": 0.25}
+
+
+def test_a_killed_worker_costs_only_the_updates_since_its_checkpoint(study):
+    assert "lost its process or node" in study.job["logs"]
+    assert study.saved <= study.survey.marker(study.training).ran["resumed_from"] < UPDATES
+    assert study.survey.store.files.names("checkpoints", recursive=True) == []
+    (resumed,) = (r for r in study.grid if not r.error and r.config["kind"] == "pretrain")
+    assert list(resumed.metrics_dataframe["step"]) == list(range(10, UPDATES + 1, 10))
+
+
+def test_a_job_prints_none_of_rays_noise(study):
+    _, _, ours = study.job["logs"].partition("Running entrypoint")
+    assert "steps to run" in ours
+    assert sweeps.noise(ours) == []
+
+
+def test_no_credential_reaches_the_store_or_the_log(study, head):
+    files = study.survey.store.files
+    names = files.names("", recursive=True)
+    assert any(name.endswith("tuner.pkl") for name in names)
+    assert any(name.endswith("error.pkl") for name in names)
+    everything = b"".join([study.job["logs"].encode(), *map(files.read, names)])
+    for secret in (*CREDENTIALS.values(), head.token):
+        assert secret.encode() not in everything
+        assert secret.encode().hex().encode() not in everything  # Tune keeps pickles as hex.
+
+
+def test_replays_add_no_node(study, head):
+    store = study.survey.store
+    wait_for(lambda: not head.workers(), "the workers leave")
+    with head.counting_workers() as workers:
+        head.submit("replay", study.survey.sweep, store.location).wait()
+    assert workers == [0]
+    assert len(sweeps.orders(store)) == len(study.survey.markers)
+    assert sweeps.keys_run(store) == []
+
+
+def test_a_failing_step_fails_the_job_and_the_others_finish(head, s3, tmp_path):
+    sweep, store = sweeps.cheap_sweep(tmp_path, seeds=[0, 1]), Store(s3("bucket/failing"))
+    before = run_steps(sweep, store, lambda step: step.kind != "downstream")
+    marker = before.marker(sweeps.steps_of(before, "learn")[0])
+    store.files.write(f"{marker.folder}/{next(iter(marker.files))}", b"damaged")
+
+    head.submit("failing", sweep, store.location).wait(1)
+
+    job, states = head.job("failing"), Survey.take(sweep, store).states()
+    assert (job["status"], job["driver_exit_code"]) == ("FAILED", 1)
+    assert sorted(state.name for state in states) == ["done"] * 4 + ["failed"]
+    (failed,) = (state for state in states if state.name == "failed")
+    assert "missing or damaged" in failed.reason
+    assert sweeps.keys_run(store).count(failed.step.key) == 1
+
+
+def test_job_stop_ends_the_run_in_order(head, s3, tmp_path):
+    endless = {"steps": 100_000, "batch_size": 16_384}
+    sweep, store = sweeps.cheap_sweep(tmp_path, training=endless), Store(s3("bucket/stopped"))
+    client = head.submit("stopped", sweep, store.location)
+    wait_for(lambda: store.markers.keys(), "the short step finish", client)
+
+    head.ray_job("stop", "stopped").wait()
+
+    job = head.job("stopped")
+    assert job["status"] == "STOPPED"
+    assert "Stopped. Finished steps and checkpoints are kept" in job["logs"]
+    assert "Traceback" not in job["logs"]
+    assert store.files.names("leases", recursive=True) == []
+    states = Survey.take(sweep, store).states()
+    assert sorted(state.name for state in states) == ["done", "waiting", "waiting"]
+    wait_for(lambda: not head.workers(), "the workers leave")
+
+
+def test_a_store_that_would_vanish_with_the_job_is_refused(head, tmp_path):
+    head.submit("relative", sweeps.cheap_sweep(tmp_path), "my-store").wait(1)
+    job = head.job("relative")
+    assert job["driver_exit_code"] == 2
+    assert "would vanish" in job["logs"]
+    assert "s3://" in job["logs"]

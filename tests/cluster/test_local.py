@@ -1,0 +1,202 @@
+"""Four runs on one store, each on the product's own Ray, which has one slot."""
+
+import ipaddress
+import json
+import sys
+from contextlib import suppress
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from ray.tune import ExperimentAnalysis, ResultGrid
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.cluster import sweeps
+from tests.cluster.processes import one_slot_machine, wait_for
+from tradeoff.observer import Observer
+from tradeoff.store.store import Store
+from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.prepare import prepare
+
+RATES, DIVERGING = [0.05, 0.1], 1e30
+API_KEY = "a-key-that-must-not-leak"
+WITH_A_CALLBACK = """
+import json, sys, threading
+from pathlib import Path
+from ray import tune
+import tradeoff
+
+class Logger(tune.Callback):
+    def __init__(self, api_key):
+        self.api_key, self.lock, self.results = api_key, threading.Lock(), []
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        torch = "libtorch" in Path(f"/proc/{result['pid']}/maps").read_text()
+        self.results.append(dict(key=trial.config["key"], step=result.get("step"), torch=torch))
+
+sweep, store, api_key, out = sys.argv[1:]
+logger = Logger(api_key)
+rows = tradeoff.run(sweep, store, callbacks=[logger])
+Path(out).write_text(json.dumps({"results": logger.results, "rows": len(rows)}))
+"""
+
+
+@pytest.fixture(scope="module")
+def host():
+    with one_slot_machine() as found:
+        yield found
+
+
+def sweep_of(host, name, rates, **fields):
+    sweep = sweeps.image_sweep(host.folder, name, {"learning_rate": rates}, **fields)
+    return sweeps.audited(sweep, Store(host.folder / "store"))
+
+
+def watch_sockets(process):
+    """Every address that the run's processes were bound or connected to."""
+    seen = set()
+
+    def ended():
+        for member in process.family():
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                ends = [end for c in member.net_connections() for end in (c.laddr, c.raddr)]
+                seen.update((member.name(), end.ip) for end in ends if end)
+        return not process.running
+
+    wait_for(ended, "the run end", pause=1)
+    return seen
+
+
+@pytest.fixture(scope="module")
+def first(host, prepared):
+    store = sweeps.copy_of(prepared, host.folder / "store")
+    sweep = sweep_of(host, "run-1", [*RATES, DIVERGING])
+    process = host.run_sweep(sweep, store)
+    sockets = watch_sockets(process)
+    survey = Survey.take(sweep, store)
+    return SimpleNamespace(
+        store=store,
+        process=process,
+        output=process.wait(1),
+        sockets=sockets,
+        survey=survey,
+        states=survey.states(),
+        grid=grid_of(store),
+    )
+
+
+@pytest.fixture(scope="module")
+def cached(host, first):
+    """The same but for the rate that diverges, through Python."""
+    sweep, out = sweep_of(host, "run-2", RATES), host.folder / "seen.json"
+    arguments = sweep.document.path, first.store.location, API_KEY, out
+    host.start(sys.executable, "-c", WITH_A_CALLBACK, *arguments).wait()
+    return SimpleNamespace(
+        survey=Survey.take(sweep, first.store),
+        ran=sweeps.keys_run(first.store),
+        grid=grid_of(first.store),
+        **json.loads(out.read_text()),
+    )
+
+
+@pytest.fixture(scope="module")
+def extended(host, first, cached):
+    """The first sweep with one more seed and one more task."""
+    images = np.random.default_rng(0).integers(0, 256, (60, 8, 8, 3), np.uint8)
+    np.savez(host.folder / "noise.npz", images=images, labels=np.arange(60) % 2)
+    prepare("noise", first.store, Observer(), host.folder / "noise.npz", size=8)
+    sweep = sweep_of(host, "run-3", RATES[:1], seeds=[0, 1], probe={"others": ["noise"]})
+    host.run_sweep(sweep, first.store).wait()
+    return SimpleNamespace(survey=Survey.take(sweep, first.store), ran=sweeps.keys_run(first.store))
+
+
+def grid_of(store):
+    assert not ray.is_initialized()
+    newest = store.files.names("experiments")[-1]
+    return ResultGrid(ExperimentAnalysis(store.files.path(f"experiments/{newest}")))
+
+
+def test_its_ray_stays_on_loopback(first):
+    assert {"raylet", "gcs_server"} <= {name for name, _ in first.sockets}
+    addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for _, ip in first.sockets}
+    assert [address for address in addresses if not address.is_loopback] == []
+
+
+def test_it_prints_none_of_rays_noise_and_leaves_no_process(first):
+    assert sweeps.noise(first.output) == []
+    wait_for(lambda: not first.process.family(), "Ray's processes end")
+
+
+def test_a_probe_starts_before_the_last_pretraining(first):
+    """With one slot, steps finish in the order in which they start."""
+    finished = [line.split()[1] for line in first.output.splitlines() if ": done in" in line]
+    assert finished[:3] == ["pretrain", "probe", "pretrain"]
+
+
+def test_a_nan_fails_its_trial_alone_and_blocks_only_its_children(first):
+    unfinished = {state.name: state for state in first.states if state.name != "done"}
+    failed, blocked = unfinished["failed"], unfinished["blocked"]
+    assert len(first.survey.markers) == len(first.states) - 2
+    assert failed.step.labels["learning_rate"] == DIVERGING
+    assert "NaN" in failed.reason
+    assert blocked.step.parents == (failed.step,)
+    assert first.grid.num_errors == 1
+
+
+def test_status_shows_the_error(host, first):
+    arguments = first.survey.sweep.document.path, "--store", first.store.location
+    output = host.start(sys.executable, "-m", "tradeoff", "status", *arguments).wait(1)
+    assert "NaN" in output
+    assert "1 failed, 1 blocked" in output
+
+
+def test_a_rerun_trains_nothing_and_loads_no_torch(cached):
+    assert cached.ran == []
+    assert len(cached.grid) == len(cached.survey.markers) == 6
+    assert not any(result["torch"] for result in cached.results)
+
+
+def test_the_grid_of_cached_steps_finds_the_best_probe(cached):
+    probes = [cached.survey.marker(step) for step in sweeps.steps_of(cached.survey, "probe")]
+    best = cached.grid.get_best_result("accuracy", "max")
+    assert best.metrics["accuracy"] == max(marker.metrics["accuracy"] for marker in probes)
+    frame = cached.grid.get_dataframe()
+    assert set(frame["config/key"]) == set(cached.survey.markers)
+    assert frame["accuracy"].count() == len(probes) == 3
+
+
+def test_a_cached_trial_has_its_whole_history_in_tune_and_tensorboard(cached):
+    for step in sweeps.steps_of(cached.survey, "pretrain"):
+        history = cached.survey.store.markers.history(cached.survey.marker(step))
+        (result,) = (result for result in cached.grid if result.config["key"] == step.key)
+        losses = [record["loss"] for record in history]
+        events = EventAccumulator(result.path).Reload().Scalars("ray/tune/loss")
+        assert list(result.metrics_dataframe["loss"]) == losses
+        assert [event.value for event in events] == pytest.approx(losses)
+        assert len(losses) == 10
+
+
+def test_a_users_callback_hears_every_result_and_is_not_stored(cached):
+    key = sweeps.steps_of(cached.survey, "pretrain")[0].key
+    assert [r["step"] for r in cached.results if r["key"] == key] == list(range(1, 11))
+    assert cached.rows >= 3
+    files = cached.survey.store.files
+    stored = b"".join(files.read(name) for name in files.names("", recursive=True))
+    assert API_KEY.encode() not in stored
+
+
+def test_a_new_seed_or_task_runs_only_the_new_steps(first, extended):
+    new = [step for step in extended.survey.graph.steps if step.key not in first.survey.markers]
+    assert extended.survey.finished
+    assert extended.ran == sorted(step.key for step in new)
+    assert all(step.labels["seed"] == 1 or step.labels["task"] == "noise" for step in new)
+    assert len(new) == 8
+
+
+def test_the_next_run_retries_the_failed_step_and_no_other(host, first, extended):
+    (failed,) = (state.step for state in first.states if state.name == "failed")
+    sweep = sweep_of(host, "run-4", [RATES[0], DIVERGING])
+    assert "NaN" in host.run_sweep(sweep, first.store).wait(1)
+    assert sweeps.keys_run(first.store) == [failed.key]
