@@ -2,19 +2,19 @@
 # Command:  tradeoff run cpu-methods
 # Data:     mnist, which `run` fetches.
 # Cost:     about 4 minutes on two CPU cores.
-# Limits:   one seed, 500 updates, and rates raised to suit so short a run. It does not rank the
-#           methods. The result is in docs/methods.md.
+# Limits:   one seed, 500 updates, and settings chosen on the validation split to suit so short a
+#           run. It does not rank the methods. The result is in docs/methods.md.
 name: cpu-methods
 mixtures:
   mnist: [{dataset: mnist, fraction: 20%}]
 pretrain:
   method:
-    - {name: moco_v2, queue_size: 1024, learning_rate: 0.02}
-    - {name: simsiam, learning_rate: 0.06}
+    - {name: moco_v2, head: none, queue_size: 256, learning_rate: 0.02}
+    - {name: simsiam, learning_rate: 0.3}
     - {name: simclr, learning_rate: 0.1}
     - {name: nnclr, queue_size: 1024, learning_rate: 0.03}
-    - {name: byol, learning_rate: 0.06}
-    - {name: barlow_twins, learning_rate: 0.003}
+    - {name: byol, ema: 0.8, learning_rate: 0.075}
+    - {name: barlow_twins, embedding_width: 64, redundancy_weight: 0.05, learning_rate: 0.002}
     - {name: vicreg, learning_rate: 0.005}
     - {name: rotation, learning_rate: 0.05}
   backbone: resnet_tiny
