@@ -34,6 +34,16 @@ def test_a_child_goes_before_parents_that_still_wait():
     assert take_all(schedule, GPU) == ["probe"]
 
 
+def test_a_lost_step_queues_by_the_work_that_it_has_left():
+    long = step("long", 10)
+    schedule = schedule_of({long: GPU, step("short", 6): GPU})
+    for progress, kind in ((0.3, "long"), (0.5, "short")):
+        take_all(schedule, GPU)
+        schedule.advance(long.key, progress)
+        schedule.put_back(long.key)
+        assert take_all(schedule, GPU) == [kind]
+
+
 def test_fractions_pack_onto_one_gpu():
     schedule = schedule_of({step(f"probe{n}"): Amount(0.1, 0.1) for n in range(12)})
     assert len(take_all(schedule, Amount(4, 1))) == 10

@@ -30,8 +30,7 @@ class Schedule:
         order = list(dict.fromkeys(step.key or "" for step in steps if step.key not in done))
         for position, key in reversed(list(enumerate(order))):
             step, children = self.steps[key], self._children[key]
-            chain = step.work + max((-self._rank[child][1] for child in children), default=0)
-            self._rank[key] = bool(children or not step.parents), -chain, position
+            self._rank[key] = bool(children or not step.parents), -self._chain(key, 0), position
             self._unmet[key] = {p.key or "" for p in step.parents if p.key not in done}
             for parent in self._unmet[key]:
                 self._children[parent].append(key)
@@ -74,10 +73,19 @@ class Schedule:
         self.drop(key)
         heapq.heappush(self._ready[self.demands[key]], (self._rank[key], key))
 
+    def advance(self, key: str, progress: float) -> None:
+        """Once lost, a step queues by the work that it has left, so that GPUs finish together."""
+        later, _, position = self._rank[key]
+        self._rank[key] = later, -self._chain(key, progress), position
+
     def descendants(self, key: str) -> set[str]:
         return {
             found for child in self._children[key] for found in {child} | self.descendants(child)
         }
+
+    def _chain(self, key: str, progress: float) -> float:
+        below = max((-self._rank[child][1] for child in self._children[key]), default=0)
+        return self.steps[key].work * (1 - progress) + below
 
     def _start(self, key: str) -> None:
         self.running.add(key)

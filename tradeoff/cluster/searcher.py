@@ -78,7 +78,8 @@ class StepSearcher(Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         order = self.trials.get(trial_id)
-        if order and not order.replay:
+        if order and not order.replay and "progress" in result:
+            self.schedule.advance(order.key, result["progress"])
             self.tracker.advance(order.key, result)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

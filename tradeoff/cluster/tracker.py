@@ -31,8 +31,7 @@ class Tracker:
         self._latest[key] = {}
 
     def advance(self, key: str, result: Mapping[str, Any]) -> None:
-        if "progress" in result:
-            self._latest[key] = result
+        self._latest[key] = result
 
     def finish(self, key: str, elsewhere: bool = False) -> None:
         self._left.discard(key)
