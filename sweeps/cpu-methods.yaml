@@ -2,8 +2,8 @@
 # Command:  tradeoff run cpu-methods
 # Data:     mnist, which `run` fetches.
 # Cost:     about 4 minutes on two CPU cores.
-# Limits:   one seed, 500 updates, and settings chosen on the validation split to suit so short a
-#           run. It does not rank the methods. The result is in docs/methods.md.
+# Limits:   one seed, 500 updates, and settings chosen to suit so short a run.
+#           It does not rank the methods. The result is in docs/methods.md.
 name: cpu-methods
 mixtures:
   mnist: [{dataset: mnist, fraction: 20%}]

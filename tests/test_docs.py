@@ -89,6 +89,7 @@ def test_a_users_own_method_runs_on_workers_that_cannot_import_it(store, tmp_pat
     (study / "mine.py").write_text(blocks("docs/extending.md", "python")[0])
     (study / "mine.yaml").write_text(blocks("docs/extending.md", "yaml")[0])
     options = ["--store", store.location, "--out", "out", "--set", "finetune={epochs: 1}"]
+    options += ["--set", "pretrain.steps=5"]
     command = [sys.executable, "-m", "tradeoff", "run", "study/mine.yaml", *options]
     subprocess.run(command, cwd=tmp_path, check=True)
     rows = pd.read_csv(tmp_path / "out/results.csv")
@@ -109,9 +110,10 @@ def test_a_plugins_key_covers_the_modules_that_it_imports(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/blocks.py").write_text("from . import sizes\n")
 
-    def first_id(file, text):
+    def key_after(file, text):
         (tmp_path / file).write_text(text)
-        return tradeoff.load_sweep(tmp_path / "mine.yaml").expand(Pins()).steps[0].id
+        steps = tradeoff.load_sweep(tmp_path / "mine.yaml").expand(Pins()).steps
+        return next(step.key for step in steps if step.kind == "untrained")
 
-    original = first_id("parts/sizes.py", "raise SystemExit('planning must not run this')")
-    assert first_id("unrelated.py", "x = 1") == original != first_id("parts/sizes.py", "x = 2")
+    original = key_after("parts/sizes.py", "raise SystemExit('planning must not run this')")
+    assert key_after("unrelated.py", "x = 1") == original != key_after("parts/sizes.py", "x = 2")

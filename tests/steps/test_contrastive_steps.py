@@ -106,9 +106,13 @@ def test_a_collapse_that_the_heads_batch_norm_hides_is_flagged(store, tmp_path):
 
 
 def test_adding_finetune_repeats_nothing_and_uses_the_probes_labels(store, tmp_path):
-    before = run_steps(small_sweep(tmp_path), store).markers
-    finetune = {"contrastive_weight": [0, 0.1], "epochs": 30, "batch_size": 32}
-    sweep = small_sweep(tmp_path, finetune=finetune)
+    gentle = {
+        "method": {"name": "moco_v2", "queue_size": 16, "bn_groups": 1},
+        "augment": {"crop_area": [0.9, 1], "flip": 0},
+    }
+    before = run_steps(small_sweep(tmp_path, pretrain=gentle), store).markers
+    finetune = {"contrastive_weight": [0, 0.1], "epochs": 25, "learning_rate": 0.02}
+    sweep = small_sweep(tmp_path, pretrain=gentle, finetune=finetune)
     missing = [
         state.step.kind for state in Survey.take(sweep, store).states() if state.name != "done"
     ]
@@ -117,7 +121,7 @@ def test_adding_finetune_repeats_nothing_and_uses_the_probes_labels(store, tmp_p
     assert before.items() <= after.markers.items()
     rows = collect(after).query("evaluation == 'finetune'")
     assert rows.contrastive_weight.tolist() == [0, 0.1] and set(rows.num_labels) == {65}
-    assert rows.accuracy.min() > 0.2 and rows.accuracy.nunique() == 2
+    assert rows.accuracy.min() > 0.5 and rows.accuracy.nunique() == 2
 
 
 def test_a_flipped_bit_in_a_beton_stops_the_step(store, tmp_path):

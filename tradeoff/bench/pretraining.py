@@ -98,7 +98,7 @@ def compare(
         loops[kind] = build()
         starting[kind] = timing.seconds(lambda: loops[kind].train(warm_up), device)
 
-    builders = {
+    builders: dict[str, Callable[[], Any]] = {
         "ours": partial(OurLoop, name, mixture, setup),
         **baselines_for(name, images, setup),
     }
