@@ -172,7 +172,7 @@ def test_weights_are_an_axis_only_when_nested(read):
         (HIDDEN, "model={task_features: 64, tasks: 64}", "the limit is 512"),
         (HIDDEN, "model.task=2", "tasks"),
         (HIDDEN, "model=[]", "empty list"),
-        (HIDDEN, "labels=", "labels: is missing"),
+        (HIDDEN, "labels=null", "labels: is missing"),
         (HIDDEN, "labels=[8, 8]", "twice"),
         (HIDDEN, f"labels={list(range(1, 300))}", "over 200"),
         (PRETEXT, "data.d_z=21", "d_x >= d_z >= d_y"),
