@@ -3,6 +3,7 @@
 import json
 import secrets
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -22,6 +23,8 @@ FAKE_NODES = {
     "RAY_CLOUD_INSTANCE_ID": HEAD_ID,
     "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
     "RAY_health_check_period_ms": "1000",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "600",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "600",
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
 }
@@ -134,13 +137,13 @@ class Head:
                 if (count := len(self.workers())) != counts[-1]:
                     counts.append(count)
 
-        thread = threading.Thread(target=watch)
-        thread.start()
-        try:
-            yield counts
-        finally:
-            stop.set()
-            thread.join()
+        with ThreadPoolExecutor(1) as pool:
+            watching = pool.submit(watch)
+            try:
+                yield counts
+            finally:
+                stop.set()
+            watching.result()
 
 
 @contextmanager

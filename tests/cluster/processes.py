@@ -63,7 +63,7 @@ class Process:
     def family(self):
         """It and the descendants seen so far, while they live."""
         with suppress(psutil.NoSuchProcess):
-            self._family.update(self._root.children(recursive=True))
+            self._family = self._family.union(self._root.children(recursive=True))
         return [process for process in self._family if _lives(process)]
 
     def wait(self, status=0):
@@ -116,6 +116,9 @@ class Machine:
     def end(self):
         for process in self._started:
             process.end()
+        # A node that fails to start orphans its daemons, whose commands name our private folder.
+        everyone = psutil.process_iter(["cmdline"])
+        kill(p for p in everyone if f"={self.folder}/" in " ".join(p.info["cmdline"] or ()))
 
 
 @contextmanager

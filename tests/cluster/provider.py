@@ -15,6 +15,22 @@ from ray.autoscaler.tags import TAG_RAY_NODE_NAME, TAG_RAY_NODE_STATUS, TAG_RAY_
 from tradeoff.cluster.connect import OBJECT_STORE_BYTES
 
 
+def start_worker(address, folder, resources, **options):
+    """`ray start --address` will not join a head that keeps to loopback."""
+    parameters = RayParams(
+        gcs_address=address,
+        temp_dir=str(Path(os.environ["RAY_TMPDIR"], folder)),
+        num_cpus=resources["CPU"],
+        num_gpus=resources.get("GPU", 0),
+        object_store_memory=OBJECT_STORE_BYTES,
+        min_worker_port=0,
+        max_worker_port=0,
+        dashboard_agent_listen_port=0,
+        **options,
+    )
+    return Node(parameters, head=False, shutdown_at_exit=False, spawn_reaper=False)
+
+
 class SeparateNodes(FakeMultiNodeProvider):
     def _create_node_with_resources_and_labels(self, node_config, tags, count, resources, labels):
         with self.lock:
@@ -25,18 +41,8 @@ class SeparateNodes(FakeMultiNodeProvider):
                 "RAY_NODE_TYPE_NAME": tags[TAG_RAY_USER_NODE_TYPE],
                 "RAY_OVERRIDE_LABELS": json.dumps(labels),
             }
-            parameters = RayParams(
-                gcs_address=self._gcs_address,
-                temp_dir=str(Path(os.environ["RAY_TMPDIR"], name[-3:])),
-                num_cpus=resources["CPU"],
-                num_gpus=resources["GPU"],
-                object_store_memory=OBJECT_STORE_BYTES,
-                min_worker_port=0,
-                max_worker_port=0,
-                dashboard_agent_listen_port=0,
-                labels=labels,
-                env_vars=identity,
+            node = start_worker(
+                self._gcs_address, name[-3:], resources, labels=labels, env_vars=identity
             )
-            node = Node(parameters, head=False, shutdown_at_exit=False, spawn_reaper=False)
             known = {TAG_RAY_NODE_NAME: name, TAG_RAY_NODE_STATUS: "up-to-date"}
             self._nodes[name] = {"node": node, "tags": known | tags}

@@ -23,9 +23,9 @@ from tradeoff.store.leases import Leases
 from tradeoff.store.markers import choose
 from tradeoff.sweep.survey import Survey, parent_digests
 
-MAX_REPLAYS = 2
+MAX_REPLAYS = 1  # With two, Tune keeps starting actors, and waits 10 s for the last one at the end.
 LEASE_POLL_SECONDS = 1.0
-NO_ERROR = "it ended without finishing its step"
+NO_ERROR = "its trial ended, but left no marker. Check that every node sees the same store"
 
 
 class StepSearcher(Searcher):

@@ -12,11 +12,10 @@ from ray.tune.experiment import Trial
 
 from tradeoff.cluster.searcher import StepSearcher
 from tradeoff.errors import DivergedError, InputError, StoreError
-from tradeoff.steps.execute import Order, Submission, execute, unseen_store
+from tradeoff.steps.execute import CANNOT_SEE, Order, Submission, execute
 from tradeoff.store.credentials import redact
 
 HEAD = "node:__internal_head__"
-TUNE_CANNOT_SEE_STORE = "Unable to set up cluster storage"
 # Ray reports these as a dead actor. They are mostly a broken image, and at times a passing fault.
 CANNOT_START = ("an error raised in its creation task", "Failed to set up runtime environment")
 MAX_FALSE_STARTS = 3
@@ -63,10 +62,11 @@ class ErrorRelay(tune.Callback):
 
     def _relay(self, trial: Trial) -> None:
         text = COLOURS.sub("", Path(trial.error_file).read_text()) if trial.error_file else ""
-        if TUNE_CANNOT_SEE_STORE in text:  # Every other step would boot a node to learn the same.
-            self.searcher.stop(InputError(unseen_store("A worker", self.searcher.store.location)))
+        cause = self.cause(trial.config["key"], text)
+        if cause and CANNOT_SEE in cause:  # Every other step would boot a node to learn the same.
+            self.searcher.stop(InputError(cause))
         else:
-            self.searcher.on_trial_end(trial.trial_id, self.cause(trial.config["key"], text), text)
+            self.searcher.on_trial_end(trial.trial_id, cause, text)
 
     def cause(self, key: str, text: str) -> str | None:
         """The step's own error in a trial's error file. None if it is worth another try."""

@@ -24,6 +24,7 @@ from tradeoff.sweep.survey import Survey
 from tradeoff.training.settings import Runtime
 
 Report = Callable[[dict[str, Any]], None]
+CANNOT_SEE = "cannot see the store"
 NO_REAL_GPU = "it held a GPU of Ray's but ran on the CPU"
 LIBRARIES = ("tradeoff", "torch", "torchvision", "numpy", "ffcv", "ray")
 
@@ -79,7 +80,7 @@ class Submission:
 
 def unseen_store(who: str, location: str) -> str:
     return (
-        f"{who} cannot see the store {location}. Put the store on S3, or in a folder that every "
+        f"{who} {CANNOT_SEE} {location}. Put the store on S3, or in a folder that every "
         "node mounts at the same path."
     )
 
