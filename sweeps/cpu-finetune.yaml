@@ -2,9 +2,8 @@
 #           close the gap between the two ends of cpu-ladder?
 # Command:  tradeoff run cpu-finetune
 # Data:     as for cpu-ladder.
-# Cost:     about 5 minutes on two CPU cores after cpu-ladder, whose encoders and probes it shares.
+# Cost:     36 short fine-tuning runs after cpu-ladder, whose encoders and probes it shares.
 # Departs from the authors' recipe: 30 epochs, not 200, at batch 64 with the rate scaled to it.
-#           The result is in docs/results.md.
 name: cpu-finetune
 mixtures:
   cifar10: [{dataset: cifar10, images: 20k}]

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -228,6 +229,7 @@ def _exit_unless_finished(survey: "Survey") -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up, as for Ctrl-C.
     try:
         app(prog_name="tradeoff")
     except (InputError, StoreError) as error:
