@@ -1,6 +1,4 @@
 import hashlib
-import resource
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -13,16 +11,7 @@ from data_prep.beton import write_split
 from data_prep.errors import DataError
 from tests.data_prep import layouts
 from tests.data_prep.betons import read_beton, run
-
-
-@contextmanager
-def disk_that_takes(num_bytes):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (num_bytes, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+from tests.full_disk import room_for
 
 
 def test_plain_ffcv_reads_every_image_in_order(tmp_path):
@@ -79,13 +68,13 @@ def test_any_split_reads_back(tmp_path_factory, count, size, labeled):
 @pytest.mark.parametrize("room", [1 << 20, 3 << 20, (8 << 20) + 100])
 def test_a_disk_that_fills_is_an_error(tmp_path, room):
     images, labels = layouts.samples(1503, 7)
-    with disk_that_takes(room), pytest.raises(DataError, match=r"train\.beton.*free some space"):
+    with room_for(room), pytest.raises(DataError, match=r"train\.beton.*free some space"):
         write_split(tmp_path / "train.beton", images, labels, 7)
 
 
 def test_a_disk_that_fills_while_reading_leaves_no_scratch(tmp_path):
     layouts.cifar100_binary(tmp_path)
-    with disk_that_takes(100_000), pytest.raises(DataError, match="Free some space"):
+    with room_for(100_000), pytest.raises(DataError, match="Free some space"):
         run(tmp_path, "cifar100", tmp_path)
     assert not list(tmp_path.glob(".out*/*"))
 

@@ -1,12 +1,11 @@
-import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tests.cluster import sweeps
+from tests.full_disk import room_for
 from tests.steps_runner import run_steps
 from tradeoff.errors import StoreError
 from tradeoff.store.keys import describe_file
@@ -21,17 +20,6 @@ def commit(store, folder, contents, parents=()):
         (folder / name).write_bytes(data)
     empty = {name: {} for name in ("settings", "info", "metrics", "ran")}
     return store.markers.commit("key", folder, kind="kind", parents=dict(parents), **empty)
-
-
-@contextmanager
-def room_for(num_bytes):
-    """The kernel refuses to write past this size, as it does on a full disk."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (num_bytes, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_commit_reads_back(either, tmp_path):
