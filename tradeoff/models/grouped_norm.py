@@ -28,13 +28,16 @@ class GroupedBatchNorm2d(nn.BatchNorm2d):
 
     def _group_by_group(self, x: Tensor, groups: int) -> Tensor:
         """Fastest when eager, since each group goes through the native kernel."""
+        size, larger = divmod(len(x), groups)
+        # Not `tensor_split`, whose backward pass adds up a full-size tensor for each group.
+        parts = x.split([size + 1] * larger + [size] * (groups - larger))
         means = self.running_mean.repeat(groups, 1)
         variances = self.running_var.repeat(groups, 1)
         outputs = [
             F.batch_norm(
                 part, mean, variance, self.weight, self.bias, True, self.momentum, self.eps
             )
-            for part, mean, variance in zip(x.tensor_split(groups), means, variances, strict=True)
+            for part, mean, variance in zip(parts, means, variances, strict=True)
         ]
         self.running_mean.copy_(means.mean(0))
         self.running_var.copy_(variances.mean(0))
