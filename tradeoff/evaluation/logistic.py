@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from tradeoff.evaluation.labels import ranks_of_groups
@@ -17,7 +18,7 @@ ONE_FOLD_FROM = 2000
 TOLERANCE, SEARCH_TOLERANCE = 1e-4, 1e-3
 MAX_ITERATIONS = 2000
 SMALLEST_LOSS = 1e-4  # Below this, float32 cannot tell one loss from another.
-CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**26}
+CHUNK_ELEMENTS = {"cpu": 2**20, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Scaler:
 
     @classmethod
     def fit(cls, features: Tensor) -> "Scaler":
-        std, mean = torch.std_mean(features, dim=0, correction=0)
+        mean = features.mean(dim=0)
+        squares = sum((part - mean).square_().sum(dim=0) for part in _chunks(features, len(mean)))
+        std = (squares / len(features)) ** 0.5
         varies = std > 1e-6 * mean.abs()  # Any less is rounding error, not signal.
         scale = torch.where(varies, 1 / std, 0)
         sample = (features[:: max(1, len(features) // 8192)] - mean) * scale
@@ -51,6 +54,7 @@ class Fit:
     """[classes, F + 1]; the last column is the bias."""
     c: float
     converged: bool
+    loss: float
 
     def logits(self, x: Tensor) -> Tensor:
         weights = torch.from_numpy(self.weights).to(x)
@@ -61,10 +65,12 @@ def fit_probe(x: Tensor, labels: np.ndarray, groups: np.ndarray, variances: np.n
     """Chooses C inside the labelled subset, then fits all of it. Labels run from 0 with no gap."""
     y, num_classes = torch.from_numpy(labels).to(x.device), int(labels.max()) + 1
     folds = held_out_folds(labels, groups)
-    start = Fit(np.zeros((num_classes, x.shape[1] + 1)), FIXED_C, False)
-    if len(labels) >= MIN_LABELS_A_CLASS * num_classes and folds:
-        start = _choose_c(x, y, folds, start, variances)
-    return fit_logistic(x, y, start.c, start.weights, variances)
+    start = Fit(np.zeros((num_classes, x.shape[1] + 1)), FIXED_C, False, np.inf)
+    # SciPy's own threads have next to nothing to do, and spin on the cores that torch needs.
+    with threadpool_limits({"libscipy_openblas": 1}):
+        if len(labels) >= MIN_LABELS_A_CLASS * num_classes and folds:
+            start = _choose_c(x, y, folds, start, variances)
+        return fit_logistic(x, y, start.c, start, variances)
 
 
 def held_out_folds(labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
@@ -85,7 +91,7 @@ def _choose_c(
     fits, best_loss = [start] * len(folds), np.inf
     for c in C_GRID:
         tried = [
-            fit_logistic(split[0], split[1], c, fit.weights, variances, SEARCH_TOLERANCE)
+            fit_logistic(split[0], split[1], c, fit, variances, SEARCH_TOLERANCE)
             for fit, split in zip(fits, splits, strict=True)
         ]
         loss = sum(
@@ -104,7 +110,7 @@ def fit_logistic(
     x: Tensor,
     y: Tensor,
     c: float,
-    start: np.ndarray,
+    start: Fit,
     variances: np.ndarray,
     tolerance: float = TOLERANCE,
 ) -> Fit:
@@ -113,25 +119,30 @@ def fit_logistic(
     Once the classes come apart, the curvature falls with the loss. So the coordinates and the
     tolerance follow the loss down, in rounds.
     """
+    shape = start.weights.shape
     penalty = np.append(np.full(x.shape[1], 1 / (c * len(x))), 0)
 
     def objective(flat: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(start.shape) * scale
+        weights = flat.reshape(shape) * scale
         loss, gradient = _cross_entropy(x, y, torch.from_numpy(weights).to(x))
         loss += (penalty * weights**2).sum() / 2
         return loss, ((gradient + penalty * weights) * scale).ravel()
 
-    weights, level = start, 1.0
+    weights, level = start.weights, min(1.0, max(start.loss, SMALLEST_LOSS))
     while True:
-        scale = (0.3 * level / len(start) * np.append(variances, 1) + penalty) ** -0.5
+        scale = (0.3 * level / shape[0] * np.append(variances, 1) + penalty) ** -0.5
         options = {"gtol": tolerance * level**0.5, "ftol": 1e-12, "maxiter": MAX_ITERATIONS}
         found = minimize(
             objective, (weights / scale).ravel(), (scale,), "L-BFGS-B", jac=True, options=options
         )
-        weights = found.x.reshape(start.shape) * scale
+        weights = found.x.reshape(shape) * scale
         if found.fun > level / 2 or level < SMALLEST_LOSS:
-            return Fit(weights, c, np.abs(found.jac).max() < 10 * options["gtol"])
+            return Fit(weights, c, np.abs(found.jac).max() < 10 * options["gtol"], found.fun)
         level = max(found.fun, SMALLEST_LOSS / 2)
+
+
+def _chunks(rows: Tensor, width: int) -> tuple[Tensor, ...]:
+    return rows.split(max(256, CHUNK_ELEMENTS[rows.device.type] // width))
 
 
 def _cross_entropy(x: Tensor, y: Tensor, weights: Tensor) -> tuple[float, np.ndarray]:
@@ -139,11 +150,11 @@ def _cross_entropy(x: Tensor, y: Tensor, weights: Tensor) -> tuple[float, np.nda
     slopes, bias = weights[:, :-1].contiguous(), weights[:, -1:]
     slope_gradient, bias_gradient = torch.zeros_like(slopes), torch.zeros_like(bias)
     loss = torch.zeros((), dtype=torch.float64, device=x.device)
-    rows = max(256, CHUNK_ELEMENTS[x.device.type] // max(weights.shape))
-    for part, labels in zip(x.split(rows), y[None].split(rows, dim=1), strict=True):
+    width = max(weights.shape)
+    for part, labels in zip(_chunks(x, width), _chunks(y, width), strict=True):
         log_p = torch.addmm(bias, slopes, part.T).log_softmax(dim=0)
-        loss -= log_p.gather(0, labels).sum(dtype=torch.float64)
-        errors = log_p.exp_().scatter_(0, labels, -1.0, reduce="add")
+        loss -= log_p.gather(0, labels[None]).sum(dtype=torch.float64)
+        errors = log_p.exp_().scatter_(0, labels[None], -1.0, reduce="add")
         slope_gradient.addmm_(errors, part)
         bias_gradient += errors.sum(dim=1, keepdim=True)
     gradient = torch.cat([slope_gradient, bias_gradient], dim=1).cpu().double().numpy()
