@@ -2,9 +2,11 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib import import_module
 from typing import Any
 
 from ray import tune
@@ -101,6 +103,7 @@ def _fit(searcher: StepSearcher, run_config: tune.RunConfig, submission: Submiss
         trial_dirname_creator=trial_name,
     )
     trainable = tune.with_resources(step, reserve)
+    _load_tensorboard_writer()
     try:
         tune.Tuner(trainable, tune_config=tune_config, run_config=run_config).fit()
     except OSError as error:
@@ -108,6 +111,16 @@ def _fit(searcher: StepSearcher, run_config: tune.RunConfig, submission: Submiss
             f"Tune cannot keep its records: {error}. Check the free space and the permissions of "
             "the store and of Ray's temporary folder, then run again."
         ) from error
+
+
+def _load_tensorboard_writer() -> None:
+    """Left to Tune, it would load torch for one type hint, which costs the driver four seconds."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            import_module("tensorboardX")
+        finally:
+            del sys.modules["torch"]
 
 
 def _sync_period(survey: Survey) -> dict[str, str]:
