@@ -17,7 +17,7 @@ from tradeoff.models.settings import METHODS
 from tradeoff.observer import Observer
 from tradeoff.sweep.base import COMMON_KEYS, Pins, Request
 from tradeoff.sweep.contrastive.outside import Outside
-from tradeoff.sweep.contrastive.pretrain import Schedule
+from tradeoff.sweep.contrastive.pretrain import RecipeFields
 from tradeoff.sweep.contrastive.settings import ContrastiveSweep
 from tradeoff.sweep.load import shipped
 from tradeoff.training.settings import Runtime
@@ -33,7 +33,7 @@ def blocks(page, language):
 
 def test_every_field_is_in_the_reference():
     sweeps, methods = ((ROOT / "docs" / page).read_text() for page in ("sweeps.md", "methods.md"))
-    sections = Source, Schedule, Augment, Probe, Finetune, Outside, Request, Runtime
+    sections = Source, RecipeFields, Augment, Probe, Finetune, Outside, Request, Runtime
     names = [*COMMON_KEYS, *ContrastiveSweep.keys, *(f.name for s in sections for f in fields(s))]
     assert [name for name in names if f"`{name}`" not in sweeps] == []
     for name, settings in METHODS.items():

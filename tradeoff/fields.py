@@ -1,7 +1,10 @@
-"""Number types for settings. pydantic enforces their limits, but nothing here imports it."""
+"""Types for the fields of settings. pydantic enforces their limits, but nothing here imports it."""
 
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
+
+INLINE = {"inline": True}
+"""Metadata of a field that the sweep file does not name: its contents stand in its place."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Limits:
 
 Count = Annotated[int, Limits(ge=1, le=10**9)]
 Seed = Annotated[int, Limits(ge=0, lt=2**32)]
+BatchSize = Annotated[int, Limits(ge=2, le=2**16)]
 Width = Annotated[int, Limits(ge=1, le=2**16)]
 Positive = Annotated[float, Limits(gt=0)]
 NonNegative = Annotated[float, Limits(ge=0)]

@@ -175,3 +175,12 @@ def test_a_sweep_that_never_ran_has_a_report_and_makes_no_store(tmp_path):
     assert "accuracy" in pd.read_csv(tmp_path / "results.csv").columns
     assert "not in the store yet" in (tmp_path / "index.html").read_text(encoding="utf-8")
     assert not (tmp_path / "no").exists()
+
+
+def test_the_settings_table_names_fields_as_the_sweep_file_does(real):
+    _, out, *_ = real
+    rows = read(out / "settings.csv")
+    shown = {row["setting"]: row["value"] for row in rows}
+    assert (shown["pretrain.steps"], shown["pretrain.method.queue_size"]) == ("4", "64")
+    assert (shown["finetune.contrastive_weight"], shown["finetune.epochs"]) == ("0.0 | 0.1", "1")
+    assert sum(row["setting"].endswith("queue_size") for row in rows) == 1

@@ -35,7 +35,7 @@ def test_even_classes_get_even_labels_and_draws_differ():
     assert set(np.bincount(labels[pool.draw(Budget(0.01), 0)])) == {5}
     assert np.array_equal(pool.draw(Budget(0.01), 0), pool.draw(Budget(per_class=5), 0))
     assert len({tuple(pool.draw(Budget(0.01), draw)) for draw in range(3)}) == 3
-    assert (pool.num_draws(Budget(0.01), 3), pool.num_draws(Budget(1.0), 3)) == (3, 1)
+    assert [Budget(share).num_draws(pool.counts, 3) for share in (0.01, 1.0)] == [3, 1]
 
 
 def test_a_rare_class_gets_a_label_first():

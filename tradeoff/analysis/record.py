@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from tradeoff.analysis.content import Section, Table
+from tradeoff.fields import INLINE
 from tradeoff.sweep.graph import Input
 from tradeoff.sweep.survey import State, Survey
 
@@ -83,22 +84,22 @@ def _settings(survey: Survey) -> Table:
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """Dotted names with their values. Of a list of settings, what all items share comes once."""
+    """Dotted names, as in `--set`. Of a list of settings, what all items share comes once."""
     if isinstance(value, Input):
         value = value.digest
     if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
-    if isinstance(value, Mapping):
-        plain = [item for item in value.values() if isinstance(item, dict)]
+        for field in (field for field in fields(value) if field.repr):
+            inner = name if field.metadata == INLINE else f"{name}.{field.name}".removeprefix(".")
+            yield from _flatten(inner, getattr(value, field.name))
+    elif isinstance(value, Mapping):
         for key, item in value.items():
-            if not (is_dataclass(item) and vars(item) in plain):  # A typed copy of its neighbour.
-                yield from _flatten(f"{name}.{key}" if name else str(key), item)
+            yield from _flatten(f"{name}.{key}", item)
     elif isinstance(value, list | tuple) and any(is_dataclass(item) for item in value):
         items = [dict(_flatten(name, item)) for item in value]
         for key in dict.fromkeys(key for item in items for key in item):
             values = [item.get(key, "none") for item in items]
             yield key, values[0] if len(set(values)) == 1 else " | ".join(values)
-    elif value is not None:
+    elif value not in (None, ()):
         yield name, value if isinstance(value, str) else json.dumps(value, default=str)
 
 

@@ -11,13 +11,13 @@ from tradeoff.sweep.survey import Survey
 def collect(survey: Survey) -> pd.DataFrame:
     """The rows of the finished steps, in the graph's order, so that every run gives the same."""
     done = [
-        (table, marker) for table in survey.graph.tables if (marker := survey.marker(table.step))
+        (front, marker) for step, front in survey.graph.results if (marker := survey.marker(step))
     ]
     with ThreadPoolExecutor(READERS) as pool:
         tables = pool.map(survey.store.markers.rows, [marker for _, marker in done])
         rows = [
-            {**table.columns, **row}
-            for (table, _), found in zip(done, tables, strict=True)
+            {**front, **row}
+            for (front, _), found in zip(done, tables, strict=True)
             for row in found
         ]
     columns = dict.fromkeys([*survey.sweep.result_columns, *(name for row in rows for name in row)])

@@ -24,19 +24,19 @@ class Side:
 
 
 @dataclass
-class Rates:
+class Rounds:
     """Items a second in each round."""
 
-    rounds: list[float] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)
 
     @property
     def median(self) -> float:
-        return median(self.rounds)
+        return median(self.rates)
 
     def describe(self, prefix: str) -> dict[str, Any]:
         return {
             prefix: self.median,
-            f"{prefix}_range": [min(self.rounds), max(self.rounds)],
+            f"{prefix}_range": [min(self.rates), max(self.rates)],
         }
 
 
@@ -50,9 +50,9 @@ def seconds(work: Callable[[], object], device: torch.device = CPU) -> float:
 
 def alternate(
     sides: Mapping[str, Side], rounds: int, device: torch.device = CPU
-) -> dict[str, Rates]:
+) -> dict[str, Rounds]:
     """The sides must be warm already."""
-    rates = {name: Rates() for name in sides}
+    timed = {name: Rounds() for name in sides}
     for _ in range(rounds):
         for name, side in sides.items():
             side.lead_in()
@@ -60,11 +60,11 @@ def alternate(
             start = time.perf_counter()
             items = side.work()
             _wait(device)
-            rates[name].rounds.append(items / (time.perf_counter() - start))
-    return rates
+            timed[name].rates.append(items / (time.perf_counter() - start))
+    return timed
 
 
-def row(name: str, unit: str, ours: Rates, baseline: Rates, against: str) -> dict[str, Any]:
+def row(name: str, unit: str, ours: Rounds, baseline: Rounds, against: str) -> dict[str, Any]:
     found = {"name": name, "unit": unit, **ours.describe("ours"), **baseline.describe("baseline")}
     return found | {"speedup": ours.median / baseline.median, "baseline_is": against}
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tradeoff.bench.options import GROUPS, Options
+from tradeoff.cli.parameters import Json, Out, Overrides, StorePlace, SweepName
 from tradeoff.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -23,24 +25,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-SweepName = Annotated[
-    str, typer.Argument(metavar="SWEEP", help="A sweep file, or the name of a shipped one.")
-]
-StorePlace = Annotated[
-    str | None,
-    typer.Option(
-        "--store", help="A folder or URI. Default: TRADEOFF_STORE, else ./tradeoff-store."
-    ),
-]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="FIELD=VALUE", help="Such as pretrain.epochs=10. Repeatable."),
-]
-Out = Annotated[
-    str | None, typer.Option("--out", help="The report folder. Default: <store>/reports/<name>.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -157,12 +141,7 @@ def audit(
 
     with Terminal() as terminal:
         leaks = audit_sweep(load_sweep(sweep, overrides or ()), Store(store), terminal)
-    rows = [asdict(leak) for leak in leaks]
-    if json:
-        show.as_json(rows)
-    else:
-        header = ["mixture", "task", "exact copies", "near copies", "test images"]
-        show.table(header, (list(row.values()) for row in rows))
+    (show.as_json if json else show.audit)([asdict(leak) for leak in leaks])
 
 
 @app.command()
@@ -187,16 +166,14 @@ def bench(
     only: Annotated[
         list[str] | None, typer.Option(help="moco_v2, simsiam, views or probe. Repeatable.")
     ] = None,
-    backbone: Annotated[str, typer.Option(help="The backbone on both sides.")] = "resnet18",
+    backbone: Annotated[str, typer.Option(help="The backbone on both sides.")] = Options.backbone,
     batch_size: Annotated[int | None, typer.Option(help="Default: by the device.")] = None,
-    rounds: Annotated[int, typer.Option(help="How often each side is timed.")] = 3,
+    rounds: Annotated[int, typer.Option(help="How often each side is timed.")] = Options.rounds,
     compiled: Annotated[
         bool | None, typer.Option("--compile/--no-compile", help="Default: by the device.")
     ] = None,
 ) -> None:
     """Measure this machine beside the baselines. `plan` then uses the rate."""
-    from tradeoff.bench.options import GROUPS, Options
-
     options = Options(tuple(only or GROUPS), backbone, batch_size, rounds, compiled)
     from tradeoff.bench import suite
     from tradeoff.cli import show

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tradeoff.cli.terminal import duration, plain_console
+from tradeoff.store.audits import LEAK_HEADER
 
 if TYPE_CHECKING:
     from tradeoff.workflow.report import Report
@@ -93,6 +94,10 @@ def status(steps: list[dict[str, Any]]) -> None:
     rows = ([s["state"], s["title"], (s["key"] or "")[:8], s["reason"]] for s in steps)
     table(["state", "step", "key", "reason"], rows)
     print("\n" + tally(steps))
+
+
+def audit(leaks: list[dict[str, Any]]) -> None:
+    table(LEAK_HEADER, (list(leak.values()) for leak in leaks))
 
 
 def tally(steps: list[dict[str, Any]]) -> str:

@@ -1,6 +1,6 @@
 """Finds a task's test images inside a source: the same pixels, or a re-encoded or resized copy.
 
-Near-copies are judged on the low frequencies of the brightness, which JPEG and resizing keep and
+Near copies are judged on the low frequencies of the brightness, which JPEG and resizing keep and
 which compare across image sizes. `docs/data.md` has the rates measured at these thresholds.
 """
 

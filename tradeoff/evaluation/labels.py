@@ -60,10 +60,6 @@ class LabelPool:
     def counts(self) -> list[int]:
         return np.bincount(self.labels[self.rows]).tolist()
 
-    def num_draws(self, budget: Budget, wanted: int) -> int:
-        """Every draw of the whole pool is the same, and repeating it would feign a replication."""
-        return 1 if budget.num_labels(self.counts) == len(self.rows) else wanted
-
     def draw(self, budget: Budget, draw: int) -> np.ndarray:
         """Ascending rows. Stratified, with every class present, and nested as the budget grows."""
         labels, counts = self.labels[self.rows], np.array(self.counts)

@@ -28,7 +28,7 @@ class Prober:
     ) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
         """The description of each fit, with its predictions."""
         for budget in budgets:
-            for draw in range(self.pool.num_draws(budget, num_draws)):
+            for draw in range(budget.num_draws(self.pool.counts, num_draws)):
                 rows = self.pool.draw(budget, draw)
                 for evaluation in evaluations:
                     predictions, details = self.predict(evaluation, rows)

@@ -6,10 +6,19 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from tradeoff.data.order import share
-from tradeoff.fields import BelowOne, Count, Fraction, Limits, NonNegative, Positive, Seed
+from tradeoff.fields import (
+    BatchSize,
+    BelowOne,
+    Count,
+    Fraction,
+    Limits,
+    NonNegative,
+    Positive,
+    Seed,
+)
 
 Evaluation = Literal["linear", "linear_paper", "knn"]
-Draws = Annotated[int, Limits(ge=1, le=100)]
+LabelDraws = Annotated[int, Limits(ge=1, le=100)]
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,10 @@ class Budget:
         if self.per_class is not None:
             return self.per_class * sum(count > 0 for count in pool_counts)
         return share(self.fraction or 0, sum(pool_counts))
+
+    def num_draws(self, pool_counts: Sequence[int], wanted: int) -> int:
+        """Every draw of the whole pool is the same, and repeating it would feign a replication."""
+        return 1 if self.num_labels(pool_counts) == sum(pool_counts) else wanted
 
     def problem(self, pool_counts: Sequence[int]) -> str | None:
         """Why a pool with these images a class cannot supply the budget, if it cannot."""
@@ -53,7 +66,7 @@ class Probe:
     others: tuple[str, ...] = ()
     label_fractions: tuple[Fraction, ...] | None = None
     labels_per_class: tuple[Count, ...] | None = None
-    label_draws: Draws = 3
+    label_draws: LabelDraws = 3
     validation: Annotated[float, Limits(ge=0, le=0.5)] = 0.1
     evaluations: tuple[Evaluation, ...] = ("linear", "knn")
     seed: Seed = 0
@@ -81,10 +94,10 @@ class Probe:
 class Finetune:
     label_fractions: tuple[Fraction, ...] | None = None
     labels_per_class: tuple[Count, ...] | None = None
-    label_draws: Draws = 1
+    label_draws: LabelDraws = 1
     contrastive_weight: NonNegative = 0.0
     epochs: Count = 200
-    batch_size: Annotated[int, Limits(ge=2, le=2**16)] = 256
+    batch_size: BatchSize = 256
     learning_rate: Positive = 0.06
     momentum: BelowOne = 0.9
     weight_decay: NonNegative = 5e-4
@@ -100,6 +113,11 @@ class Finetune:
 def even_batch(num_labels: int, at_most: int) -> int:
     """Shapes are fixed, so a partial batch is dropped: at 256, half of 500 labelled images."""
     return max(2, num_labels // math.ceil(num_labels / at_most))
+
+
+def finetune_passes(method_passes: int, contrastive_weight: float) -> int:
+    """The cost of one image, in forward passes. Plain fine-tuning runs one view there and back."""
+    return method_passes if contrastive_weight else 3
 
 
 def _check_budgets(fractions: Sequence[float] | None, per_class: Sequence[int] | None) -> None:

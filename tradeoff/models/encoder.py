@@ -1,6 +1,5 @@
 """A frozen backbone with the input that it expects, as weights and a card."""
 
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,7 @@ from torch import Tensor, nn
 from tradeoff.data.settings import MEAN, STD
 from tradeoff.data.views import plain_view, resize
 from tradeoff.models.backbones import build_resnet
-from tradeoff.models.settings import BACKBONES
-
-TIMM = "timm/"
+from tradeoff.models.settings import BACKBONES, timm_model
 
 
 def make_card(backbone: str, image_size: int, num_features: int) -> dict[str, Any]:
@@ -30,10 +27,10 @@ def build_named(name: str) -> nn.Module | None:
     """None for a user's own backbone: a name in a file must never decide what code runs."""
     if name in BACKBONES:
         return build_resnet(BACKBONES[name])
-    if re.fullmatch(TIMM + r"[\w.-]+", name):  # Not timm's `hf-hub:` or `local-dir:`.
+    if model := timm_model(name):
         import timm
 
-        return timm.create_model(name.removeprefix(TIMM), pretrained=False, num_classes=0)
+        return timm.create_model(model, pretrained=False, num_classes=0)
     return None
 
 

@@ -1,5 +1,6 @@
 """The methods and backbones on offer, and their settings. Planning reads this without torch."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -156,6 +157,12 @@ BACKBONES = {
     "resnet18": ResNetShape("BasicBlock", (2, 2, 2, 2), (64, 128, 256, 512), 1, 1.11e9),
     "resnet50": ResNetShape("Bottleneck", (3, 4, 6, 3), (64, 128, 256, 512), 1, 2.60e9),
 }
+
+
+def timm_model(name: str) -> str | None:
+    """The model in `timm/MODEL`. Not timm's `hf-hub:` or `local-dir:`, which name other places."""
+    found = re.fullmatch(r"timm/([\w.-]+)", name)
+    return found[1] if found else None
 
 
 def forward_flops(backbone: str, image_size: int) -> float:

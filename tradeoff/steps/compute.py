@@ -24,7 +24,8 @@ from tradeoff.training.loop import Progress, Trainer
 from tradeoff.training.settings import Recipe
 
 
-def hardware(job: Job) -> Hardware:
+def set_up(job: Job) -> Hardware:
+    """Readies this process for the job, and finds its device. Once a step."""
     torch.set_num_threads(job.threads)
     release_freed_memory()  # What an earlier trial in this process left.
     keep_freed_memory()
@@ -43,15 +44,18 @@ def method_of(job: Job, pretrain: Mapping[str, Any]) -> Method:
     return build_method(name, method["options"], backbone, recipe.image_size, recipe.seed)
 
 
-def flops_an_image(pretrain: Mapping[str, Any], passes: int | None = None) -> float:
-    method = pretrain["method"]
-    known = METHODS.get(method["name"])
-    passes = passes or (known(**method["options"]) if known else MethodSettings()).passes
+def passes_of(pretrain: Mapping[str, Any]) -> int:
+    known = METHODS.get(pretrain["method"]["name"])
+    return (known(**pretrain["method"]["options"]) if known else MethodSettings()).passes
+
+
+def flops_an_image(pretrain: Mapping[str, Any], passes: int) -> float:
     return passes * forward_flops(pretrain["backbone"]["name"], pretrain["recipe"]["image_size"])
 
 
 def train(
     job: Job,
+    hardware: Hardware,
     method: Method,
     recipe: Recipe,
     mixture: Mixture,
@@ -60,15 +64,14 @@ def train(
     extra_columns: Mapping[str, Any] | None = None,
 ) -> tuple[Progress, dict[str, Any]]:
     """Trains `method` in place. Returns its progress and how it ran."""
-    found, num_steps = hardware(job), recipe.num_steps(len(mixture))
-    compiled = job.runtime.compile
+    num_steps, compiled = recipe.num_steps(len(mixture)), job.runtime.compile
     if compiled == "auto":
-        compiled = worth_compiling(num_steps * recipe.batch_size * image_flops, found.device)
+        compiled = worth_compiling(num_steps * recipe.batch_size * image_flops, hardware.device)
     _share_compile_cache()
     order = SampleOrder(mixture.sizes, weights, recipe.batch_size, recipe.seed)
-    trainer = Trainer(method, recipe, num_steps, found, compiled)
+    trainer = Trainer(method, recipe, num_steps, hardware, compiled)
     progress = trainer.run(
-        Feed(mixture, order, found.device),
+        Feed(mixture, order, hardware.device),
         lambda record: job.report({**record, **(extra_columns or {})}),
         job.checkpoints,
         job.runtime.checkpoint_seconds,

@@ -9,7 +9,7 @@ from tradeoff.data.mixture import Mixture
 from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.evaluation.scores import describe_labels, score
-from tradeoff.evaluation.settings import Budget, even_batch
+from tradeoff.evaluation.settings import Budget, even_batch, finetune_passes
 from tradeoff.models.build import seeded
 from tradeoff.seeding import mix
 from tradeoff.steps import compute
@@ -23,6 +23,7 @@ TRAINING = ("epochs", "learning_rate", "momentum", "weight_decay")
 
 
 def run(job: Job) -> Outcome:
+    hardware = compute.set_up(job)
     settings, parent = job.settings, job.parents[job.settings["encoder"]]
     task, budget = Task.open(job, settings["task"]), Budget(**settings["budget"])
     draw, weight = settings["label_draw"], settings["contrastive_weight"]
@@ -42,14 +43,14 @@ def run(job: Job) -> Outcome:
         model = FineTune(method, labels, int(task.train.labels.max()) + 1, weight)
 
     images = Mixture([(task.train, labelled)], recipe.image_size)
-    flops = compute.flops_an_image(parent.settings, None if weight else 3)
+    passes = finetune_passes(compute.passes_of(parent.settings), weight)
+    flops = compute.flops_an_image(parent.settings, passes)
     # Tune's progress.csv has only the columns of the first report.
     placeholders = dict.fromkeys(METRICS)
-    progress, ran = compute.train(job, model, recipe, images, None, flops, placeholders)
+    progress, ran = compute.train(job, hardware, model, recipe, images, None, flops, placeholders)
 
     card, chunks = parent.info["card"], task.scored_images(recipe.image_size).chunks()
-    device = compute.hardware(job).device
-    logits = extract(model.network(), chunks, card["mean"], card["std"], device)
+    logits = extract(model.network(), chunks, card["mean"], card["std"], hardware.device)
     predicted = logits.argmax(dim=1).cpu().numpy()
     save_predictions(job, task, [predicted])
     scores = score(predicted, task.test.labels, task.pool)

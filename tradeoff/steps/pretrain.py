@@ -22,18 +22,19 @@ SPREAD_IMAGES = 256
 
 
 def run(job: Job) -> Outcome:
+    hardware = compute.set_up(job)
     sources, recipe = job.settings["sources"], compute.recipe_of(job.settings)
     parts = [_open_source(job, source) for source in sources]
     mixture = Mixture(parts, recipe.image_size)
     weights = tuple(source["weight"] for source in sources) if "weight" in sources[0] else None
     method = compute.method_of(job, job.settings)
-    flops = compute.flops_an_image(job.settings)
-    progress, ran = compute.train(job, method, recipe, mixture, weights, flops)
+    flops = compute.flops_an_image(job.settings, compute.passes_of(job.settings))
+    progress, ran = compute.train(job, hardware, method, recipe, mixture, weights, flops)
 
     save_weights(method.backbone, job.out / WEIGHTS)
     save_weights(method, job.out / METHOD_STATE)
     sample = mixture.read(permutation(len(mixture), 0, "spread")[:SPREAD_IMAGES])
-    features = extract(method.backbone, [sample], MEAN, STD, compute.hardware(job).device)
+    features = extract(method.backbone, [sample], MEAN, STD, hardware.device)
     columns = {
         "collapsed": collapsed(progress.history[-1]["spread"], spread(features).item()),
         "mixture_images": len(mixture),

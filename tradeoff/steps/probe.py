@@ -23,7 +23,7 @@ SAMPLE_SIZE = 2000
 
 
 def run(job: Job) -> Outcome:
-    settings, hardware = job.settings, compute.hardware(job)
+    settings, hardware = job.settings, compute.set_up(job)
     info, task = job.parents[settings["encoder"]].info, Task.open(job, settings["task"])
     backbone, card = open_backbone(job, settings["encoder"]), info["card"]
     train, test = (

@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass
 
 from tradeoff.store.files import Files
 
+LEAK_HEADER = ["mixture", "task", "exact copies", "near copies", "test images"]
+"""For people, over the fields of a Leak."""
+
 
 @dataclass(frozen=True)
 class Leak:

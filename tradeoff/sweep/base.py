@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
-from tradeoff.fields import Limits, Positive, Seed
+from tradeoff.fields import INLINE, Limits, Positive, Seed
 from tradeoff.store.shelves import Dataset
 from tradeoff.store.store import Store
 from tradeoff.sweep.document import Document
@@ -26,7 +26,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Resources:
-    requests: Mapping[str, Request] = field(default_factory=dict)
+    requests: Mapping[str, Request] = field(default_factory=dict, metadata=INLINE)
     """By kind of step."""
     max_gpus: float | None = None
 

@@ -105,18 +105,11 @@ def _find(value: Any, wanted: type) -> Iterator[Any]:
             yield from _find(item, wanted)
 
 
-@dataclass(frozen=True)
-class Table:
-    """A step whose rows enter the results, each with these columns in front."""
-
-    step: Step
-    columns: Mapping[str, Any]
-
-
 class Graph:
     def __init__(self) -> None:
         self._steps: dict[str, Step] = {}
-        self.tables: list[Table] = []
+        self.results: list[tuple[Step, Mapping[str, Any]]] = []
+        """The steps whose rows enter the results, each with the columns that go in front."""
 
     @property
     def steps(self) -> list[Step]:
@@ -130,5 +123,5 @@ class Graph:
                 self.add(parent)
             self._steps[step.id] = step
         if columns is not None:
-            self.tables.append(Table(self._steps[step.id], columns))
+            self.results.append((self._steps[step.id], columns))
         return self._steps[step.id]

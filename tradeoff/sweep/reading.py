@@ -11,6 +11,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_orig
 
 from pydantic import TypeAdapter, ValidationError
 
+from tradeoff.fields import INLINE
 from tradeoff.sweep import spelling
 from tradeoff.sweep.document import Document, Where
 
@@ -22,8 +23,8 @@ MAX_GRID = 10_000
 class Point(Generic[T]):
     """One combination in a grid."""
 
-    value: T
-    axes: dict[str, Any]
+    value: T = dataclasses.field(metadata=INLINE)
+    axes: dict[str, Any] = dataclasses.field(repr=False)
     """Its value along each axis that has more than one."""
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Template
 
 from tradeoff.errors import InputError
-from tradeoff.models.settings import BACKBONES
+from tradeoff.models.settings import BACKBONES, timm_model
 from tradeoff.store.cache import Cache
 from tradeoff.store.markers import Marker, choose
 from tradeoff.store.store import Store
@@ -48,7 +48,7 @@ def export(store: Store, prefix: str, out: Path) -> Marker:
     marker = find_encoder(store, prefix)
     card = _card(marker)
     template = Template(Path(__file__).with_name(f"{LOADER}.jinja").read_text(), trim_blocks=True)
-    loader = template.render(resnet="stem" in card, timm=card["backbone"].startswith("timm/"))
+    loader = template.render(resnet="stem" in card, timm=timm_model(card["backbone"]))
     try:
         out.mkdir(parents=True, exist_ok=True)
         with Cache(store.files) as cache:

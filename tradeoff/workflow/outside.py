@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+from tradeoff.models.settings import timm_model
 from tradeoff.observer import Observer
 from tradeoff.store.keys import digest_of
 from tradeoff.store.store import Store
@@ -18,8 +19,8 @@ def import_outside(name: str, sweep: ContrastiveSweep, store: Store, observer: O
     with scratch_folder() as scratch:
         folder = Path(scratch)
         try:
-            if outside.is_timm:
-                _download(outside.source, folder)
+            if model := timm_model(outside.source):
+                _download(outside.source, model, folder)
             else:
                 _copy(outside.folder(sweep.document), folder)
         except ModuleNotFoundError:
@@ -39,13 +40,13 @@ def import_outside(name: str, sweep: ContrastiveSweep, store: Store, observer: O
     observer.say(f"Copied the weights of {outside.source} into the store.")
 
 
-def _download(source: str, folder: Path) -> None:
+def _download(source: str, name: str, folder: Path) -> None:
     import timm
 
     from tradeoff.models.backbones import count_features
-    from tradeoff.models.encoder import TIMM, save_weights
+    from tradeoff.models.encoder import save_weights
 
-    model = timm.create_model(source.removeprefix(TIMM), pretrained=True, num_classes=0)
+    model = timm.create_model(name, pretrained=True, num_classes=0)
     expects = timm.data.resolve_model_data_config(model)
     size = expects["input_size"][-1]
     card = {

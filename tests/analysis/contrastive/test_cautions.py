@@ -73,5 +73,5 @@ def test_leaks_are_counted_and_an_unaudited_sweep_says_so(tmp_path):
     leaks = [Leak("own", "target", 0, 0, 500), Leak("plus-a", "target", 10, 2, 500)]
     [caution] = warned(simulate(tmp_path, learning, seeds=[0]), leaks)
     assert "12 of the 500" in caution and "`plus-a`" in caution and "`own`" not in caution
-    assert [row["identical"] for row in records(leak_section(leaks).tables[0])] == ["0", "10"]
+    assert [row["exact copies"] for row in records(leak_section(leaks).tables[0])] == ["0", "10"]
     assert leak_section(None).paragraphs[0].startswith("Not audited")

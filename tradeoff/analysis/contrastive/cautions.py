@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import astuple
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from tradeoff.analysis.contrastive.evidence import Evidence
 from tradeoff.analysis.contrastive.panels import Panel
 from tradeoff.analysis.contrastive.scores import COLLAPSED, UNCONVERGED
 from tradeoff.analysis.contrastive.verdict import listed
-from tradeoff.store.audits import Leak
+from tradeoff.store.audits import LEAK_HEADER, Leak
 from tradeoff.sweep.contrastive.advice import advise
 
 KINDS = {"pretrain": "Pre-training", "probe": "Probing", "finetune": "Fine-tuning"}
@@ -30,19 +31,12 @@ def leak_section(leaks: list[Leak] | None) -> Section:
     if leaks is None:
         return Section(title, ["Not audited. `tradeoff audit` counts them."])
     rows = [
-        [
-            leak.mixture,
-            leak.task,
-            f"{leak.overlap:,}",
-            f"{leak.near_copies:,}",
-            f"{leak.num_test:,}",
-        ]
-        for leak in leaks
+        [mixture, task, *(f"{count:,}" for count in counts)]
+        for mixture, task, *counts in map(astuple, leaks)
     ]
-    header = ["mixture", "task", "identical", "near-copies", "test images"]
     none = not any(leak.overlap or leak.near_copies for leak in leaks)
     text = ["The audit found no test image in any mixture."] if none else []
-    return Section(title, text, tables=[Table("leaks", "Leak counts", header, rows)])
+    return Section(title, text, tables=[Table("leaks", "Leak counts", LEAK_HEADER, rows)])
 
 
 def _collapsed(evidence: Evidence) -> Iterator[str]:
@@ -68,7 +62,7 @@ def _leaked(leaks: list[Leak]) -> Iterator[str]:
     for task, found in by_task.items():
         most = max(leak.overlap + leak.near_copies for leak in found)
         yield (
-            f"Up to {most:,} of the {found[0].num_test:,} test images of `{task}`, or near-copies "
+            f"Up to {most:,} of the {found[0].num_test:,} test images of `{task}`, or near copies "
             f"of them, are in {listed(leak.mixture for leak in found)}."
         )
 

@@ -11,10 +11,9 @@ from tradeoff.analysis.content import Figure, Table
 from tradeoff.analysis.contrastive.ladders import Ladders
 from tradeoff.analysis.contrastive.panels import Entry, Panel, find_panels
 from tradeoff.analysis.contrastive.scores import Contest, Scores
-from tradeoff.evaluation.labels import pool_counts
 from tradeoff.evaluation.settings import Budget, Finetune
 from tradeoff.store.markers import Marker
-from tradeoff.sweep.contrastive.expand import ALL_LABELS, Study
+from tradeoff.sweep.contrastive.expand import ALL_LABELS, Study, finetune_columns
 from tradeoff.sweep.contrastive.settings import ContrastiveSweep
 from tradeoff.sweep.reading import Point
 from tradeoff.sweep.survey import Survey
@@ -32,22 +31,17 @@ class Evidence:
             {e.name: e.arms[0] for e in self.panels[0].mixtures}, self.probe.target
         )
         self.budgets = self.study.budgets[self.probe.target]
-        self._pool = pool_counts(
-            self.study.facts[self.probe.target].class_counts, self.probe.validation
-        )
-        self._tuning_axes = list(self.sweep.finetune[0].axes) if self.sweep.finetune else []
+        self._pool = self.study.pools[self.probe.target]
+        self._tuning_axes = finetune_columns(self.sweep.finetune[0]) if self.sweep.finetune else {}
         self._rows = {self._address(row): row for row in results.to_dict("records")}
         self._target_probes = {
-            table.columns["encoder"]: survey.marker(table.step)
-            for table in survey.graph.tables
-            if table.step.kind == "probe" and table.columns["task"] == self.probe.target
+            columns["encoder"]: survey.marker(step)
+            for step, columns in survey.graph.results
+            if step.kind == "probe" and columns["task"] == self.probe.target
         }
 
     def num_labels(self, budget: Budget) -> int:
         return budget.num_labels(self._pool)
-
-    def num_draws(self, budget: Budget, wanted: int) -> int:
-        return 1 if self.num_labels(budget) == sum(self._pool) else wanted
 
     def describe(self, budget: Budget) -> str:
         return f"{budget} ({self.num_labels(budget):,} labels)"
@@ -60,11 +54,11 @@ class Evidence:
 
     def target(self, entry: Entry, budget: Budget, evaluation: str | None = None) -> Scores:
         protocol = self.probe.target, evaluation or self.probe.headline, (), budget
-        return self._scores(entry, protocol, self.num_draws(budget, self.probe.label_draws))
+        return self._scores(entry, protocol, budget.num_draws(self._pool, self.probe.label_draws))
 
     def tuned(self, entry: Entry, budget: Budget, point: Point[Finetune]) -> Scores:
         protocol = self.probe.target, "finetune", tuple(point.axes.values()), budget
-        return self._scores(entry, protocol, self.num_draws(budget, point.value.label_draws))
+        return self._scores(entry, protocol, budget.num_draws(self._pool, point.value.label_draws))
 
     def other(self, entry: Entry, task: str) -> Scores:
         return self._scores(entry, (task, self.probe.headline, (), ALL_LABELS), 1)
@@ -106,8 +100,8 @@ class Evidence:
     def _address(self, row: dict[Any, Any]) -> tuple[Any, ...]:
         each = row.get("labels_per_class", np.nan)
         budget = Budget(row["label_fraction"]) if pd.isna(each) else Budget(per_class=int(each))
-        axes = self._tuning_axes if row["evaluation"] == "finetune" else []
-        point = tuple(row.get(f"finetune_{axis}", row.get(axis)) for axis in axes)
+        axes = self._tuning_axes if row["evaluation"] == "finetune" else {}
+        point = tuple(row[axis] for axis in axes)
         return row["encoder"], row["task"], row["evaluation"], point, budget, row["label_draw"]
 
     def _scores(self, entry: Entry, protocol: tuple[Any, ...], num_draws: int) -> Scores:

@@ -55,7 +55,7 @@ def find_panels(study: Study) -> list[Panel]:
             _title(point, several_backbones),
             [entry(id(point), name) for name in sweep.mixtures],
             [
-                entry((point.backbone.name, point.schedule.image_size), UNTRAINED),
+                entry((point.backbone.name, point.given.image_size), UNTRAINED),
                 *(entry(None, name) for name in sweep.encoders),
             ],
         )

@@ -38,7 +38,7 @@ class Arm:
 
     @property
     def samples(self) -> int:
-        return self.updates * self.pretrain.schedule.batch_size if self.pretrain else 0
+        return self.updates * self.pretrain.given.batch_size if self.pretrain else 0
 
     @property
     def passes(self) -> dict[str, float]:
@@ -79,7 +79,7 @@ def pretrained_arm(mixture: str, parts: tuple[Part, ...], point: Pretrain, seed:
 
 def untrained_arm(name: str, point: Pretrain, seed: int) -> Arm:
     """The weights that pre-training starts from. All methods and mixtures share it."""
-    size = point.schedule.image_size
+    size = point.given.image_size
     columns = _columns(name, "none", point.backbone.name, seed)
     columns |= {"image_size": size} if "image_size" in point.axes else {}
     settings = {"backbone": point.backbone.keyed(), "image_size": size, "seed": seed}

@@ -7,10 +7,10 @@ from itertools import product
 from typing import Any
 
 from tradeoff.evaluation.labels import pool_counts
-from tradeoff.evaluation.settings import Budget, Finetune, even_batch
+from tradeoff.evaluation.settings import Budget, Finetune, even_batch, finetune_passes
 from tradeoff.sweep.base import Pins
 from tradeoff.sweep.contrastive.arms import Arm, outside_arm, pretrained_arm, untrained_arm
-from tradeoff.sweep.contrastive.settings import UNTRAINED, ContrastiveSweep
+from tradeoff.sweep.contrastive.settings import LABEL_FIELDS, UNTRAINED, ContrastiveSweep
 from tradeoff.sweep.contrastive.sizes import Facts, Part
 from tradeoff.sweep.document import Where
 from tradeoff.sweep.graph import Graph, Step
@@ -34,7 +34,8 @@ class Study:
         self.facts: dict[str, Facts] = {}
         self.skipped: list[str] = []
         """Budgets that one of the `others` cannot supply."""
-        self._pools: dict[str, list[int]] = {}
+        self.pools: dict[str, list[int]] = {}
+        """By task: how many images of each class may be labelled."""
         self.budgets = {task: self._task_budgets(task) for task in sweep.tasks}
 
     @cached_property
@@ -45,7 +46,7 @@ class Study:
             parts = {seed: self._parts(name, seed) for seed in sweep.seeds}
             for point, seed in product(sweep.pretrain, sweep.seeds):
                 arms.append(self._checked(pretrained_arm(name, parts[seed], point, seed), name))
-        starts = {(p.backbone.name, p.schedule.image_size): p for p in sweep.pretrain}
+        starts = {(p.backbone.name, p.given.image_size): p for p in sweep.pretrain}
         arms += [untrained_arm(UNTRAINED, *pair) for pair in product(starts.values(), sweep.seeds)]
         weights = self.pins.weights
         return arms + [outside_arm(n, e, weights.get(n)) for n, e in sweep.encoders.items()]
@@ -59,9 +60,9 @@ class Study:
             for task in self.sweep.tasks:
                 graph.add(self._probe(arm, task), columns | {"task": task})
             for point in self.sweep.finetune if arm.pretrain else ():
-                axes = {_finetune_column(name): value for name, value in point.axes.items()}
+                tuned = columns | finetune_columns(point) | {"task": self.sweep.probe.target}
                 for step in self._finetunes(arm, point):
-                    graph.add(step, columns | axes | {"task": self.sweep.probe.target})
+                    graph.add(step, tuned)
         return graph
 
     @property
@@ -86,7 +87,7 @@ class Study:
 
     def _checked(self, arm: Arm, mixture: str) -> Arm:
         assert arm.pretrain is not None
-        if (batch_size := arm.pretrain.schedule.batch_size) > arm.images:
+        if (batch_size := arm.pretrain.given.batch_size) > arm.images:
             raise self._document.error(
                 ("pretrain", "batch_size"),
                 f"{batch_size:,} is larger than the mixture `{mixture}`, which has {arm.images:,} "
@@ -104,7 +105,7 @@ class Study:
         if not facts.test_images or sum(count > 0 for count in facts.class_counts) < 2:
             problem = f"`{task}` cannot be a task: that takes labels, and two classes or more"
             raise self._document.error(where, problem)
-        pool = self._pools[task] = pool_counts(facts.class_counts, probe.validation)
+        pool = self.pools[task] = pool_counts(facts.class_counts, probe.validation)
         if task == probe.target:
             return [self._affordable(budget, "probe") for budget in probe.budgets]
         problems = {budget: budget.problem(pool) for budget in probe.budgets}
@@ -114,7 +115,7 @@ class Study:
 
     def _affordable(self, budget: Budget, section: str) -> Budget:
         target = self.sweep.probe.target
-        if problem := budget.problem(self._pools[target]):
+        if problem := budget.problem(self.pools[target]):
             field = "labels_per_class" if budget.per_class else "label_fractions"
             remedy = "Lower it" if budget.per_class else "Raise it, or use `labels_per_class`"
             raise self._document.error((section, field), f"for `{target}`, {problem}. {remedy}")
@@ -128,7 +129,7 @@ class Study:
 
     def _probe(self, arm: Arm, task: str) -> Step:
         probe, facts = self.sweep.probe, self.facts[task]
-        labels = sum(budget.num_labels(self._pools[task]) for budget in self.budgets[task])
+        labels = sum(budget.num_labels(self.pools[task]) for budget in self.budgets[task])
         return Step(
             kind="probe",
             version=1,
@@ -153,34 +154,29 @@ class Study:
     def _finetunes(self, arm: Arm, point: Point[Finetune]) -> Iterator[Step]:
         assert arm.pretrain is not None
         tune, target = point.value, self.sweep.probe.target
-        listed = ("label_fractions", "labels_per_class", "label_draws")
-        training = {name: value for name, value in asdict(tune).items() if name not in listed}
-        passes = arm.pretrain.method.defaults.passes if tune.contrastive_weight else 3
-        axes = {_finetune_column(name): value for name, value in point.axes.items()}
+        training = {name: value for name, value in asdict(tune).items() if name not in LABEL_FIELDS}
+        settings = {"encoder": arm.step, "task": self._task(target), **training}
+        axes = {"contrastive_weight": tune.contrastive_weight, **finetune_columns(point)}
+        passes = finetune_passes(arm.pretrain.method.defaults.passes, tune.contrastive_weight)
         for budget in tune.budgets(self.sweep.probe):
-            num_labels = self._affordable(budget, "finetune").num_labels(self._pools[target])
-            for draw in range(1 if num_labels == sum(self._pools[target]) else tune.label_draws):
-                labelled = {"budget": asdict(budget), "label_draw": draw}
+            num_labels = self._affordable(budget, "finetune").num_labels(self.pools[target])
+            labels = {**arm.columns, "task": target, "labels": str(budget)}
+            for draw in range(budget.num_draws(self.pools[target], tune.label_draws)):
                 yield Step(
                     kind="finetune",
                     version=1,
                     runner="tradeoff.steps.finetune:run",
-                    settings={"encoder": arm.step, "task": self._task(target)}
-                    | labelled
-                    | training,
-                    labels={
-                        **arm.columns,
-                        "task": target,
-                        "labels": str(budget),
-                        "label_draw": draw,
-                    }
-                    | {"contrastive_weight": tune.contrastive_weight, **axes},
+                    settings=settings | {"budget": asdict(budget), "label_draw": draw},
+                    labels=labels | {"label_draw": draw, **axes},
                     work=tune.epochs * num_labels * passes * arm.forward_flops,
                     gpus=1,
                     alike=[arm.step.alike, passes, even_batch(num_labels, tune.batch_size)],
                 )
 
 
-def _finetune_column(name: str) -> str:
-    """Pre-training has an `epochs` too."""
-    return name if name == "contrastive_weight" else f"finetune_{name}"
+def finetune_columns(point: Point[Finetune]) -> dict[str, Any]:
+    """Its axes as the results name them. Pre-training has an `epochs` too."""
+    return {
+        name if name == "contrastive_weight" else f"finetune_{name}": value
+        for name, value in point.axes.items()
+    }

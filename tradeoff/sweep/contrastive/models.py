@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice, product
 from typing import Any
 
-from tradeoff.fields import BelowOne, Positive
+from tradeoff.fields import INLINE, BelowOne, Positive
 from tradeoff.models.settings import BACKBONES, METHODS, MethodSettings
 from tradeoff.sweep import spelling
 from tradeoff.sweep.contrastive.plugins import read_plugin
@@ -49,9 +49,9 @@ class Variant:
 
     name: str
     label: str
-    options: Mapping[str, Any]
-    rates: Rates
-    defaults: MethodSettings
+    options: Mapping[str, Any] = field(metadata=INLINE)
+    rates: Rates = field(metadata=INLINE)
+    defaults: MethodSettings = field(repr=False)
     code: Input | None = None
 
     def keyed(self) -> dict[str, Any]:

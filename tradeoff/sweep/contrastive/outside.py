@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from data_prep.catalog import MIN_IMAGE_SIZE
 from tradeoff.fields import Limits
+from tradeoff.models.settings import timm_model
 from tradeoff.store.keys import describe_file, digest_of
 from tradeoff.store.store import Store
 from tradeoff.sweep.contrastive.outputs import WEIGHTS
@@ -27,10 +27,6 @@ class Outside:
     """`timm/NAME`, or a folder that `tradeoff export` wrote, relative to the sweep file."""
     image_size: Annotated[int, Limits(ge=MIN_IMAGE_SIZE, le=1024)] | None = None
     """By default the encoder's own."""
-
-    @property
-    def is_timm(self) -> bool:
-        return re.fullmatch(r"timm/[\w.-]+", self.source) is not None
 
     @property
     def shelf_name(self) -> str:
@@ -65,7 +61,7 @@ def read_card(folder: Path) -> dict[str, Any]:
 def pin_outside(outside: Outside, name: str, document: Document, store: Store) -> Input | None:
     """A folder that is still there is hashed afresh, so that a change cannot go unnoticed."""
     folder = store.outside.current(outside.shelf_name)
-    if not outside.is_timm and outside.folder(document).exists():
+    if not timm_model(outside.source) and outside.folder(document).exists():
         try:
             digest = digest_of(read_card(outside.folder(document)))
         except (OSError, ValueError, KeyError, TypeError):

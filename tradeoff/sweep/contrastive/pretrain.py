@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from data_prep.catalog import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from tradeoff.data.settings import Augment
-from tradeoff.fields import BelowOne, Count, Limits, NonNegative
+from tradeoff.fields import INLINE, BatchSize, BelowOne, Count, Limits, NonNegative
 from tradeoff.models.settings import forward_flops
 from tradeoff.sweep.contrastive.models import (
     WHERE,
@@ -30,10 +30,12 @@ DEFAULT_EPOCHS, REFERENCE_BATCH = 800, 512
 
 
 @dataclass(frozen=True)
-class Schedule(Rates):
+class RecipeFields(Rates):
+    """A recipe as the file gives it, before a method's defaults and a seed fill it in."""
+
     epochs: Count | None = None
     steps: Count | None = None
-    batch_size: Annotated[int, Limits(ge=2, le=2**16)] = 512
+    batch_size: BatchSize = 512
     image_size: Annotated[int, Limits(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)] = 32
     momentum: BelowOne = 0.9
     weight_decay: NonNegative = 5e-4
@@ -50,12 +52,12 @@ class Pretrain:
 
     method: Variant
     backbone: Backbone
-    schedule: Schedule
-    axes: Mapping[str, Any]
+    given: RecipeFields = field(metadata=INLINE)
+    axes: Mapping[str, Any] = field(repr=False)
     """Its place along every axis besides the method and the backbone."""
 
     def recipe(self, seed: int) -> Recipe:
-        given, own, defaults = self.schedule, self.method.rates, self.method.defaults
+        given, own, defaults = self.given, self.method.rates, self.method.defaults
         default_rate = defaults.learning_rate * given.batch_size / REFERENCE_BATCH
         return Recipe(
             batch_size=given.batch_size,
@@ -72,20 +74,20 @@ class Pretrain:
 
     @property
     def forward_flops(self) -> float:
-        return forward_flops(self.backbone.name, self.schedule.image_size)
+        return forward_flops(self.backbone.name, self.given.image_size)
 
 
 def read_pretrain(document: Document, raw: Any) -> tuple[Pretrain, ...]:
-    given = fields_of(document, raw, ("method", "backbone", *hints(Schedule)), WHERE)
+    given = fields_of(document, raw, ("method", "backbone", *hints(RecipeFields)), WHERE)
     methods = read_methods(document, given.pop("method", "moco_v2"))
     backbones = read_backbones(document, given.pop("backbone", "resnet18"))
     for name in hints(Rates):
         if name in given and any(getattr(method.rates, name) is not None for method in methods):
             raise document.error((*WHERE, name), "is also set inside a method. Set it in one place")
-    schedules = read_grid(document, Schedule, given, WHERE)
-    if len(methods) * len(backbones) * len(schedules) > MAX_GRID:
+    recipes = read_grid(document, RecipeFields, given, WHERE)
+    if len(methods) * len(backbones) * len(recipes) > MAX_GRID:
         raise document.error(WHERE, f"has over {MAX_GRID:,} combinations. Shorten its lists")
     return tuple(
-        Pretrain(method, backbone, schedule.value, schedule.axes)
-        for method, backbone, schedule in product(methods, backbones, schedules)
+        Pretrain(method, backbone, recipe.value, recipe.axes)
+        for method, backbone, recipe in product(methods, backbones, recipes)
     )

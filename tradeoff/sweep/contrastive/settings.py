@@ -16,6 +16,8 @@ from tradeoff.sweep.graph import Graph
 from tradeoff.sweep.reading import Point, as_list, read, read_grid, read_name, refuse_repeats
 
 UNTRAINED = "untrained"
+LABEL_FIELDS = {"label_fractions", "labels_per_class", "label_draws"}
+"""The fields of `finetune` that choose its labels, and not how it trains."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +70,7 @@ class ContrastiveSweep(Sweep):
     def max_steps(self) -> int:
         tunings = sum(len(p.value.budgets(self.probe)) * p.value.label_draws for p in self.finetune)
         subsets = sum(s.needs_subset for sources in self.mixtures.values() for s in sources)
-        untrained = len({(p.backbone.name, p.schedule.image_size) for p in self.pretrain})
+        untrained = len({(p.backbone.name, p.given.image_size) for p in self.pretrain})
         probed, trained = 1 + len(self.tasks), len(self.mixtures) * len(self.pretrain)
         a_seed = subsets + trained * (probed + tunings) + untrained * probed
         return len(self.seeds) * a_seed + len(self.encoders) * probed
@@ -128,7 +130,7 @@ def _read_finetune(document: Document, raw: Any) -> tuple[Point[Finetune], ...]:
     for point in points:
         for name in ("label_fractions", "labels_per_class"):
             refuse_repeats(document, getattr(point.value, name) or (), ("finetune", name))
-        if flat := {"label_fractions", "labels_per_class", "label_draws"} & point.axes.keys():
+        if flat := LABEL_FIELDS & point.axes.keys():
             raise document.error(("finetune", min(flat)), "cannot be an axis. Remove the brackets")
     return tuple(points)
 
