@@ -7,6 +7,7 @@ The store must hold `cifar10`. Both sides start from the same weights and get th
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,15 @@ from tradeoff.training.loop import Trainer
 from tradeoff.training.settings import Recipe
 
 
-def tuned(method: Method, images: np.ndarray, recipe: Recipe, hardware: Hardware) -> None:
+def tuned(
+    method: Method, images: np.ndarray, recipe: Recipe, hardware: Hardware, compiled: bool
+) -> None:
     mixture = Mixture.whole(ArrayReader(images), recipe.image_size)
     order = SampleOrder(mixture.sizes, None, recipe.batch_size, recipe.seed)
-    compiled = hardware.device.type == "cuda"
     trainer = Trainer(method, recipe, recipe.num_steps(len(images)), hardware, compiled)
     trainer.run(Feed(mixture, order, hardware.device))
+    if trainer.fast_step.fallbacks:
+        raise SystemExit(f"This was not the tuned path. {trainer.fast_step.fallbacks[0]}")
 
 
 def reference(method: Method, images: np.ndarray, recipe: Recipe, hardware: Hardware) -> None:
@@ -77,6 +81,7 @@ def main() -> None:
     parser.add_argument("--store")
     parser.add_argument("--backbone", default="resnet_tiny")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
     for name, default in (("steps", 600), ("images", 10_000), ("size", 24), ("seeds", 3)):
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
@@ -88,10 +93,12 @@ def main() -> None:
         load(store, "test", 10**6, given.size),
     ]
 
-    scores: dict[str, list[float]] = {"untrained": [], "reference": [], "tuned": []}
+    fast = partial(tuned, compiled=given.compile)
+    ways = {"untrained": None, "reference": reference, "tuned": fast}
+    scores: dict[str, list[float]] = {name: [] for name in ways}
     for seed in range(given.seeds):
         recipe = Recipe(64, given.size, 0.02, 0.05, 0.9, 5e-4, Augment(), seed, steps=given.steps)
-        for name, train in (("untrained", None), ("reference", reference), ("tuned", tuned)):
+        for name, train in ways.items():
             backbone = build_backbone(given.backbone, seed)
             if train:
                 method = build_method("moco_v2", options, backbone, given.size, seed)
@@ -100,7 +107,7 @@ def main() -> None:
             print(f"seed {seed} {name}: {scores[name][-1]:.2f}", flush=True)
     gaps = np.subtract(scores["tuned"], scores["reference"])
     margin = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)
-    print(f"{hardware.name}, {hardware.precision}")
+    print(f"{hardware.name}, {hardware.precision}, {'compiled' if given.compile else 'eager'}")
     for name, values in scores.items():
         print(f"{name}: {np.mean(values):.2f}, sd {np.std(values, ddof=1):.2f}")
     print(f"tuned - reference: {gaps.mean():+.2f}, sd {gaps.std(ddof=1):.2f}, 95% +-{margin:.2f}")
