@@ -3,7 +3,7 @@
 # Command:  tradeoff run cpu-finetune
 # Data:     as for cpu-ladder.
 # Cost:     36 short fine-tuning runs after cpu-ladder, whose encoders and probes it shares.
-# Departs from the authors' recipe: 30 epochs, not 200, at batch 64 with the rate scaled to it.
+# Departs:  30 epochs, not 200, at batch 64 with the rate scaled to it.
 name: cpu-finetune
 mixtures:
   cifar10: [{dataset: cifar10, images: 20k}]

@@ -1,9 +1,10 @@
 # Question: at a scale that a CPU allows, does more diverse pre-training cost labels on CIFAR-10?
 # Command:  tradeoff run cpu-ladder
-# Data:     cifar10, mnist, fashion-mnist, gtsrb and digits, which `run` fetches, and imagenet32.
+# Data:     cifar10, mnist, fashion-mnist, gtsrb and digits, which `run` fetches; and imagenet32,
+#           which you prepare.
 # Cost:     about an hour on two CPU cores.
-# Departs from the paper: a tiny network, 24-pixel images, parts of each data set, and equal steps.
-#           `digits` is the task that is in no mixture. The result is in docs/results.md.
+# Departs:  A tiny network, 24-pixel images, parts of each data set, and equal steps. `digits` is
+#           the task that is in no mixture. The result is in docs/results.md.
 name: cpu-ladder
 mixtures:
   cifar10:

@@ -5,8 +5,8 @@
 # Expected: with even weights and variances, alpha = 1 and beta = 1/T, and SGD finds both. More
 #           tasks hurt a label on private features and help one on shared features. See
 #           docs/theory.md.
-# Departs from the paper: under uneven weights each task has its own beta, since Proposition B.2
-#           does not hold there.
+# Departs:  Under uneven weights each task has its own beta, since Proposition B.2 does not hold
+#           there.
 name: hidden-features
 kind: hidden_features
 model:

@@ -3,7 +3,7 @@
 # Cost:     20 trials and about 60 CPU-seconds of work. Nothing is downloaded.
 # Expected: yes. At 400 labels a linear f scores under 0.001 and one with 64 tanh units about 1; by
 #           3,000 both work. See docs/theory.md.
-# Departs from the paper: it has no such experiment. The networks see 1,024 pretext samples a step.
+# Departs:  The paper has no such experiment. The networks see 1,024 pretext samples a step.
 name: pretext-capacity
 kind: pretext
 data: {d_x: 100, d_z: 80, d_y: 5, pretext_samples: 20000}

@@ -3,9 +3,9 @@
 # Cost:     170 trials and about 80 CPU-seconds of work. Nothing is downloaded.
 # Expected: no basin from a random start. At 400 labels the error is (5 - d_f) / 5 below 5, and
 #           under 0.001 from there on. See docs/theory.md.
-# Departs from the paper: ten seeds, not five, eight widths, and 400 labels as well as 30. The paper
-#           names no f, optimiser or start, so f is linear and starts at random. The identity start
-#           leaks the answer, and is drawn beside its rotated control.
+# Departs:  Ten seeds, not five, eight widths, and 400 labels as well as 30. The paper names no f,
+#           optimiser or start, so f is linear and starts at random. The identity start leaks the
+#           answer, and is drawn beside its rotated control.
 name: pretext-dimension
 kind: pretext
 data: {d_x: 100, d_z: 80, d_y: 5, pretext_samples: 20000}

@@ -4,9 +4,9 @@
 # Cost:     30 trials and about 70 CPU-seconds of work. Nothing is downloaded.
 # Expected: from a random start, never: its error is over 1 up to 140 labels, and under 0.001 at
 #           400. Only the identity start wins between 40 and 80. See docs/theory.md.
-# Departs from the paper: ten seeds, not five, and labels beyond 30 to 140. The paper names no f,
-#           optimiser or start, so f is linear and starts at random. The identity start leaks the
-#           answer, and is drawn beside its rotated control.
+# Departs:  Ten seeds, not five, and labels beyond 30 to 140. The paper names no f, optimiser or
+#           start, so f is linear and starts at random. The identity start leaks the answer, and is
+#           drawn beside its rotated control.
 name: pretext-labels
 kind: pretext
 data: {d_x: 100, d_z: 80, d_y: 5, pretext_samples: 20000}

@@ -4,9 +4,9 @@
 # Expected: no effect at the paper's 30 labels, where f has collapsed anyway. At 400 the error rises
 #           from under 0.001 to 0.9. The best linear f loses y at a penalty of 1. See
 #           docs/theory.md.
-# Departs from the paper: ten seeds, not five, and 400 labels as well as 30. The paper names no f,
-#           optimiser or start, so f is linear and starts at random. The identity start leaks the
-#           answer, and is drawn beside its rotated control.
+# Departs:  Ten seeds, not five, and 400 labels as well as 30. The paper names no f, optimiser or
+#           start, so f is linear and starts at random. The identity start leaks the answer, and is
+#           drawn beside its rotated control.
 name: pretext-penalty
 kind: pretext
 data: {d_x: 100, d_z: 80, d_y: 5, pretext_samples: 20000}

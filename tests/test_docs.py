@@ -102,18 +102,3 @@ def test_a_users_own_method_runs_on_workers_that_cannot_import_it(store, tmp_pat
     exec((study / "mine.py").read_text(), own)
     encoder = tradeoff.load_encoder(rows.encoder[0], store.location, backbone=own["small_convnet"])
     assert encoder.num_features == 64
-
-
-def test_a_plugins_key_covers_the_modules_that_it_imports(tmp_path):
-    (tmp_path / "mine.py").write_text("from parts.blocks import *\n")
-    (tmp_path / "mine.yaml").write_text(blocks("docs/extending.md", "yaml")[0])
-    (tmp_path / "parts").mkdir()
-    (tmp_path / "parts/blocks.py").write_text("from . import sizes\n")
-
-    def key_after(file, text):
-        (tmp_path / file).write_text(text)
-        steps = tradeoff.load_sweep(tmp_path / "mine.yaml").expand(Pins()).steps
-        return next(step.key for step in steps if step.kind == "untrained")
-
-    original = key_after("parts/sizes.py", "raise SystemExit('planning must not run this')")
-    assert key_after("unrelated.py", "x = 1") == original != key_after("parts/sizes.py", "x = 2")

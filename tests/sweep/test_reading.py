@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 
 from tradeoff.errors import InputError
 from tradeoff.sweep.base import Pins
+from tradeoff.sweep.contrastive.advice import advise
+from tradeoff.sweep.contrastive.expand import Study
 from tradeoff.sweep.load import load_sweep
 from tradeoff.sweep.spelling import number
 
@@ -113,6 +115,11 @@ def test_names_stay_text(load):
         ("[moco_v2]", "{name: moco_v2, head: null}", "Write `none`"),
         ("[moco_v2]", "{name: moco_v2, reduction: sum}", "symmetric: true"),
         ("[moco_v2]", "__main__:Mine", "cannot find the module"),
+        ("[moco_v2]", "{name: moco_v2, head: none, embedding_width: 64}", "has no widths"),
+        ("[moco_v2]", "mine.Thing", "as `my_package.module:Name`"),
+        ("[moco_v2]", "mine.py:Thing", "Leave out `.py`"),
+        ("resnet18", "timm/resnet18.a1_in1k", "use `encoders`"),
+        ("seeds: [0]", "encoders: {source: timm/resnet18}", "under an encoder's name"),
         ("0.0005", ".nan", "not a number"),
         ("  epochs", "\tepochs", "spaces, not tabs"),
         ("[moco_v2]", "{name: simsiam, temperature: 1}", "temperature: unknown key"),
@@ -128,6 +135,21 @@ def test_names_stay_text(load):
 def test_bad_input_names_the_file_the_field_and_the_remedy(load, clean, typed, message):
     with pytest.raises(InputError, match=f"my.yaml.*{message}"):
         ids(load(CLEAN.replace(clean, typed)))
+
+
+@pytest.mark.parametrize(
+    ("override", "warning"),
+    [
+        ("probe.label_fractions=1", "all the labels"),
+        ("finetune.label_fractions=2%", "at 2% cannot be compared"),
+        ("finetune.label_draws=5", "only 3 of fine-tuning's 5"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(load, override, warning):
+    def warned(*overrides):
+        return [line for line in advise(Study(load(CLEAN, *overrides), Pins())) if warning in line]
+
+    assert warned(override) and not warned("finetune={}")
 
 
 def test_overrides_replace_a_field_and_its_rival(load):

@@ -1,3 +1,5 @@
+import runpy
+import shutil
 import subprocess
 import sys
 
@@ -16,6 +18,7 @@ from tradeoff.observer import Observer
 from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
+from tradeoff.workflow.plan import plan
 
 STRANGER = """
 import runpy, sys
@@ -55,6 +58,19 @@ def test_a_process_without_this_package_gets_the_probes_features(store, tmp_path
             assert np.abs(features - expected).max() < 1e-5 * expected.max()
 
 
+def test_both_preprocessors_take_both_layouts_and_only_bytes(store, tmp_path):
+    [key] = run_steps(small_sweep(tmp_path), store, lambda s: s.kind == "untrained").markers
+    export(store, key, tmp_path / "out")
+    exported = runpy.run_path(str(tmp_path / "out/load_encoder.py"))["preprocess"]
+    images = torch.from_numpy(digits(store))[:, :20]
+    for preprocess in (tradeoff.load_encoder(key, store.location).preprocess, exported):
+        for layout in (images, images.permute(0, 3, 1, 2).contiguous()):
+            torch.testing.assert_close(preprocess(layout), exported(images), atol=0.02, rtol=0)
+        for wrong in (images / 255, images[0], images[..., :1]):
+            with pytest.raises(ValueError, match="uint8"):
+                preprocess(wrong)
+
+
 def test_an_unknown_or_ambiguous_key_is_refused(store, tmp_path):
     sweep = small_sweep(tmp_path, seeds=list(range(17)))
     starts = [key[0] for key in run_steps(sweep, store, lambda s: s.kind == "untrained").markers]
@@ -80,8 +96,13 @@ def test_an_export_as_an_outside_arm_scores_the_same_and_is_keyed_by_its_weights
     export(store, untrained, tmp_path / "moved")
     assert not Survey.take(small_sweep(tmp_path, encoders={"given": "moved"}), store).finished
     assert set(outside(untrained, "moved").encoder) != set(given.encoder)
-    with pytest.raises(InputError, match=r"encoders\.given: cannot load nowhere"):
-        gather(small_sweep(tmp_path, encoders={"given": "nowhere"}), store, Observer())
+    sweep = small_sweep(tmp_path, encoders={"given": "moved"})
+    assert not plan(Survey.take(sweep, store))["warnings"]
+    shutil.rmtree(tmp_path / "moved")
+    [warning] = plan(Survey.take(sweep, store))["warnings"]
+    assert "There is no folder moved" in warning and Survey.take(sweep, store).finished
+    with pytest.raises(InputError, match=r"encoders\.given: there is no folder .*nowhere"):
+        Survey.take(small_sweep(tmp_path, encoders={"given": "nowhere"}), store)
 
 
 def test_a_timm_model_is_probed_with_its_own_normalisation(store, tmp_path):

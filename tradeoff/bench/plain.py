@@ -13,7 +13,7 @@ from torchvision import transforms
 
 from tradeoff.data.settings import MEAN, STD, Augment
 from tradeoff.models.method import Method
-from tradeoff.training.hardware import Hardware
+from tradeoff.training.hardware import HALF_TYPES, Hardware
 from tradeoff.training.settings import Recipe
 
 PREFETCH = 2
@@ -109,13 +109,13 @@ class PlainLoop:
 
     def train(self, steps: int) -> int:
         """Returns the number of pairs."""
-        pairs, device = 0, self.hardware.device
+        pairs, device, half = 0, self.hardware.device, HALF_TYPES.get(self.hardware.precision)
         for _ in range(steps):
             views = [
                 view.to(device, non_blocking=True, memory_format=self.layout)
                 for view in next(self.batches)
             ]
-            with self.hardware.autocast():
+            with torch.autocast(device.type, half, enabled=half is not None):
                 loss = self.model(*views)
             self.scaler.scale(loss).backward()
             self.scaler.step(self.optimiser)

@@ -28,8 +28,10 @@ class Beton:
     def __init__(self, path: Path) -> None:
         with torch_threads_kept():
             from ffcv.fields.decoders import SimpleRGBImageDecoder
-            from ffcv.loader import Loader, OrderOption
+            from ffcv.loader import Loader, OrderOption, epoch_iterator
 
+            # Else each read would start CUDA and draw from the streams that the step captures on.
+            epoch_iterator.IS_CUDA = False
             self._loader = Loader(
                 str(path),
                 batch_size=1,

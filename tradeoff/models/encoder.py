@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
 from tradeoff.data.settings import MEAN, STD
@@ -58,8 +59,11 @@ class Encoder(nn.Module):
         self.mean, self.std = tuple(card["mean"]), tuple(card["std"])
 
     def preprocess(self, images: Tensor) -> Tensor:
-        """uint8 [B, S, S, 3] on the CPU, resized and normalised as the probes do it."""
-        return plain_view(resize(images, self.image_size), self.mean, self.std)
+        """uint8 [B, 3, H, W] or [B, H, W, 3] on the CPU, resized and normalised as for a probe."""
+        if images.dtype != torch.uint8 or images.ndim != 4 or 3 not in images.shape[1::2]:
+            raise ValueError("give uint8 images as [B, 3, H, W] or [B, H, W, 3]")
+        last = images if images.shape[3] == 3 else images.permute(0, 2, 3, 1)
+        return plain_view(resize(last, self.image_size), self.mean, self.std)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.backbone(images)

@@ -42,6 +42,8 @@ class MoCoSettings(MethodSettings):
     def __post_init__(self) -> None:
         if self.reduction == "sum" and not self.symmetric:
             raise ValueError("`reduction: sum` adds two directions, so set `symmetric: true` too")
+        if self.head == "none" and (self.hidden_width, self.embedding_width) != (None, 128):
+            raise ValueError("`head: none` has no widths. Remove them")
 
     @property
     def passes(self) -> int:

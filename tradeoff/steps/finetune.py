@@ -56,5 +56,6 @@ def run(job: Job) -> Outcome:
     scores = score(predicted, task.test.labels, task.pool)
     row = {"evaluation": "finetune", "contrastive_weight": weight}
     row |= describe_labels(budget, draw, task.pool) | scores | parent.info["columns"]
+    row["collapsed"] |= len(set(predicted)) == 1
     metrics = {name: scores[column] for name, column in METRICS.items()}
     return Outcome([row], metrics=metrics | {"loss": progress.history[-1]["loss"]}, ran=ran)

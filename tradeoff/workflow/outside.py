@@ -9,7 +9,7 @@ from tradeoff.observer import Observer
 from tradeoff.store.keys import digest_of
 from tradeoff.store.store import Store
 from tradeoff.sweep.contrastive.outputs import WEIGHTS
-from tradeoff.sweep.contrastive.outside import CARD, read_card
+from tradeoff.sweep.contrastive.outside import CARD, Outside, read_card
 from tradeoff.sweep.contrastive.settings import ContrastiveSweep
 from tradeoff.workflow.prepare import scratch_folder
 
@@ -20,12 +20,14 @@ def import_outside(name: str, sweep: ContrastiveSweep, store: Store, observer: O
         folder = Path(scratch)
         try:
             if model := timm_model(outside.source):
-                _download(outside.source, model, folder)
+                _download(outside, model, folder)
             else:
                 _copy(outside.folder(sweep.document), folder)
         except ModuleNotFoundError:
             problem = 'needs timm. Install it with `pip install ".[timm]"` in the checkout'
             raise sweep.document.error(where, problem) from None
+        except AssertionError as error:  # How timm's models of fixed size refuse another.
+            raise sweep.document.error(where, f"{error} Remove `image_size`") from None
         except (OSError, RuntimeError, ValueError) as error:
             raise sweep.document.error(
                 where,
@@ -40,7 +42,7 @@ def import_outside(name: str, sweep: ContrastiveSweep, store: Store, observer: O
     observer.say(f"Copied the weights of {outside.source} into the store.")
 
 
-def _download(source: str, name: str, folder: Path) -> None:
+def _download(outside: Outside, name: str, folder: Path) -> None:
     import timm
 
     from tradeoff.models.backbones import count_features
@@ -50,11 +52,11 @@ def _download(source: str, name: str, folder: Path) -> None:
     expects = timm.data.resolve_model_data_config(model)
     size = expects["input_size"][-1]
     card = {
-        "backbone": source,
+        "backbone": outside.source,
         "image_size": size,
         "mean": list(expects["mean"]),
         "std": list(expects["std"]),
-        "num_features": count_features(model, size),
+        "num_features": count_features(model, outside.image_size or size),
     }
     save_weights(model, folder / WEIGHTS)
     (folder / CARD).write_text(json.dumps(card))

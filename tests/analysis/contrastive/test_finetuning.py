@@ -63,3 +63,24 @@ def test_a_budget_that_was_not_probed_is_compared_with_no_other(tmp_path):
     assert records(side_table(evidence))[0]["probing"] == "not run"
     assert {row["share closed"] for row in records(gap_table(evidence))} == {""}
     assert not list(gap_lines(evidence, evidence.panels[0]))
+
+
+@pytest.mark.parametrize(
+    ("probed", "tuned", "said", "closed"),
+    [
+        ((0.8, 0.78), (0.81, 0.87), "reverses it, to 6.00 points.", 8),
+        ((0.8, 0.78), (0.101, 0.1), "closes 95% of it, while `own` loses 69.90 points.", 1.9),
+        ((0.78, 0.8), (0.84, 0.85), "closes 50% of it.", 1),
+        ((0.78, 0.8), (0.76, 0.79), "widens it by 50%, while `plus-b` loses 1.00 points.", -1),
+    ],
+)
+def test_a_gap_that_reverses_or_closes_by_failure_is_called_that(
+    tmp_path, probed, tuned, said, closed
+):
+    def truth(run):
+        return (tuned if "contrastive_weight" in run else probed)[run["mixture"] == "plus-b"]
+
+    evidence = evidence_of(simulate(tmp_path, truth, 1e-6, finetune={}))
+    [line] = gap_lines(evidence, evidence.panels[0])
+    assert line.endswith(f"fine-tuning {said}")
+    assert float(records(gap_table(evidence))[1]["closed"]) == pytest.approx(closed)

@@ -17,6 +17,7 @@ from tradeoff.evaluation.settings import Budget
 
 TITLE = "Probing against fine-tuning"
 SHARED = "Only the seeds and label draws that every evaluation has finished count."
+LOSS_WORTH_SAYING = 0.0005  # Less would not show in the tables.
 
 
 def finetuning(evidence: Evidence) -> Section:
@@ -61,14 +62,35 @@ def gap_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
             f"{100 * abs(gaps.means[0]):.2f} points {'below' if gaps.means[0] < 0 else 'above'} "
             f"the diverse `{diverse}` (n = {sides.num_seeds})"
         )
-        closes = []
-        for index, way in list(enumerate(sides.contests))[1:]:
-            if (share := sides.share_closed(way, specific, diverse)) is not None:
-                clear = gaps.ahead(0, index) or gaps.ahead(index, 0)
-                change = f"closes {share:.0%} of it" if share >= 0 else f"widens it by {-share:.0%}"
-                closes.append(f"{way} {change}{'' if clear else ' (not distinguishable from 0%)'}")
+        closes = [
+            _closing(sides, way, share, specific, diverse)
+            for way in list(sides.contests)[1:]
+            if (share := sides.share_closed(way, specific, diverse)) is not None
+        ]
         unclear = "that is not distinguishable from zero, so no share of it is given"
         yield f"{start}; {'; '.join(closes) or unclear}."
+
+
+def _closing(sides: Sides, way: str, share: float, specific: str, diverse: str) -> str:
+    """A gap also closes when the leader gets worse, so that is said too."""
+    gaps, index = sides.gaps(specific, diverse), list(sides.contests).index(way)
+    if share > 1:
+        text = f"{way} reverses it, to {100 * abs(gaps.means[index]):.2f} points"
+    elif share >= 0:
+        text = f"{way} closes {share:.0%} of it"
+    else:
+        text = f"{way} widens it by {-share:.0%}"
+    contest = sides.contests[way]
+    if not (gaps.ahead(0, index) or gaps.ahead(index, 0)):
+        text += " (not distinguishable from no change)"
+    elif share > 1 and not (contest.ahead(specific, diverse) or contest.ahead(diverse, specific)):
+        text += " (not distinguishable from closing it)"
+    leader = specific if gaps.means[0] > 0 else diverse
+    if (gain := sides.gains(leader).difference(index, 0)) < -LOSS_WORTH_SAYING:
+        text += f", while `{leader}` loses {-100 * gain:.2f} points"
+    if any(sides.scores(way, name).collapsed.any() for name in (specific, diverse)):
+        text += ", with a collapsed run"
+    return text
 
 
 def side_table(evidence: Evidence) -> Table:
@@ -95,7 +117,9 @@ def gap_table(evidence: Evidence) -> Table:
                 closed = [""] * 4
                 if index and PROBING in sides.contests:
                     share = sides.share_closed(way, specific, diverse)
-                    closed = interval_cells(sides.gaps(specific, diverse), 0, index)
+                    gaps = sides.gaps(specific, diverse)
+                    order = (index, 0) if gaps.means[0] < 0 else (0, index)
+                    closed = interval_cells(gaps, *order)
                     closed.append("no clear gap" if share is None else f"{share:z.0%}")
                 yield [
                     str(sides.budget),
@@ -109,9 +133,10 @@ def gap_table(evidence: Evidence) -> Table:
     header += ["closed", "closed from", "closed to", "share closed"]
     note = (
         f"The gap is {ladders.specific}, the most specific mixture, minus {ladders.diverse}, the "
-        "one with the most data sets and then classes, in points. What is closed is probing's gap "
-        "minus this one. The 95% intervals are paired by seed and label draw. From a single label "
-        "draw, they hold for those labels only."
+        "one with the most data sets and then classes, in points. What is closed is how far this "
+        "gap has moved from probing's, towards zero: over 100% reverses it. A gap also closes when "
+        "the leader gets worse, so read it with the gains. The 95% intervals are paired by seed "
+        "and label draw. From a single label draw, they hold for those labels only."
     )
     return evidence.table("finetune-gap", "The gap that each closes", header, rows, note)
 

@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 from tradeoff.fields import INLINE, BelowOne, Positive
-from tradeoff.models.settings import BACKBONES, METHODS, MethodSettings
+from tradeoff.models.settings import BACKBONES, METHODS, MethodSettings, timm_model
 from tradeoff.sweep import spelling
 from tradeoff.sweep.contrastive.plugins import read_plugin
 from tradeoff.sweep.document import Document, Where
@@ -65,14 +65,24 @@ def _entries(document: Document, raw: Any, where: Where) -> list[tuple[Any, Wher
 
 
 def read_backbones(document: Document, raw: Any) -> list[Backbone]:
-    backbones = [
-        Backbone(item, read_plugin(document, item, where))
-        if isinstance(item, str) and ":" in item
-        else Backbone(read_choice(document, item, BACKBONES, where))
-        for item, where in _entries(document, raw, (*WHERE, "backbone"))
-    ]
+    entries = _entries(document, raw, (*WHERE, "backbone"))
+    backbones = [_backbone(document, item, where) for item, where in entries]
     refuse_repeats(document, [backbone.name for backbone in backbones], (*WHERE, "backbone"))
     return backbones
+
+
+def _backbone(document: Document, raw: Any, where: Where) -> Backbone:
+    text = read(document, str, raw, where)
+    if timm_model(text):
+        raise document.error(where, f"`{text}` cannot be pre-trained. To probe it, use `encoders`")
+    if _is_own(text):
+        return Backbone(text, read_plugin(document, text, where))
+    return Backbone(read_choice(document, text, BACKBONES, where))
+
+
+def _is_own(name: str) -> bool:
+    """No built-in name has a dot, so that is an import path with the wrong mark."""
+    return ":" in name or "." in name
 
 
 def read_methods(document: Document, raw: Any) -> list[Variant]:
@@ -93,7 +103,7 @@ def read_methods(document: Document, raw: Any) -> list[Variant]:
 def _variants(document: Document, raw: Any, where: Where) -> Iterator[Variant]:
     given = dict(raw) if isinstance(raw, dict) else {"name": raw}
     text = read(document, str, given.get("name"), (*where, "name"))
-    own = ":" in text
+    own = _is_own(text)
     name = text if own else read_choice(document, text, METHODS, (*where, "name"))
     if not own:
         known = ("name", "label", *hints(Rates), *hints(METHODS[name]))
@@ -102,11 +112,11 @@ def _variants(document: Document, raw: Any, where: Where) -> Iterator[Variant]:
     del given["name"]
     rates = read_grid(document, Rates, {key: given.pop(key, None) for key in hints(Rates)}, where)
     if own:
-        code = read_plugin(document, name, where)
         choices = [
             (dict(zip(given, values, strict=True)), MethodSettings())
             for values in _own_grid(document, given, where)
         ]
+        code = read_plugin(document, name, where, ("backbone", "num_features"), given)
     else:
         grid = read_grid(document, METHODS[name], given, where)
         code, choices = None, [(asdict(point.value), point.value) for point in grid]
@@ -116,6 +126,10 @@ def _variants(document: Document, raw: Any, where: Where) -> Iterator[Variant]:
 
 def _own_grid(document: Document, given: Mapping[str, Any], where: Where) -> list[tuple[Any, ...]]:
     """Every list is an axis, so an option that is itself a list must be nested."""
+    for name in given:
+        if not name.isidentifier():
+            remedy = "Put a space after each colon, and use a point for decimals"
+            raise document.error(where, f"`{name}` is no option's name. {remedy}")
     axes = [as_list(spelling.untyped(value)) for value in given.values()]
     grid = list(islice(product(*axes), MAX_GRID + 1))
     if not 0 < len(grid) <= MAX_GRID:

@@ -1,4 +1,4 @@
-"""The `encoders` section: given encoders, probed beside the pre-trained ones."""
+"""The `encoders` section: outside encoders, probed beside the pre-trained ones."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from tradeoff.store.store import Store
 from tradeoff.sweep.contrastive.outputs import WEIGHTS
 from tradeoff.sweep.document import Document
 from tradeoff.sweep.graph import Input
-from tradeoff.sweep.reading import read, read_name
+from tradeoff.sweep.reading import hints, read, read_name
 
 CARD = "encoder.json"
 CARD_FIELDS = ("backbone", "image_size", "mean", "std", "num_features")
@@ -35,10 +35,16 @@ class Outside:
     def folder(self, document: Document) -> Path:
         return document.path.parent / os.path.expanduser(self.source)  # noqa: PTH111
 
+    def folder_is_missing(self, document: Document) -> bool:
+        return not timm_model(self.source) and not self.folder(document).exists()
+
 
 def read_outside(document: Document, raw: Any) -> dict[str, Outside]:
     if not isinstance(raw, dict | None):
         raise document.error(("encoders",), "must map names to `timm/NAME` or an exported folder")
+    if misplaced := hints(Outside).keys() & (raw or {}):
+        remedy = "Put it under an encoder's name, as in `stock: {source: timm/NAME}`"
+        raise document.error(("encoders", min(misplaced)), f"is an encoder's field. {remedy}")
     return {
         read_name(document, name, ("encoders", name)): read(
             document,
@@ -61,7 +67,12 @@ def read_card(folder: Path) -> dict[str, Any]:
 def pin_outside(outside: Outside, name: str, document: Document, store: Store) -> Input | None:
     """A folder that is still there is hashed afresh, so that a change cannot go unnoticed."""
     folder = store.outside.current(outside.shelf_name)
-    if not timm_model(outside.source) and outside.folder(document).exists():
+    if outside.folder_is_missing(document):
+        if folder is None:
+            problem = f"there is no folder {outside.folder(document)}"
+            remedy = "Give `timm/NAME`, or a folder that `tradeoff export` wrote"
+            raise document.error(("encoders", name), f"{problem}. {remedy}")
+    elif not timm_model(outside.source):
         try:
             digest = digest_of(read_card(outside.folder(document)))
         except (OSError, ValueError, KeyError, TypeError):

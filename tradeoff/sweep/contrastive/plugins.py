@@ -4,10 +4,11 @@ import ast
 import importlib.util
 import re
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from tradeoff.store.keys import digest_of
+from tradeoff.sweep.contrastive.signatures import bindings, signature
 from tradeoff.sweep.document import Document, Where
 from tradeoff.sweep.graph import Input
 
@@ -15,23 +16,42 @@ IMPORT_PATH = re.compile(r"(?P<module>[^\W\d]\w*(\.[^\W\d]\w*)*):(?P<name>[^\W\d
 OURS = ("tradeoff", "data_prep")
 
 
-def read_plugin(document: Document, import_path: str, where: Where) -> Input:
-    """Looks beside the sweep file, then in the current folder, then among installed packages."""
+def read_plugin(
+    document: Document,
+    import_path: str,
+    where: Where,
+    arguments: Sequence[str] = (),
+    options: Collection[str] = (),
+) -> Input:
+    """Looks beside the sweep file, then in the current folder, then among installed packages.
+
+    It will be called with `arguments` by position, and `options` by name.
+    """
     parts = IMPORT_PATH.fullmatch(import_path)
     if not parts:
         raise document.error(where, f"write `{import_path}` as `my_package.module:Name`")
-    module = parts["module"]
+    module, name = parts["module"], parts["name"]
     root = find_root(module, [document.path.parent, Path.cwd()])
     if root is None:
-        raise document.error(
-            where, f"cannot find the module `{module}`. Put it beside the sweep file, or install it"
-        )
+        remedy = "Put it beside the sweep file, or install it"
+        remedy = "Leave out `.py`" if module.endswith(".py") else remedy
+        raise document.error(where, f"cannot find the module `{module}`. {remedy}")
     try:
         sources = collect_sources(root, module)
     except SyntaxError as error:
-        raise document.error(where, f"{error.filename}, line {error.lineno}: {error.msg}") from None
-    if not re.search(rf"\b{parts['name']}\b|import \*", sources[_file(root, module) or ""]):
-        raise document.error(where, f"the module `{module}` has no `{parts['name']}`")
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise document.error(where, f"{error.filename}{line}: {error.msg}") from None
+    found = list(bindings(ast.parse(sources[_file(root, module) or ""]), name))
+    if not found:
+        raise document.error(where, f"the module `{module}` has no `{name}`")
+    if len(found) == 1 and (known := signature(found[0])):
+        try:
+            known.bind(*arguments, **dict.fromkeys(options))
+        except TypeError as error:
+            call = ", ".join([*arguments, *(f"{option}=..." for option in options)])
+            problem = f"cannot call {name}({call}): {error}"
+            takes = ", ".join(known.parameters) or "nothing"
+            raise document.error(where, f"{problem}. It takes {takes}") from None
     # An installed package may need its compiled parts, so each node uses its own copy.
     shipped = None if _is_installed(root) else sources
     return Input(import_path, digest_of(sources), {"module": module, "sources": shipped})
@@ -57,9 +77,16 @@ def collect_sources(root: Path, module: str) -> dict[str, str]:
         top, file = name.partition(".")[0], _file(root, name)
         ours = top in OURS and not module.startswith(f"{top}.")
         if file and file not in sources and not ours and package in (None, top):
-            sources[file] = importlib.util.decode_source((root / file).read_bytes())
+            sources[file] = _text(root / file)
             pending += _imports(ast.parse(sources[file], str(root / file)), file)
     return sources
+
+
+def _text(path: Path) -> str:
+    try:
+        return importlib.util.decode_source(path.read_bytes())
+    except (SyntaxError, UnicodeDecodeError):
+        raise SyntaxError("is not UTF-8. Save it as that", (str(path), None, None, None)) from None
 
 
 def _imports(tree: ast.AST, file: str) -> Iterator[str]:
