@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 import tradeoff
@@ -122,6 +123,29 @@ def test_adding_finetune_repeats_nothing_and_uses_the_probes_labels(store, tmp_p
     rows = collect(after).query("evaluation == 'finetune'")
     assert rows.contrastive_weight.tolist() == [0, 0.1] and set(rows.num_labels) == {65}
     assert rows.accuracy.min() > 0.5 and rows.accuracy.nunique() == 2
+
+
+def test_fine_tuning_on_few_labels_keeps_batch_norm_groups_large(store, tmp_path, monkeypatch):
+    pretrain = {"method": {"name": "moco_v2", "queue_size": 16, "bn_groups": 4}, "batch_size": 32}
+    finetune = {"labels_per_class": [1, 2, 4], "contrastive_weight": [0, 0.1], "epochs": 1}
+    sweep = small_sweep(tmp_path, pretrain=pretrain, finetune=finetune)
+    run_steps(sweep, store, lambda step: step.kind == "pretrain")
+    sizes, batch_norm = set(), torch.nn.functional.batch_norm
+
+    def watched(x, mean, variance, weight, bias, training, *rest):
+        sizes.update([len(x)] if training else [])
+        return batch_norm(x, mean, variance, weight, bias, training, *rest)
+
+    monkeypatch.setattr(torch.nn.functional, "batch_norm", watched)
+    run_steps(sweep, store, lambda step: step.kind == "finetune")
+    assert sizes == {10}  # One group of 10 images, two of 20 and four of 40.
+
+
+def test_fine_tuning_that_predicts_one_class_is_collapsed(store, tmp_path):
+    finetune = {"epochs": 10, "learning_rate": 0.5, "momentum": 0, "weight_decay": [0, 2]}
+    pretrain = {"method": {"name": "simclr"}}
+    rows = collect(run_steps(small_sweep(tmp_path, pretrain=pretrain, finetune=finetune), store))
+    assert rows.query("evaluation == 'finetune'").collapsed.tolist() == [False, True]
 
 
 def test_a_flipped_bit_in_a_beton_stops_the_step(store, tmp_path):

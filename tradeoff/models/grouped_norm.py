@@ -4,10 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-
-def num_groups(wanted: int, batch_size: int) -> int:
-    """A group holds at least two images."""
-    return max(1, min(wanted, batch_size // 2))
+from tradeoff.models.settings import num_groups
 
 
 class GroupedBatchNorm2d(nn.BatchNorm2d):

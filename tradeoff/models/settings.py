@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from tradeoff.fields import BelowOne, Count, NonNegative, Positive, Width
 
@@ -23,6 +23,15 @@ class MethodSettings:
     def passes(self) -> int:
         """The cost of one image, in forward passes. A backward pass counts two."""
         return 6
+
+    def changes_for_batch(self, original: int, batch_size: int) -> dict[str, Any]:
+        """The options that fine-tuning must change, since its batch is not pre-training's."""
+        return {}
+
+
+def num_groups(wanted: int, batch_size: int) -> int:
+    """A batch-norm group holds at least two images."""
+    return max(1, min(wanted, batch_size // 2))
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,11 @@ class MoCoSettings(MethodSettings):
     @property
     def passes(self) -> int:
         return 8 if self.symmetric else 4
+
+    def changes_for_batch(self, original: int, batch_size: int) -> dict[str, Any]:
+        """Groups no smaller than they were: batch norm over two or three images costs accuracy."""
+        groups = max(1, num_groups(self.bn_groups, original) * batch_size // original)
+        return {"bn_groups": groups} if groups < num_groups(self.bn_groups, batch_size) else {}
 
 
 @dataclass(frozen=True)

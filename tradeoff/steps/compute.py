@@ -36,12 +36,12 @@ def recipe_of(pretrain: Mapping[str, Any]) -> Recipe:
     return TypeAdapter(Recipe).validate_python(pretrain["recipe"])
 
 
-def method_of(job: Job, pretrain: Mapping[str, Any]) -> Method:
+def method_of(job: Job, pretrain: Mapping[str, Any], **changes: Any) -> Method:
     """The method that a pre-training step's settings describe, at its start."""
     recipe, method = recipe_of(pretrain), pretrain["method"]
     backbone = build_backbone(importable(job, pretrain["backbone"]), recipe.seed)
-    name = importable(job, method)
-    return build_method(name, method["options"], backbone, recipe.image_size, recipe.seed)
+    name, options = importable(job, method), method["options"] | changes
+    return build_method(name, options, backbone, recipe.image_size, recipe.seed)
 
 
 def passes_of(pretrain: Mapping[str, Any]) -> int:

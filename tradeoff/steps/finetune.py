@@ -36,7 +36,7 @@ def run(job: Job) -> Outcome:
         warmup=0.0,
         seed=mix(before.seed, "finetune", draw),
     )
-    method = compute.method_of(job, parent.settings)
+    method = compute.method_of(job, parent.settings, **settings.get("method_options", {}))
     method.load_state_dict(safetensors.torch.load_file(job.parent_file(parent.key, METHOD_STATE)))
     with seeded(recipe.seed, "classifier"):
         labels = torch.from_numpy(task.train.labels[labelled])

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from tradeoff.models.grouped_norm import group_batch_norms, num_groups
+from tradeoff.models.grouped_norm import group_batch_norms
 from tradeoff.models.heads import Queue, follow, frozen_copy, head_width, mlp, product, unit
 from tradeoff.models.method import Method, Output
+from tradeoff.models.settings import num_groups
 
 
 def info_nce(q: Tensor, k: Tensor, queue: Tensor, temperature: float) -> Tensor:

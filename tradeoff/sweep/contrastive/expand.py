@@ -157,20 +157,25 @@ class Study:
         training = {name: value for name, value in asdict(tune).items() if name not in LABEL_FIELDS}
         settings = {"encoder": arm.step, "task": self._task(target), **training}
         axes = {"contrastive_weight": tune.contrastive_weight, **finetune_columns(point)}
-        passes = finetune_passes(arm.pretrain.method.defaults.passes, tune.contrastive_weight)
+        method, original_batch = arm.pretrain.method.defaults, arm.pretrain.given.batch_size
+        passes = finetune_passes(method.passes, tune.contrastive_weight)
         for budget in tune.budgets(self.sweep.probe):
             num_labels = self._affordable(budget, "finetune").num_labels(self.pools[target])
+            batch_size = even_batch(num_labels, tune.batch_size)
+            sized = settings | {"budget": asdict(budget)}
+            if changes := method.changes_for_batch(original_batch, batch_size):
+                sized["method_options"] = changes
             labels = {**arm.columns, "task": target, "labels": str(budget)}
             for draw in range(budget.num_draws(self.pools[target], tune.label_draws)):
                 yield Step(
                     kind="finetune",
                     version=1,
                     runner="tradeoff.steps.finetune:run",
-                    settings=settings | {"budget": asdict(budget), "label_draw": draw},
+                    settings=sized | {"label_draw": draw},
                     labels=labels | {"label_draw": draw, **axes},
                     work=tune.epochs * num_labels * passes * arm.forward_flops,
                     gpus=1,
-                    alike=[arm.step.alike, passes, even_batch(num_labels, tune.batch_size)],
+                    alike=[arm.step.alike, passes, batch_size],
                 )
 
 
