@@ -44,11 +44,11 @@ def write_split(
         ) from error
     counts = np.bincount(labels, minlength=num_classes).tolist() if labels[0] >= 0 else []
     return Split(
-        beton=_describe(path),
+        beton=File.of(path),
         num_images=len(labels),
         digest=_digest(images, labels, groups),
         class_counts=tuple(counts),
-        groups=None if groups is None else _describe(groups_path),
+        groups=None if groups is None else File.of(groups_path),
     )
 
 
@@ -117,8 +117,3 @@ def _digest(images: np.ndarray, labels: np.ndarray, groups: np.ndarray | None) -
     if groups is not None:
         digest.update(groups.tobytes())
     return digest.hexdigest()
-
-
-def _describe(path: Path) -> File:
-    with path.open("rb") as file:
-        return File(path.name, path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest())

@@ -46,9 +46,10 @@ KNOWN = {
 
 def canonical_name(text: str) -> str:
     """`CIFAR-10` and `Fashion_MNIST` as the catalog spells them; any other name in lower case."""
-    known = {_letters(name): name for name in KNOWN}
-    return known.get(_letters(text), text.strip().lower())
+    known = {bare_name(name): name for name in KNOWN}
+    return known.get(bare_name(text), text.strip().lower())
 
 
-def _letters(text: str) -> str:
+def bare_name(text: str) -> str:
+    """Without the case, spaces, hyphens and underscores in which spellings differ."""
     return re.sub(r"[\s_-]", "", text.lower())

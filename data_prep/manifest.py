@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 MANIFEST = "manifest.json"
@@ -11,11 +12,17 @@ CONTACT_SHEET = "contact-sheet.png"
 
 @dataclass(frozen=True)
 class File:
-    """A file in the data set's folder, with what it takes to tell that it is whole."""
+    """A file in some folder, with what it takes to tell that it is whole."""
 
     name: str
     num_bytes: int
     sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "File":
+        with path.open("rb") as stream:
+            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        return cls(path.name, path.stat().st_size, sha256)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from data_prep.manifest import File
 from tests.cluster import sweeps
 from tests.full_disk import room_for
 from tests.steps_runner import run_steps
 from tradeoff.errors import StoreError
-from tradeoff.store.keys import describe_file
 from tradeoff.store.markers import HISTORY, ROWS, choose
 from tradeoff.store.store import Store
 from tradeoff.sweep.survey import Survey
@@ -48,7 +48,7 @@ def test_writers_of_one_step_never_mix_their_files(either, tmp_path):
     assert choose(either.markers.of("key"), {}) in markers
     for marker in markers:
         either.files.download(f"{marker.folder}/a", tmp_path / "a")
-        assert describe_file(tmp_path / "a") == marker.files["a"]
+        assert File.of(tmp_path / "a") == marker.files["a"]
         assert either.files.read(f"{marker.folder}/b") == (tmp_path / "a").read_bytes()
 
 

@@ -11,7 +11,6 @@ from filelock import FileLock
 from data_prep.manifest import File
 from tradeoff.errors import InputError, StoreError
 from tradeoff.store.files import Files
-from tradeoff.store.keys import describe_file
 
 DEFAULT_LIMIT_GB = 20
 
@@ -31,7 +30,7 @@ def limit_bytes() -> float:
 
 @lru_cache(maxsize=256)
 def _sha256(path: Path, *identity: int) -> str:
-    return describe_file(path).sha256
+    return File.of(path).sha256
 
 
 def _is_whole(path: Path, expected: File) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from data_prep.manifest import File
 from tradeoff.errors import StoreError
 from tradeoff.store.files import Files, unique_name
-from tradeoff.store.keys import describe_file, digest_of
+from tradeoff.store.keys import digest_of
 
 ROWS, HISTORY = "rows.json", "history.json"
 READERS = 16
@@ -55,7 +55,7 @@ class Markers:
 
         If another writer has finished the step meanwhile, its marker stands and is returned.
         """
-        described = {path.name: describe_file(path) for path in sorted(outputs.iterdir())}
+        described = {path.name: File.of(path) for path in sorted(outputs.iterdir())}
         hashes = {name: file.sha256 for name, file in described.items() if name != HISTORY}
         attempt = f"{len(self.of(key)):03d}-{unique_name()}"  # A later finisher sorts later.
         marker = Marker(key, attempt=attempt, digest=digest_of(hashes), files=described, **fields)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from fractions import Fraction
 
+from data_prep.catalog import bare_name
+
 # Not `m`, which people write for minutes and for thousandths.
 NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?|\d+/[1-9]\d*)\s*(%|k|K|M|)")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0\u202f]\d{3})+")
@@ -49,7 +51,7 @@ def untyped(value: object) -> object:
 
 def match(text: str, choices: Iterable[str]) -> str | None:
     """The choice that differs from `text` only in case, spaces, hyphens and underscores."""
-    return next((choice for choice in choices if _letters(choice) == _letters(text)), None)
+    return next((choice for choice in choices if bare_name(choice) == bare_name(text)), None)
 
 
 def suggest(text: str, choices: Iterable[str]) -> str:
@@ -58,7 +60,3 @@ def suggest(text: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(text.lower(), choices, n=1)
     guess = f"Did you mean `{close[0]}`? " if close else ""
     return f"{guess}The choices are: {', '.join(choices)}"
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[\s_-]", "", text.lower())

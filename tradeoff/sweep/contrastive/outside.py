@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from data_prep.catalog import MIN_IMAGE_SIZE
+from data_prep.manifest import File
 from tradeoff.fields import Limits
 from tradeoff.models.settings import timm_model
-from tradeoff.store.keys import describe_file, digest_of
+from tradeoff.store.keys import digest_of
 from tradeoff.store.store import Store
 from tradeoff.sweep.contrastive.outputs import WEIGHTS
 from tradeoff.sweep.document import Document
@@ -59,7 +60,7 @@ def read_outside(document: Document, raw: Any) -> dict[str, Outside]:
 def read_card(folder: Path) -> dict[str, Any]:
     """The card of an exported encoder, with its weights' hash: all that its key comes from."""
     card = json.loads((folder / CARD).read_bytes())
-    weights = describe_file(folder / WEIGHTS)
+    weights = File.of(folder / WEIGHTS)
     sized = {"num_bytes": weights.num_bytes, "sha256": weights.sha256}
     return {name: card[name] for name in CARD_FIELDS} | sized
 
