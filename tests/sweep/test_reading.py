@@ -121,6 +121,7 @@ def test_names_stay_text(load):
         ("resnet18", "timm/resnet18.a1_in1k", "use `encoders`"),
         ("seeds: [0]", "encoders: {source: timm/resnet18}", "under an encoder's name"),
         ("0.0005", ".nan", "not a number"),
+        ("name: study", "name:\u00a0study", "no-break spaces"),
         ("  epochs", "\tepochs", "spaces, not tabs"),
         ("[moco_v2]", "{name: simsiam, temperature: 1}", "temperature: unknown key"),
         ("[moco_v2]", "[moco_v2, moco_v2]", "twice"),

@@ -68,9 +68,8 @@ class Document:
             node = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            tabs = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
             problem = ", ".join(filter(None, [error.context, error.problem]))
-            raise self.error(where, f"is not valid YAML{line}: {problem}{tabs}") from None
+            raise self.error(where, f"is not valid YAML{line}: {problem}{_cause(error)}") from None
         except yaml.YAMLError:
             raise self.error(where, "is not plain text. Save it as UTF-8") from None
         except RecursionError:
@@ -109,3 +108,12 @@ class Document:
         if not all(isinstance(part, dict) for part in parts):
             raise self.error(where, "`<<` must refer to a mapping")
         return {name: value for part in reversed(parts) for name, value in part.items()}
+
+
+def _cause(error: yaml.MarkedYAMLError) -> str:
+    """For the characters that an editor does not show."""
+    if "\\t" in str(error.problem):
+        return ". Indent with spaces, not tabs"
+    if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+        return ". It has no-break spaces, as pasted from a web page. Retype them"
+    return ""
