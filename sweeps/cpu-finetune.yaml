@@ -2,8 +2,9 @@
 #           close the gap between the two ends of cpu-ladder?
 # Command:  tradeoff run cpu-finetune
 # Data:     as for cpu-ladder.
-# Cost:     36 short fine-tuning runs after cpu-ladder, whose encoders and probes it shares.
-# Departs:  30 epochs, not 200, at batch 64 with the rate scaled to it.
+# Cost:     72 runs of 10 to 30 seconds after cpu-ladder, whose encoders and probes it shares.
+# Departs:  30 epochs, not 200, at batch 64 with the rate scaled to it. The result is in
+#           docs/results.md.
 name: cpu-finetune
 mixtures:
   cifar10: [{dataset: cifar10, images: 20k}]
@@ -14,7 +15,9 @@ mixtures:
     - {dataset: gtsrb, images: 4k}
     - {dataset: imagenet32, images: 16k}
 pretrain:
-  method: {name: moco_v2, queue_size: 1024, learning_rate: 0.02}
+  method:
+    - {name: moco_v2, queue_size: 1024, learning_rate: 0.02}
+    - {name: simsiam, learning_rate: 0.06}
   backbone: resnet_tiny
   steps: 2000
   warmup: 0.05
