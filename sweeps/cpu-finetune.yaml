@@ -2,7 +2,8 @@
 #           close the gap between the two ends of cpu-ladder?
 # Command:  tradeoff run cpu-finetune
 # Data:     as for cpu-ladder.
-# Cost:     72 runs of 10 to 30 seconds after cpu-ladder, whose encoders and probes it shares.
+# Cost:     72 runs, about 15 minutes on two CPU cores, after cpu-ladder, whose encoders and probes
+#           it shares.
 # Departs:  30 epochs, not 200, at batch 64 with the rate scaled to it. The result is in
 #           docs/results.md.
 name: cpu-finetune

@@ -9,6 +9,7 @@ from torchvision.transforms.v2.functional import rotate
 
 from tests.training.small import BATCH, small_method, step_inputs
 from tradeoff.data.views import make_view
+from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.methods.moco import info_nce
 
 images, _, draws, _ = step_inputs(2)
@@ -38,6 +39,18 @@ def test_loss_and_gradient_match_lightly(name):
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-4)
     mine, other = (torch.autograd.grad(x, method.backbone[0].weight)[0] for x in (ours, theirs))
     assert (mine - other).norm() < 1e-3 * other.norm()
+
+
+@pytest.mark.parametrize("weight", [0, 0.1])
+def test_fine_tuning_is_cross_entropy_plus_the_weighted_loss_of_lightly(weight):
+    method, labels = small_method("simclr"), torch.arange(2 * BATCH) % 3
+    model, positions = FineTune(method, labels, 3, weight), torch.arange(BATCH).flip(0) + 1
+    ours = model(VIEWS[: model.num_views], positions).loss
+    log_p = model.classifier(method.backbone(VIEWS[0])).log_softmax(1)
+    theirs = -log_p[range(BATCH), positions % 3].mean() + weight * lightly_loss("simclr", method)
+    assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
+    mine, other = (torch.autograd.grad(x, method.backbone[0].weight)[0] for x in (ours, theirs))
+    assert (mine - other).norm() < 1e-4 * other.norm()
 
 
 @pytest.mark.parametrize(("reduction", "share"), [("sum", 1), ("mean", 0.5)])
