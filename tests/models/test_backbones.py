@@ -34,19 +34,27 @@ def test_the_seed_decides_the_start():
     assert torch.equal(first, again) and not torch.equal(first, other)
 
 
-@pytest.mark.parametrize("path", ["_group_by_group", "_as_one_expression"])
-def test_grouped_batch_norm_is_one_batch_norm_a_device(path):
+@pytest.mark.parametrize(
+    ("path", "count"),
+    [("_group_by_group", 12), ("_group_by_group", 10), ("_as_one_expression", 12)],
+)
+def test_grouped_batch_norm_is_one_batch_norm_a_device(path, count):
     torch.manual_seed(0)
     plain = nn.BatchNorm2d(5)
     nn.init.normal_(plain.weight), nn.init.normal_(plain.bias)
     devices, model = [copy.deepcopy(plain) for _ in range(4)], nn.Sequential(plain)
     group_batch_norms(model, 4)
-    x = torch.randn(12, 5, 3, 3).contiguous(memory_format=torch.channels_last).requires_grad_()
+    x = torch.randn(count, 5, 3, 3) + 3 * torch.randn(count, 5, 1, 1)
+    x = x.contiguous(memory_format=torch.channels_last).requires_grad_()
     ours = getattr(model[0], path)(x, 4)
-    theirs = torch.cat([norm(part) for norm, part in zip(devices, x.chunk(4), strict=True)])
+    theirs = torch.cat([norm(part) for norm, part in zip(devices, x.tensor_split(4), strict=True)])
     torch.testing.assert_close(ours, theirs)
     upstream = torch.randn_like(x)
-    torch.testing.assert_close(*(torch.autograd.grad(y, x, upstream) for y in (ours, theirs)))
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, upstream, True) for y in (ours, theirs)))
+    for name in ("weight", "bias"):
+        each = [torch.autograd.grad(theirs, getattr(n, name), upstream, True)[0] for n in devices]
+        (found,) = torch.autograd.grad(ours, getattr(model[0], name), upstream, True)
+        torch.testing.assert_close(found, sum(each))
     for name in ("running_mean", "running_var"):
         mean = torch.stack([getattr(norm, name) for norm in devices]).mean(0)
         torch.testing.assert_close(getattr(model[0], name), mean)

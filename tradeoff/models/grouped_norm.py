@@ -1,5 +1,7 @@
 """Batch norm over groups of a batch, as if each group were on a device of its own."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -41,15 +43,46 @@ class GroupedBatchNorm2d(nn.BatchNorm2d):
         return torch.cat(outputs)
 
     def _as_one_expression(self, x: Tensor, groups: int) -> Tensor:
-        """Fastest when compiled, since it fuses with its neighbours."""
-        last = x.permute(0, 2, 3, 1)
-        grouped = last.reshape(groups, -1, self.num_features).float()
-        variance, mean = torch.var_mean(grouped, dim=1, correction=0, keepdim=True)
-        unbiased = variance * (grouped.shape[1] / (grouped.shape[1] - 1))
-        self.running_mean.lerp_(mean.detach().mean((0, 1)), self.momentum)
-        self.running_var.lerp_(unbiased.detach().mean((0, 1)), self.momentum)
-        normed = (grouped - mean) * (torch.rsqrt(variance + self.eps) * self.weight) + self.bias
-        return normed.to(x.dtype).view(last.shape).permute(0, 3, 1, 2)
+        """Fastest when compiled, since it fuses with its neighbours.
+
+        It sums each image and then pools those sums. Reshaping `x` into groups instead makes
+        ResNet-18's backward pass take minutes longer to compile.
+        """
+        variances, means = torch.var_mean(x.detach().float(), (2, 3), correction=0, keepdim=True)
+        mean = _pooled(means, groups)
+        variance = _pooled(variances + (means - mean).square(), groups)
+        count = x.numel() // (groups * self.num_features)
+        self.running_mean.lerp_(mean.mean((0, 2, 3)), self.momentum)
+        self.running_var.lerp_(variance.mean((0, 2, 3)) * (count / (count - 1)), self.momentum)
+        inverse_std = torch.rsqrt(variance + self.eps)
+        return _Normalise.apply(x, self.weight, self.bias, mean, inverse_std, groups)
+
+
+class _Normalise(torch.autograd.Function):
+    """Batch norm from its statistics [B, C, 1, 1], with a gradient that allows for them."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, scale: Tensor, groups: int
+    ) -> Tensor:
+        ctx.save_for_backward(x, weight, mean, scale)
+        ctx.groups = groups
+        return ((x - mean) * (scale * weight[:, None, None]) + bias[:, None, None]).to(x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, mean, scale = ctx.saved_tensors
+        upstream, normed = upstream.float(), (x - mean) * scale
+        by_bias, by_weight = (t.sum((2, 3), keepdim=True) for t in (upstream, upstream * normed))
+        offset, slope = (_pooled(t, ctx.groups) / x[0, 0].numel() for t in (by_bias, by_weight))
+        by_x = (upstream - offset - normed * slope) * (scale * weight[:, None, None])
+        return by_x.to(x.dtype), by_weight.sum((0, 2, 3)), by_bias.sum((0, 2, 3)), None, None, None
+
+
+def _pooled(values: Tensor, groups: int) -> Tensor:
+    """Each image's values [B, C, 1, 1], replaced by their mean over its group."""
+    grouped = values.unflatten(0, (groups, -1))
+    return grouped.mean(1, keepdim=True).expand_as(grouped).flatten(0, 1)
 
 
 def group_batch_norms(module: nn.Module, groups: int) -> None:
