@@ -46,6 +46,12 @@ def test_every_kind_of_step_keeps_its_key(folder, name):
     assert sorted(f"{step.kind} {step.key}" for step in steps) == KEYS[name]
 
 
+def test_fine_tuning_with_fewer_batch_norm_groups_keeps_its_key(folder):
+    found = survey(folder, "contrastive", "pretrain.batch_size=32", "finetune={batch_size: 16}")
+    [step] = (step for step in found.graph.steps if step.kind == "finetune")
+    assert (step.settings["method_options"], step.key) == ({"bn_groups": 3}, "da2c5cb1dbb184370a92")
+
+
 @pytest.mark.parametrize("name", FINISHED)
 def test_results_and_report_come_from_it_whole(folder, name):
     found, released = survey(folder, name), pd.read_csv(folder / f"{name}.csv")
