@@ -18,6 +18,8 @@ class Plain:
 class Open:
     def __init__(self, backbone, num_features, *, needed, **options): pass
 class Heir(Plain): pass
+class Loose:
+    def __init__(*args, **options): pass
 @decorated
 def wrapped(): pass
 if True:
@@ -31,7 +33,7 @@ def load(tmp_path):
     return lambda **pretrain: small_sweep(tmp_path, pretrain=pretrain)
 
 
-@pytest.mark.parametrize("name", ["Plain", "Heir", "wrapped", "Alias", "Imported"])
+@pytest.mark.parametrize("name", ["Plain", "Heir", "Loose", "wrapped", "Alias", "Imported"])
 def test_what_may_be_callable_is_let_through(load, name):
     sweep = load(method={"name": f"mine:{name}", "sharpness": 1}, backbone="mine:net")
     assert sweep.pretrain[0].method.options == {"sharpness": 1}

@@ -22,19 +22,21 @@ def bindings(node: ast.AST, name: str) -> Iterator[ast.AST]:
                 yield from bindings(child, name)
 
 
-def signature(binding: ast.AST) -> Signature | None:
-    """None when only running the code could tell, as with a decorator or an inherited one."""
+def signature(binding: ast.AST, skip: int = 0) -> Signature | None:
+    """None when only running the code could tell, as with a decorator or an inherited one.
+
+    `skip` leaves out that many named parameters, such as `self`.
+    """
     if not isinstance(binding, Definition) or binding.decorator_list:
         return None
     if isinstance(binding, ast.ClassDef):
-        found = [signature(init) for init in bindings(binding, "__init__")]
-        init = found[0] if len(found) == 1 else None
-        return init and init.replace(parameters=list(init.parameters.values())[1:])
+        inits = list(bindings(binding, "__init__"))
+        return signature(inits[0], skip=1) if len(inits) == 1 else None
     given = binding.args
     positional = [*given.posonlyargs, *given.args]
     defaults = [None] * (len(positional) - len(given.defaults)) + given.defaults
     groups: list[tuple[Any, Any, Any]] = [
-        (Parameter.POSITIONAL_OR_KEYWORD, positional, defaults),
+        (Parameter.POSITIONAL_OR_KEYWORD, positional[skip:], defaults[skip:]),
         (Parameter.VAR_POSITIONAL, [given.vararg], [None]),
         (Parameter.KEYWORD_ONLY, given.kwonlyargs, given.kw_defaults),
         (Parameter.VAR_KEYWORD, [given.kwarg], [None]),
