@@ -193,7 +193,7 @@ def test_bad_input_names_the_file_and_the_remedy(read, text, override, message):
 def test_the_shipped_sweeps_expand_without_torch_or_ray():
     code = (
         "import sys, tradeoff; from tradeoff.sweep.base import Pins\n"
-        f"assert all(tradeoff.load_sweep(name).expand(Pins()).tables for name in {SHIPPED})\n"
+        f"assert all(tradeoff.load_sweep(name).expand(Pins()).results for name in {SHIPPED})\n"
         "print(*{'torch', 'ray', 'scipy'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
