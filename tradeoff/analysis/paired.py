@@ -26,6 +26,9 @@ class Comparison:
     def ahead(self, first: int, second: int) -> bool:
         return self.margin is not None and self.difference(first, second) > self.margin
 
+    def apart(self, first: int, second: int) -> bool:
+        return self.ahead(first, second) or self.ahead(second, first)
+
     def rivals(self, arm: int) -> list[int]:
         """The other arms that it is not shown to be ahead of."""
         return [n for n in range(len(self.means)) if n != arm and not self.ahead(arm, n)]

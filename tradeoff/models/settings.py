@@ -51,7 +51,8 @@ class MoCoSettings(MethodSettings):
     def __post_init__(self) -> None:
         if self.reduction == "sum" and not self.symmetric:
             raise ValueError("`reduction: sum` adds two directions, so set `symmetric: true` too")
-        if self.head == "none" and (self.hidden_width, self.embedding_width) != (None, 128):
+        has_widths = self.hidden_width or self.embedding_width != MoCoSettings.embedding_width
+        if self.head == "none" and has_widths:
             raise ValueError("`head: none` has no widths. Remove them")
 
     @property

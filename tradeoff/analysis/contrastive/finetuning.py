@@ -80,10 +80,9 @@ def _closing(sides: Sides, way: str, share: float, specific: str, diverse: str) 
         text = f"{way} closes {share:.0%} of it"
     else:
         text = f"{way} widens it by {-share:.0%}"
-    contest = sides.contests[way]
-    if not (gaps.ahead(0, index) or gaps.ahead(index, 0)):
+    if not gaps.apart(0, index):
         text += " (not distinguishable from no change)"
-    elif share > 1 and not (contest.ahead(specific, diverse) or contest.ahead(diverse, specific)):
+    elif share > 1 and not sides.contests[way].apart(specific, diverse):
         text += " (not distinguishable from closing it)"
     leader = specific if gaps.means[0] > 0 else diverse
     if (gain := sides.gains(leader).difference(index, 0)) < -LOSS_WORTH_SAYING:

@@ -111,6 +111,10 @@ class Contest:
         """By more than the interval."""
         return self.comparison.ahead(self.places[first], self.places[second])
 
+    def apart(self, first: str, second: str) -> bool:
+        """Either is ahead."""
+        return self.comparison.apart(self.places[first], self.places[second])
+
     def higher(self, first: str, second: str) -> bool:
         """By any amount."""
         return self.comparison.difference(self.places[first], self.places[second]) > 0

@@ -76,9 +76,7 @@ class Sides:
     def share_closed(self, way: str, specific: str, diverse: str) -> float | None:
         """None unless probing shows a gap: a ratio to what may be zero could be anything."""
         probing = self.contests.get(PROBING)
-        if not probing or not (
-            probing.ahead(specific, diverse) or probing.ahead(diverse, specific)
-        ):
+        if not probing or not probing.apart(specific, diverse):
             return None
         gaps = dict(zip(self.contests, self.gaps(specific, diverse).means, strict=True))
         return float(1 - gaps[way] / gaps[PROBING])
