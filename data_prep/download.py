@@ -4,7 +4,6 @@ import contextlib
 import io
 import socket
 import sys
-import tempfile
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,6 +12,7 @@ from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.job import Job, NoSpaceError, RawSet
 from data_prep.known import read_known
+from data_prep.temporary import scratch
 
 DEBIAN_FASHION_MNIST = [Path(root, "share/datasets/fashion-mnist") for root in ("/usr", sys.prefix)]
 """Where Debian's package puts it, and where `make` unpacks that package when it has no root."""
@@ -63,10 +63,10 @@ def read_download(job: Job, downloads: Path) -> RawSet:
             job.summary.clear()
     try:
         downloads.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=downloads) as partial:
-            _download(job, Path(partial))
+        with scratch(downloads) as partial:
+            _download(job, partial)
             with FileLock(downloads / ".lock"):
-                _move_in(Path(partial), downloads)
+                _move_in(partial, downloads)
     except Exception as error:  # torchvision passes on whatever urllib and its unpackers raise.
         reason = " ".join(str(error).split()).rstrip(".")
         raise DataError(

@@ -7,7 +7,7 @@ FROM python:3.11-slim-bookworm
 # ssh and ps inside the container, and KubeRay's health probes need wget.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends \
-      pkg-config g++ libopencv-dev libturbojpeg0-dev \
+      pkg-config g++ libopencv-imgproc-dev libturbojpeg0-dev \
       ca-certificates openssh-client procps rsync wget \
  && rm -rf /var/lib/apt/lists/*
 
@@ -15,10 +15,12 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     RAY_USAGE_STATS_ENABLED=0
 
 COPY pyproject.toml README.md /opt/tradeoff/
+COPY install /opt/tradeoff/install
 COPY data_prep /opt/tradeoff/data_prep
 COPY sweeps /opt/tradeoff/sweeps
 COPY tradeoff /opt/tradeoff/tradeoff
 
 # Ray's version must equal `rayVersion` in kuberay.yaml. The autoscaler reaches AWS through boto3.
-RUN pip install --no-cache-dir "/opt/tradeoff[timm]" "ray[tune,default]==2.61.0" boto3 \
+RUN PKG_CONFIG_PATH=/opt/tradeoff/install \
+    pip install --no-cache-dir "/opt/tradeoff[timm]" "ray[tune,default]==2.61.0" boto3 \
       torch==2.14.1 torchvision==0.29.1

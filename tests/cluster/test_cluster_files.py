@@ -2,11 +2,11 @@
 
 import copy
 import gzip
+import re
 import shlex
 
 import botocore.session
 import jsonschema
-import pytest
 import yaml
 from botocore.validate import validate_parameters
 from ray._private.runtime_env.packaging import get_uri_for_directory
@@ -115,9 +115,11 @@ def test_kuberays_autoscaler_finds_gpu_workers_from_zero():
     assert Amount.of(config["available_node_types"]["headgroup"]["resources"]) == Amount()
 
 
-@pytest.mark.parametrize("package", ["pkg-config", "g++", "libopencv-dev", "libturbojpeg0-dev"])
-def test_the_image_has_ffcvs_libraries_before_it_builds_ffcv(package):
-    assert package in DOCKERFILE.partition("apt-get install")[2].partition("pip install")[0].split()
+def test_the_image_builds_ffcv_as_make_does():
+    wanted = re.search(r"packages=\((.*)\)", (ROOT / "install/setup").read_text())[1].split()
+    before_pip = DOCKERFILE.partition("apt-get install")[2].partition("pip install")[0].split()
+    assert {*wanted} - {*before_pip} == {"dataset-fashion-mnist"}
+    assert before_pip[-2:] == ["PKG_CONFIG_PATH=/opt/tradeoff/install", "\\"]
 
 
 def test_the_image_can_load_public_weights():

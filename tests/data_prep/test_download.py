@@ -3,6 +3,8 @@
 import hashlib
 import pickle
 import shutil
+import subprocess
+import sys
 import threading
 import urllib.request
 from functools import partial
@@ -127,6 +129,23 @@ def test_a_failed_download_leaves_nothing_and_a_good_one_is_kept(tmp_path, serve
     server.requests.clear()
     run(tmp_path, name, downloads=downloads).assert_holds(**data)
     assert server.requests == []
+
+
+def test_the_next_download_clears_what_a_killed_one_left(tmp_path, server):
+    data, downloads = SETS["svhn"](tmp_path / "source/raw", server.folder), tmp_path / "downloads"
+    script = """
+import os, sys, pathlib
+from data_prep import download, prepare
+def fetch(job, folder):
+    (folder / "half.mat").touch()
+    os.kill(os.getpid(), 9)
+download._download = fetch
+prepare.prepare("svhn", pathlib.Path(sys.argv[1]), downloads=pathlib.Path(sys.argv[2]))
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path, downloads])
+    assert list(downloads.rglob("half.mat"))
+    run(tmp_path, "svhn", downloads=downloads).assert_holds(**data)
+    assert not list(downloads.rglob("half.mat"))
 
 
 @pytest.mark.parametrize(

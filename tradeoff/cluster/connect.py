@@ -14,9 +14,9 @@ import psutil
 import ray
 from filelock import FileLock
 
+from data_prep.temporary import scratch
 from tradeoff.cluster.private import on_loopback, without_node_messages
 from tradeoff.errors import ClusterError, InputError
-from tradeoff.store.scratch import scratch
 
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",

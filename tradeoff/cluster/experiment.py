@@ -14,6 +14,7 @@ from ray import tune
 from ray.exceptions import RayError
 from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback, TBXLoggerCallback
 
+from data_prep.temporary import scratch
 from tradeoff.cluster.connect import connected, environment
 from tradeoff.cluster.hooks import Relay, Trials, WhileNeeded, Withdrawals
 from tradeoff.cluster.nodes import Nodes, check_store_is_shared, cluster_nodes
@@ -31,7 +32,6 @@ from tradeoff.steps.execute import Submission
 from tradeoff.store.leases import Leases
 from tradeoff.store.mirror import Mirror
 from tradeoff.store.outages import NO_PATIENCE
-from tradeoff.store.scratch import scratch
 from tradeoff.store.store import Store
 from tradeoff.sweep.survey import Survey
 

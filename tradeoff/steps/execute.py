@@ -11,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pkgutil import resolve_name
 from typing import Any
 
+from data_prep.temporary import scratch
 from tradeoff.errors import InputError
 from tradeoff.specs import digest_of, from_json
 from tradeoff.steps.job import Job, Outcome
@@ -20,7 +21,6 @@ from tradeoff.store.checkpoints import Checkpoints, clear_checkpoints
 from tradeoff.store.leases import watching_for_stop
 from tradeoff.store.markers import HISTORY, ROWS, Marker
 from tradeoff.store.outages import OUTAGE_SECONDS, Patience
-from tradeoff.store.scratch import scratch
 from tradeoff.store.store import Store
 from tradeoff.sweep.graph import Step
 from tradeoff.sweep.survey import Survey

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from data_prep.temporary import scratch
 from tradeoff.specs import Ref, digest_of
 from tradeoff.steps.job import Job
-from tradeoff.store.scratch import scratch
 from tradeoff.sweep.contrastive.plugins import collect_sources, find_root
 
 _written: dict[str, str] = {}

@@ -5,11 +5,11 @@ import numpy as np
 from data_prep.beton import Images, write_split
 from data_prep.photos import ScratchPhotos
 from data_prep.scratch import CHUNK_BYTES, ScratchImages
+from data_prep.temporary import scratch
 from tradeoff.data.beton import Joined
 from tradeoff.data.order import source_rows
 from tradeoff.steps.inputs import open_splits
 from tradeoff.steps.job import Job, Outcome
-from tradeoff.store.scratch import scratch
 from tradeoff.sweep.contrastive.sources import SUBSET, SubsetSpec
 
 

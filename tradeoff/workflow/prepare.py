@@ -7,10 +7,10 @@ from typing import Any
 from data_prep.catalog import EXPECTED, KNOWN, canonical_name
 from data_prep.errors import DataError
 from data_prep.options import Options
+from data_prep.temporary import scratch
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
 from tradeoff.store.cache import cache_root
-from tradeoff.store.scratch import scratch
 from tradeoff.store.shelves import Dataset
 from tradeoff.store.store import Store
 from tradeoff.sweep.spelling import NAME, NAME_RULE, suggest

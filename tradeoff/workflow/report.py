@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from data_prep.temporary import scratch
 from tradeoff.analysis.content import Summary
 from tradeoff.analysis.report import write_report
 from tradeoff.store.files import Files
-from tradeoff.store.scratch import scratch
 from tradeoff.sweep.survey import Survey
 
 CONTENTS = ".report.json"

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from data_prep.temporary import clear_stale
 from tradeoff.errors import InputError, StoreError
 from tradeoff.observer import Observer
 from tradeoff.store.audits import Leak, load_audit, save_audit
 from tradeoff.store.cache import Cache, cache_root, limit_bytes
 from tradeoff.store.files import Files
 from tradeoff.store.outages import NO_PATIENCE, OUTAGE_SECONDS, Patience
-from tradeoff.store.scratch import clear_stale
 from tradeoff.store.store import Store
 from tradeoff.sweep.base import Sweep
 from tradeoff.sweep.survey import Survey

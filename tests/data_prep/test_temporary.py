@@ -1,11 +1,11 @@
 import sys
 
+from data_prep.temporary import scratch
 from tests.cluster.processes import machine, wait_for
-from tradeoff.store.scratch import scratch
 
 OWNER = """
 import sys, time, pathlib
-from tradeoff.store.scratch import scratch
+from data_prep.temporary import scratch
 with scratch(pathlib.Path(sys.argv[1])) as folder:
     (folder / "work").touch()
     time.sleep(3600)
