@@ -1,11 +1,13 @@
 """The real steps of `search`, `nearest` and `probe.at`, on real images."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
@@ -19,10 +21,14 @@ from tradeoff.analysis.contrastive.evidence import Evidence
 from tradeoff.analysis.contrastive.nearest import nearest
 from tradeoff.analysis.results import collect
 from tradeoff.errors import InputError
+from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.observer import Observer
 from tradeoff.steps import inputs
+from tradeoff.steps import probe as probe_step
+from tradeoff.steps.execute import Order, Submission, execute
 from tradeoff.store.store import Store
+from tradeoff.sweep.graph import Step
 from tradeoff.sweep.survey import Survey
 from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export import export
@@ -95,9 +101,30 @@ def test_scrambled_test_labels_change_no_proposal(store, sweep):
     before, scores, proposed = search()
     put_target(store, np.random.default_rng(0).permutation(LABELS[TEST]))
     after, scrambled, proposed_again = search()
-    assert scrambled.accuracy.max() < 0.25 < scores.accuracy.min()
+    assert "accuracy" not in scores and markers(before, "probe") != markers(after, "probe")
     assert scores.val_accuracy.nunique() > 1 and scores.val_accuracy.equals(scrambled.val_accuracy)
     assert found(before) == found(after) != {} and proposed == proposed_again
+
+
+def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, monkeypatch):
+    def validation(spec):
+        order = Order.of(Step(spec), survey.markers, cpus=1, gpus=0)
+        return execute(order, Submission.of(survey), print).metrics["val_accuracy_by_budget"]
+
+    def counted(encoder, chunks, *rest):
+        seen.append(len(images := torch.cat(list(chunks))))
+        return extract(encoder, [images], *rest)
+
+    seen, few = [], {"label_fractions": [0.1, 0.2], "label_draws": 2}
+    searching = sweep(probe=few, **SEARCH)
+    survey = run_steps(searching, store, lambda step: is_short(step) and step.spec.trains)
+    short = survey.graph.search.runs[0].probes[0].spec
+    linear = replace(short, evaluations=("linear",))
+    assert validation(linear) == validation(replace(linear, validation_only=False))
+    monkeypatch.setattr(probe_step, "SCALED_BY", 5)
+    monkeypatch.setattr(probe_step, "extract", counted)
+    assert validation(short) == validation(replace(short, validation_only=False))
+    assert len(seen) == 1 and seen[0] <= 90 + 5 + 2 * 42
 
 
 def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sweep, tmp_path):

@@ -91,6 +91,12 @@ class LabelPool:
     def counts(self) -> list[int]:
         return np.bincount(self.labels[self.rows]).tolist()
 
+    def within(self, rows: np.ndarray) -> "LabelPool":
+        """As if the split had only these ascending rows, which hold all of validation's."""
+        held = np.isin(rows, self.validation_rows)
+        places = np.flatnonzero(~held), np.flatnonzero(held)
+        return LabelPool(self.labels[rows], self.groups[rows], *places, self.seed)
+
     def draw(self, budget: Budget, draw: int) -> np.ndarray:
         """Ascending rows. Stratified, with every class present, and nested as the budget grows."""
         labels, counts = self.labels[self.rows], np.array(self.counts)

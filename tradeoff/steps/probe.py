@@ -1,6 +1,7 @@
 """The `probe` step: one encoder on one task. It does only the fits that no earlier probe did."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import product
@@ -8,17 +9,22 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors.numpy import load_file, save_file
 
+from tradeoff.data.mixture import Mixture
 from tradeoff.errors import StoreError
+from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.labels import LabelPool
 from tradeoff.evaluation.probes import Prober, describe_labels, score
+from tradeoff.models.encoder import Encoder
 from tradeoff.seeding import permutation
 from tradeoff.specs import digest_of, to_json
-from tradeoff.steps.inputs import Task, features_of
+from tradeoff.steps.inputs import Task, features_of, open_encoder
 from tradeoff.steps.job import Job, Outcome
 from tradeoff.steps.training import set_up
 from tradeoff.store.markers import choose
-from tradeoff.sweep.contrastive.tasks import PREDICTIONS, SAMPLE, ProbeSpec
+from tradeoff.sweep.contrastive.tasks import PREDICTIONS, SAMPLE, SCALED_BY, ProbeSpec
 
 SAMPLE_SIZE = 2000
 Row = dict[str, Any]
@@ -28,7 +34,12 @@ Fit = tuple[Row, np.ndarray]
 
 def run(spec: ProbeSpec, job: Job) -> Outcome:
     hardware, task = set_up(job), Task.open(job, spec.task)
-    columns, earlier = job.parent(spec.encoder).info["columns"], _earlier_fits(spec, job)
+    columns = job.parent(spec.encoder).info["columns"]
+    ran = {"device": hardware.name, "precision": "fp32"}
+    if spec.validation_only:
+        metrics = _validate(spec, open_encoder(job, spec.encoder), task, hardware.device)
+        return Outcome(metrics=metrics | {"collapsed": columns["collapsed"]}, ran=ran)
+    earlier = _earlier_fits(spec, job)
     test = features_of(job, spec.encoder, spec.task.test, hardware.device)
 
     @cache
@@ -37,24 +48,44 @@ def run(spec: ProbeSpec, job: Job) -> Outcome:
         return Prober(train, test, task.pool)
 
     fits: list[Fit] = []
-    for budget in spec.budgets:
-        draws = range(budget.num_draws(task.pool.counts, spec.label_draws))
-        for draw, evaluation in product(draws, spec.evaluations):
-            row = {"evaluation": evaluation, **describe_labels(budget, draw, task.pool)}
-            if _identity(row) in earlier:
-                fits.append(earlier[_identity(row)])
-                continue
-            predicted, details = prober().predict(evaluation, task.pool.draw(budget, draw))
-            scores = score(predicted, task.test.labels, task.pool)
-            fits.append((row | details | scores | columns, predicted))
+    for row, labelled in _wanted(spec, task.pool):
+        if _identity(row) in earlier:
+            fits.append(earlier[_identity(row)])
+            continue
+        predicted, details = prober().predict(row["evaluation"], labelled)
+        scores = score(predicted, task.test.labels, task.pool)
+        fits.append((row | details | scores | columns, predicted))
 
     sample = np.sort(permutation(len(test), 0, "feature sample")[:SAMPLE_SIZE])
     save_file({"features": test[sample].cpu().numpy(), "rows": sample}, job.out / SAMPLE)
     save_predictions(job, task, [predicted for _, predicted in fits])
-    rows, ran = [row for row, _ in fits], {"device": hardware.name, "precision": "fp32"}
+    rows = [row for row, _ in fits]
     metrics = _means(rows, spec.evaluations[0]) | {"collapsed": columns["collapsed"]}
     reused = sum(_identity(row) in earlier for row in rows)
     return Outcome(rows, metrics=metrics, ran=ran | {"reused_fits": reused})
+
+
+def _wanted(spec: ProbeSpec, pool: LabelPool) -> Iterator[tuple[Row, np.ndarray]]:
+    """Each fit: the start of its row of results, and the images whose labels it gets."""
+    for budget in spec.budgets:
+        draws = range(budget.num_draws(pool.counts, spec.label_draws))
+        for draw, evaluation in product(draws, spec.evaluations):
+            row = {"evaluation": evaluation, **describe_labels(budget, draw, pool)}
+            yield row, pool.draw(budget, draw)
+
+
+def _validate(spec: ProbeSpec, encoder: Encoder, task: Task, device: torch.device) -> Row:
+    """The features of a whole task would cost a search several times what its short runs do."""
+    pool, wanted = task.pool, list(_wanted(spec, task.pool))
+    unlabeled = pool.rows[permutation(len(pool.rows), 0, "scaling")[:SCALED_BY]]
+    needed = np.unique(np.concatenate([pool.validation_rows, unlabeled, *(r for _, r in wanted)]))
+    chunks = Mixture([(task.train, needed)], encoder.image_size).chunks()
+    features = extract(encoder, chunks, encoder.mean, encoder.std, device)
+    prober = Prober(features, features[:0], pool.within(needed))
+    for row, labelled in wanted:
+        predicted, _ = prober.predict(row["evaluation"], np.searchsorted(needed, labelled))
+        row["val_accuracy"] = float(np.mean(predicted == pool.labels[pool.validation_rows]))
+    return _means([row for row, _ in wanted], spec.evaluations[0])
 
 
 def save_predictions(job: Job, task: Task, predictions: list[np.ndarray]) -> None:
@@ -94,7 +125,7 @@ def _means(rows: list[Row], evaluation: str) -> dict[str, Any]:
             by_budget[f"{each}_per_class" if each else f"{row['label_fraction']:g}"].append(row)
     means: dict[str, Any] = {}
     for name in ("accuracy", "val_accuracy"):
-        if rows[0][name] is not None:
+        if rows[0].get(name) is not None:
             each = {
                 budget: fmean(row[name] for row in group) for budget, group in by_budget.items()
             }

@@ -142,8 +142,8 @@ class SearchPlan:
         axes = {**self.setup.axes, **weights}
         setup = replace(self.setup, given=replace(given, steps=self.updates), axes=axes)
         plan = encoders.pretrained(f"short-{number + 1}", sources, setup, seed, self._init)
-        brief = replace(sweep, probe=replace(sweep.probe, evaluations=(sweep.probe.headline,)))
-        return ShortRun(percents, plan, tuple(step for step, _ in probes(plan, self._tasks, brief)))
+        scored = probes(plan, self._tasks, sweep, validation_only=True)
+        return ShortRun(percents, plan, tuple(step for step, _ in scored))
 
     def _check(self) -> None:
         error, settings = self.sweep.document.error, self.settings

@@ -22,6 +22,8 @@ SAMPLE = "features.safetensors"
 """`features` is [n, F] for the test images in `rows`, which are the same for every encoder."""
 
 ALL_LABELS = Budget(fraction=1.0)
+SCALED_BY = 1000
+"""The unlabeled images that a probe of validation only adds, to scale the features by."""
 PROBE_FLOPS_A_LABEL = 2e7
 FINETUNE_RATES = {"sgd": 0.06, "adamw": 1e-4}
 OTHER_TASK_METRICS = {
@@ -106,18 +108,31 @@ class ProbeSpec(Spec):
     label_draws: int
     evaluations: tuple[Evaluation, ...]
     """The headline first."""
+    validation_only: bool = later(False)
+    """It then reads no test image, and of the others only what it needs. It leaves no rows."""
 
 
-def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], sweep: ContrastiveSettings) -> Planned:
+def probes(
+    encoder: EncoderPlan,
+    tasks: Sequence[TaskPlan],
+    sweep: ContrastiveSettings,
+    validation_only: bool = False,
+) -> Planned:
     probe, flops = sweep.probe, encoder.forward_flops
     evaluations = tuple(dict.fromkeys([probe.headline, *sorted(probe.evaluations)]))
+    evaluations = evaluations[:1] if validation_only else evaluations
     for task in tasks:
+        labels = sum(map(task.num_labels, task.budgets))
         images = task.dataset.train_images + task.dataset.test_images
+        if validation_only:
+            needed = task.num_validation + SCALED_BY + probe.label_draws * labels
+            images = min(task.dataset.train_images, needed)
+        fits = tuple(task.budgets), probe.label_draws, evaluations
         step = Step(
-            ProbeSpec(encoder.step, task.spec, tuple(task.budgets), probe.label_draws, evaluations),
+            ProbeSpec(encoder.step, task.spec, *fits, validation_only),
             {**encoder.columns, "task": task.name},
-            images * flops + sum(map(task.num_labels, task.budgets)) * PROBE_FLOPS_A_LABEL,
-            [task.name, encoder.columns["backbone"], flops, sorted(probe.evaluations)],
+            images * flops + labels * PROBE_FLOPS_A_LABEL,
+            [task.name, encoder.columns["backbone"], flops, sorted(evaluations)],
             {} if task.is_target else OTHER_TASK_METRICS,
         )
         yield step, {"task": task.name}
