@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -30,24 +31,32 @@ def _plain_buffer(query: Any, batch_size: int, batches_ahead: int) -> np.ndarray
     return np.empty((batches_ahead, batch_size, *query.shape), query.dtype)
 
 
+def _index_by_address(manager: Any, reader: Any) -> None:
+    """All that FFCV reads with `os_cache`. It would add sets of pages, at 500 bytes an image."""
+    table = reader.alloc_table[np.argsort(reader.alloc_table["ptr"])]
+    manager.reader, manager.ptrs, manager.sizes = reader, table["ptr"].copy(), table["size"].copy()
+
+
 def _raw_loader(path: Path, image_size: int) -> Any:
     from ffcv.fields.decoders import SimpleRGBImageDecoder
     from ffcv.loader import Loader, OrderOption, epoch_iterator
+    from ffcv.memory_managers import MemoryManager
     from ffcv.pipeline import graph
 
     # FFCV takes CUDA streams and pins its buffers at every read. Either would open a CUDA
     # context in the driver, and in trials that hold no GPU.
     epoch_iterator.IS_CUDA, graph.allocate_query = False, _plain_buffer
-    return Loader(
-        str(path),
-        batch_size=max(1, LOADER_BATCH_BYTES // (3 * image_size**2)),
-        num_workers=1,
-        order=OrderOption.SEQUENTIAL,
-        pipelines={"image": [SimpleRGBImageDecoder()], "label": None},
-        drop_last=False,
-        os_cache=True,
-        seed=0,
-    )
+    with patch.object(MemoryManager, "__init__", _index_by_address):
+        return Loader(
+            str(path),
+            batch_size=max(1, LOADER_BATCH_BYTES // (3 * image_size**2)),
+            num_workers=1,
+            order=OrderOption.SEQUENTIAL,
+            pipelines={"image": [SimpleRGBImageDecoder()], "label": None},
+            drop_last=False,
+            os_cache=True,
+            seed=0,
+        )
 
 
 class Beton:

@@ -95,7 +95,7 @@ def features_of(
 ) -> torch.Tensor:
     """[images, features] for a split, from the store if any step has extracted them.
 
-    `span` is the first row and the row to stop at. Without it, all rows.
+    `span` gives the rows as the arguments of `range`. Without it, all rows.
     """
     kept = Features(job.store.files, 1e9 * job.runtime.features_gb)
     key = digest_of([encoder.key, job.parent(encoder).digest, split.key, *span])

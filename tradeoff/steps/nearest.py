@@ -1,12 +1,14 @@
 """The `nearest` step: the images of a pool that an encoder finds nearest to a target's."""
 
+import math
+
 import numpy as np
 from safetensors.numpy import save_file
 
 from data_prep.leaks import find_copies
 from tradeoff.data.beton import Beton, Joined
 from tradeoff.data.mixture import Mixture
-from tradeoff.data.nearest import find_centres, nearest_rows
+from tradeoff.data.nearest import MAX_CLUSTERED, Nearness, nearest_rows
 from tradeoff.errors import InputError
 from tradeoff.steps.inputs import Task, feature_blocks, features_of, open_split, open_splits
 from tradeoff.steps.job import Job, Outcome
@@ -33,12 +35,19 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
         )
 
     features = features_of(job, spec.encoder, spec.target, hardware.device).cpu().numpy()
+    stride = math.ceil(len(pool) / MAX_CLUSTERED)
+    spans = [(0, len(beton), stride) if stride > 1 else () for beton in pool.betons]
+    sample = [
+        features_of(job, spec.encoder, split, hardware.device, span).cpu().numpy()
+        for split, span in zip(spec.pool, spans, strict=True)
+    ]
+    nearness = Nearness(features[anchors], np.concatenate(sample))
     blocks = (
-        block.cpu().numpy()
+        nearness(block.cpu().numpy())
         for split in spec.pool
         for block in feature_blocks(job, spec.encoder, split, hardware.device)
     )
-    picked = nearest_rows(find_centres(features[anchors]), blocks, spec.images, allowed)
+    picked = nearest_rows(blocks, spec.images, allowed)
     write_subset(job, pool, np.sort(picked))
 
     allowed[picked] = False

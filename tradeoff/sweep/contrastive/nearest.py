@@ -21,6 +21,7 @@ class NearestSpec(Spec):
     kind = "nearest"
     runner = "tradeoff.steps.nearest:run"
     gpus = 0.25
+    version = 2
 
     encoder: Ref
     """The judge of what is near."""
