@@ -1,5 +1,7 @@
 """The report's words and tables, on stores whose scores come from a known response."""
 
+import re
+
 import numpy as np
 import pytest
 import yaml
@@ -40,7 +42,7 @@ def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
     weights = [float(row["weight"]) for row in found["search-weights"]]
     assert weights == pytest.approx([0.8, 0.2, 0], abs=0.03)
     assert "the weights matter" in lines[0]
-    assert "clearly above `target-alone` and `union`" in lines[1]
+    assert "clearly above `target-alone` and `union`" in lines[1] and len(lines) == 2
     assert [float(row["val_accuracy"]) for row in found["search"]] == pytest.approx(
         [response(run.probes[0].labels) for run in survey.graph.search.runs], abs=0.01
     )
@@ -53,6 +55,15 @@ def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
 
     other = SEARCH | {"search": SEARCH["search"] | {"goal": "universality"}}
     assert Survey.take(*sweep_and_store(tmp_path, **other)).graph.found["search-1"][1] > 97
+
+
+def test_it_says_when_full_runs_score_less_than_short_ones(tmp_path):
+    def overfitting(run):
+        return response(run) - 0.05 * (run["mixture"] in FULL)
+
+    _, lines = search(evidence_of(simulate(tmp_path, overfitting, **SEARCH)))
+    full, short = map(float, re.findall(r"([\d.]+)%", lines[2]))
+    assert "harms `search-1`" in lines[2] and (full, short) == pytest.approx((67.4, 72.4), abs=0.5)
 
 
 def test_with_no_difference_it_says_so(tmp_path):

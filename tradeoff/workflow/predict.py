@@ -94,7 +94,7 @@ def _image_files(source: Path, observer: Observer) -> list[Path]:
         raise InputError(f"There are no image files in {source}. Give a folder that holds some.")
     if others := sorted(set(files) - set(images)):
         observer.warn(
-            f"Passed over {len(others):,} files not named as images, such as {others[0]}."
+            f"Passed over files not named as images: {len(others):,}, such as {others[0]}."
         )
     return images
 

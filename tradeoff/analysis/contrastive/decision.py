@@ -179,8 +179,7 @@ def _lead(lead: Gap, other: Candidate, choice: Candidate) -> str:
         return text
     if lead.seeds_to_settle is None:
         return f"{text}. More seeds alone would not settle so small a gap"
-    has = min(len(side.keys) for side in (choice, other) if len(side.keys) > 1)
-    return f"{text}. About {lead.seeds_to_settle - has} more seeds would settle a gap of that size"
+    return f"{text}. About {lead.seeds_to_settle} seeds in all would settle a gap of that size"
 
 
 def lines(evidence: Evidence, made: list[Decision]) -> list[str]:

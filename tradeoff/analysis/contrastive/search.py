@@ -46,7 +46,8 @@ def search(evidence: Evidence) -> tuple[Section, list[str]]:
         return Section(TITLE, lines, tables=[runs]), lines
     fits = {name: fit for name in GOALS if (fit := plan.response(name, ended))}
     both: dict[str, Response] = {name: fits[name] for name in fits if name != "balanced"}
-    lines = [_quality(plan, fits[goal]), *_choices(evidence, plan), *mishaps]
+    lines = [_quality(plan, fits[goal]), *_choices(evidence, plan)]
+    lines += [*_overfitted(evidence, fits[goal], goal), *mishaps]
     text = (
         "The search read only validation accuracy, and its mixtures were then run at full length "
         "under other seeds. The audit's counts for the union of the sources bound theirs. These "
@@ -129,6 +130,20 @@ def _choices(evidence: Evidence, plan: SearchPlan) -> Iterator[str]:
         shares = ", ".join(f"{percents[n]}% `{plan.sources[n]}`" for n in order if percents[n])
         outcome = _standing(contest, name, baselines)
         yield f"`{name}` is {shares}. At full length{evidence.where(panel)}, {outcome}."
+
+
+def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
+    """No short run can foresee that a full one will wear its few images out."""
+    contest = _on_goal(evidence, evidence.panels[0], goal)
+    name, percents = next(iter(evidence.study.found.items()))
+    if name in contest.places:
+        full, short = contest.scores[contest.places[name]].validation.mean(), fit.predict(percents)
+        if short - full > 2 * np.sqrt(np.mean((fit.scores - fit.held_out) ** 2)):
+            yield (
+                f"Longer training harms `{name}`: it scores {full:.1%} on validation, where the fit "
+                f"expects {short:.1%} of a short run. So do not rely on its weights. Lower "
+                "`pretrain.steps`, or find the best length with `probe.at`."
+            )
 
 
 def _standing(contest: Contest, name: str, baselines: list[str]) -> str:

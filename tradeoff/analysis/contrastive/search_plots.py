@@ -16,7 +16,6 @@ EFFECT = (
     "An effect is what a short run gains, in points of validation accuracy, when the source joins "
     "equal shares of all the others. Each 95% interval holds on its own, and if the model does."
 )
-RUN: plots.Look = style.series(0) | {"linestyle": ""}
 
 
 def figures(
@@ -70,7 +69,7 @@ def _fit(fit: Response) -> matplotlib.figure.Figure:
     measured, predicted = 100 * fit.scores, 100 * fit.held_out
     ends = [pick([*measured, *predicted]) for pick in (min, max)]
     axes.plot(ends, ends, color=style.GREY, linewidth=1)
-    axes.plot(predicted, measured, **RUN)
+    axes.plot(predicted, measured, **_markers(0))
     axes.set(xlabel="predicted validation accuracy, %", ylabel="measured validation accuracy, %")
     axes.set_title(f"cross-validated R squared {fit.quality:z.2f}")
     axes.locator_params(nbins=6)
@@ -89,8 +88,8 @@ def _front(
     blends = np.linspace(0, 1, 41)[:, None]
     slopes = blends * target.slopes + (1 - blends) * universality.slopes
     axes.plot(*predicted(np.array([peak(blend) for blend in slopes])), **FRONT)
-    axes.plot(100 * scores[:, 1], 100 * scores[:, 0], **RUN)
-    legend = [("short run", RUN), ("predicted front", FRONT)]
+    axes.plot(100 * scores[:, 1], 100 * scores[:, 0], **_markers(0))
+    legend = [("short run", _markers(0)), ("predicted front", FRONT)]
     for index, (name, percents) in enumerate(found.items(), 1):
         look = _markers(index, markersize=8)
         axes.plot(*predicted(percents), **look)

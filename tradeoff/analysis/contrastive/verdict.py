@@ -63,7 +63,7 @@ def _doubt(contest: Contest, leader: int, rivals: list[str]) -> str:
     gap, enough = comparison.difference(leader, rival), comparison.seeds_to_settle(leader, rival)
     remedy = "More seeds alone would not settle so small a gap"
     if enough:
-        remedy = f"About {enough - comparison.num_seeds} more seeds would settle a gap of that size"
+        remedy = f"About {enough} seeds in all would settle a gap of that size"
     way = "above" if gap >= 0 else "below"
     return (
         f"{100 * abs(gap):.1f} points {way} `{contest.names[rival]}`, inside the interval. {remedy}"
