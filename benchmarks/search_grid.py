@@ -1,8 +1,9 @@
 """`cpu-search` against a grid of full runs over the same sources.
 
-    python -m benchmarks.search_grid STORE OUT
+    python -m benchmarks.search_grid STORE OUT [mnist|digits]
 
-Runs in this process whatever STORE lacks, and writes two tables into the folder OUT.
+Runs in this process whatever STORE lacks, and writes two tables into the folder OUT. The last
+argument puts another target in the place of CIFAR-10.
 """
 
 import sys
@@ -23,6 +24,26 @@ from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.inputs import gather
 
 OWN_PERCENTS = 0, 25, 50, 75
+HANDWRITING = {"mnist": ({"digits": 1400}, 0.05), "digits": ({"mnist": 2000}, 0.3)}
+"""For each target, the source that is most like it, and the share that is kept for validation."""
+
+
+def on_handwriting(tree: dict[str, Any], target: str) -> dict[str, Any]:
+    related, validation = HANDWRITING[target]
+    sizes = (
+        {target: 200} | related | {"fashion-mnist": 2000, "cifar10": 2000, "random-pixels": 2000}
+    )
+    sources = [{"dataset": name, "images": size, "subset_seed": 0} for name, size in sizes.items()]
+    augment = {
+        "crop_area": [0.5, 1],
+        "flip": 0,
+    }  # A mirrored digit, or a corner of one, is another.
+    return tree | {
+        "search": {"sources": sources},
+        "pretrain": tree["pretrain"] | {"augment": augment},
+        "probe": tree["probe"]
+        | {"target": target, "labels_per_class": 3, "validation": validation},
+    }
 
 
 def grid_of(tree: dict[str, Any]) -> dict[str, Any]:
@@ -55,9 +76,11 @@ def cost(what: str, survey: Survey, steps: Iterable[Step]) -> dict[str, Any]:
     }
 
 
-def main(store: Store, out: Path) -> None:
+def main(store: Store, out: Path, target: str = "cifar10") -> None:
     tree = yaml.safe_load(shipped()["cpu-search"].read_text())
-    sweep = load_sweep("cpu-search")
+    if target != tree["probe"]["target"]:
+        tree = on_handwriting(tree, target)
+    sweep = load_sweep(tree)
     gather(sweep, store, Observer())
     search, grid = run_steps(sweep, store), run_steps(load_sweep(grid_of(tree)), store)
     chosen = [
@@ -73,9 +96,9 @@ def main(store: Store, out: Path) -> None:
     ]
     tables = {"scores": pd.concat([scores(search), scores(grid)]), "cost": pd.DataFrame(costs)}
     for name, table in tables.items():
-        table.to_csv(out / f"cpu-search-{name}.csv", index=False)
+        table.to_csv(out / f"search-{target}-{name}.csv", index=False)
         print(table.to_string(index=False))
 
 
 if __name__ == "__main__":
-    main(Store(sys.argv[1]), Path(sys.argv[2]))
+    main(Store(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])

@@ -140,8 +140,8 @@ def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
         full, short = contest.scores[contest.places[name]].validation.mean(), fit.predict(percents)
         if short - full > 2 * np.sqrt(np.mean((fit.scores - fit.held_out) ** 2)):
             yield (
-                f"Longer training harms `{name}`: it scores {full:.1%} on validation, where the fit "
-                f"expects {short:.1%} of a short run. So do not rely on its weights. Lower "
+                f"Longer training harms `{name}`: it scores {full:.1%} on validation, where the "
+                f"fit expects {short:.1%} of a short run. So do not rely on its weights. Lower "
                 "`pretrain.steps`, or find the best length with `probe.at`."
             )
 
