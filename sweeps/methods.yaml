@@ -1,4 +1,4 @@
-# Question: is the trade-off a trait of contrastive methods, or of all eight?
+# Question: is the trade-off a trait of contrastive methods, or of other methods too?
 # Command:  tradeoff run methods
 # Data:     cinic10 and imagenet32, which you prepare. `run` fetches svhn, gtsrb-balanced, cifar10
 #           and cifar100.

@@ -62,7 +62,7 @@ def test_default_cpus_never_leave_a_gpu_idle(cpus, gpus):
         (FROM_ZERO, "resources.pretrain.cpu=5", "no node type has that"),
         (Capacity([Amount(8, 0)]), "resources.probe.gpu=0.5", "no node type has that"),
         (Capacity([Amount(8, 0), WORKER]), "resources.pretrain.cpu=8", "8 CPUs and 1 GPUs"),
-        (Capacity([HEAD]), "seeds=0", "no node type has that"),
+        (Capacity([HEAD], may_be_joined=True), "seeds=0", "No worker has joined"),
         (FROM_ZERO, "resources.max_gpus=0.5", "raise `max_gpus`"),
     ],
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tradeoff.errors import InputError
 from tradeoff.sweep.base import Request, Sweep
 from tradeoff.sweep.graph import Step
 
@@ -131,6 +132,11 @@ def _demand(step: Step, sweep: Sweep, capacity: Capacity) -> Amount:
 
 def _checked(wanted: Amount, step: Step, sweep: Sweep, capacity: Capacity) -> Amount:
     where, cap = ("resources", step.kind), sweep.resources.max_gpus
+    if set(capacity.shapes) <= {Amount()}:
+        raise InputError(
+            "No worker has joined the cluster, so there is no telling whether steps can have a "
+            "GPU. Run again once one has, or list the workers to come in TRADEOFF_NODE_TYPES."
+        )
     fits = any(wanted.fits(shape) for shape in capacity.shapes)
     if not fits and not _awaits_a_gpu(step, sweep, capacity):
         offers = "; ".join(str(shape) for shape in capacity.shapes)

@@ -64,6 +64,9 @@ encoders:  # The bar: public weights as they are, at the largest size that the t
 {% elif recipe == "fast" %}
 # With the `timm` extra, and time to spare, set public weights as the bar:
 # encoders: {public: {source: {{ public }}, image_size: 64}}
+{% elif image_size < 224 %}
+# The untouched weights may score much more at their own size. The time did not allow for that bar:
+# encoders: {public: {source: {{ public }}, image_size: 224}}
 {% endif %}
 seeds: [0, 1, 2]  # Three give intervals.
 probe:
