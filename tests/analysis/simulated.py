@@ -140,6 +140,10 @@ def _metrics(rows):
 
 
 def _commit(survey, step, made):
+    metrics = _metrics(made["rows"])
+    if getattr(step.spec, "validation_only", False):
+        made = {name: made[name] for name in ("history", "columns", "ran")} | {"rows": []}
+        metrics = {name: value for name, value in metrics.items() if name.startswith("val_")}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for table in ("rows", "history"):
@@ -154,6 +158,6 @@ def _commit(survey, step, made):
             parents=parent_digests(step, survey.markers),
             settings=step.spec.to_json(),
             info={"columns": made["columns"]},
-            metrics=_metrics(made["rows"]),
+            metrics=metrics,
             ran=made["ran"],
         )

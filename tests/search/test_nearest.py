@@ -1,5 +1,7 @@
 """The choice of nearest rows, against a slow and obvious version."""
 
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +27,8 @@ def test_the_centres_take_turns_however_the_pool_is_cut(seed, count, block):
     rankings = [order[allowed[order]] for order in distances[centres].argsort()]
     expected = list(dict.fromkeys(np.transpose(rankings).flat))[:count]
     blocks = map(nearness, np.split(pool, range(block, 60, block)))
-    assert nearest_rows(blocks, count, allowed).tolist() == expected
+    with patch("tradeoff.data.nearest.AT_ONCE", 7):
+        assert nearest_rows(blocks, count, allowed).tolist() == expected
 
 
 def test_a_rare_part_of_the_target_gets_its_picks():

@@ -82,3 +82,19 @@ def test_the_search_has_less_regret_than_any_rival():
 
 def test_noise_seldom_wins():
     assert regret.false_claims(regret.NOISES["normal"], 3, 100)[:2].max() <= 0.05
+
+
+@pytest.mark.parametrize(("runs", "seeds"), [(8, 3), (20, 1), (20, 3)])
+@pytest.mark.parametrize(
+    "truth",
+    [lambda w: 0 * w[:, 0], lambda w: -0.1 * np.exp(-w[:, 0] / 10), lambda w: -0.001 * w[:, 3]],
+    ids=["flat", "saturating", "one harms"],
+)
+def test_full_runs_that_score_as_short_ones_are_seldom_said_to_fall_short(truth, runs, seeds):
+    rng, said = np.random.default_rng(0), []
+    for _ in range(40):
+        fit = Response(TRIED[:runs], truth(TRIED[:runs]) + rng.normal(0, 0.005, runs))
+        full = truth((best := peak(fit.slopes))[None]) + rng.normal(0, 0.005, seeds)
+        said.append([fit.clearly_exceeds(best, full - harm) for harm in (0, 0.15)])
+    falsely, rightly = np.mean(said, axis=0)
+    assert falsely <= 0.1 and rightly >= 0.9

@@ -59,11 +59,17 @@ def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
 
 def test_it_says_when_full_runs_score_less_than_short_ones(tmp_path):
     def overfitting(run):
-        return response(run) - 0.05 * (run["mixture"] in FULL)
+        return response(run) - 0.1 * (run["mixture"] in FULL)
 
-    _, lines = search(evidence_of(simulate(tmp_path, overfitting, **SEARCH)))
+    def distance(run):
+        return np.abs([float(run[f"weight_{name}"]) for name in SOURCES] - best).sum()
+
+    section, lines = search(evidence_of(simulate(tmp_path, overfitting, **SEARCH)))
+    best = np.array(FULL["search-1"])
+    alike = [float(run["val_accuracy"]) for run in sorted(tables(section)["search"], key=distance)]
     full, short = map(float, re.findall(r"([\d.]+)%", lines[2]))
-    assert "harms `search-1`" in lines[2] and (full, short) == pytest.approx((67.4, 72.4), abs=0.5)
+    assert "may harm `search-1`" in lines[2] and full == pytest.approx(62.4, abs=0.5)
+    assert short == pytest.approx(100 * np.mean(alike[:3]), abs=0.06)
 
 
 def test_with_no_difference_it_says_so(tmp_path):

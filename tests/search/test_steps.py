@@ -25,6 +25,7 @@ from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.observer import Observer
 from tradeoff.steps import inputs
+from tradeoff.steps import nearest as nearest_step
 from tradeoff.steps import probe as probe_step
 from tradeoff.steps.execute import Order, Submission, execute
 from tradeoff.store.store import Store
@@ -106,6 +107,16 @@ def test_scrambled_test_labels_change_no_proposal(store, sweep):
     assert found(before) == found(after) != {} and proposed == proposed_again
 
 
+def test_test_labels_do_not_steer_a_run_through_the_key_of_nearest(store, sweep):
+    def weights(seed):
+        put_target(store, np.random.default_rng(seed).permutation(LABELS[TEST]))
+        mixed = sweep(mixtures={"m": [NEAR, NEAR | {"dataset": "few", "nearest": "pool"}]})
+        steps = run_steps(mixed, store, lambda step: step.kind != "probe")
+        return markers(steps, "pretrain")[0].files["encoder.safetensors"].sha256
+
+    assert len({weights(seed) for seed in range(4)}) == 1
+
+
 def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, monkeypatch):
     def validation(spec):
         order = Order.of(Step(spec), survey.markers, cpus=1, gpus=0)
@@ -142,7 +153,8 @@ def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sw
     grid = tradeoff.result_grid(searching, store.location).get_dataframe()
     probes = grid[grid["config/kind"] == "probe"].set_index("config/mixture").loc[runs.index]
     assert probes["config/weight_few"].tolist() == runs.weight_few.tolist()
-    assert probes.val_accuracy.tolist() == pytest.approx(runs.val_accuracy.tolist(), abs=1e-6)
+    assert probes.short_val_accuracy.tolist() == pytest.approx(runs.val_accuracy.tolist(), abs=1e-6)
+    assert probes.val_accuracy.isna().all()  # So that Tune's best result is a full run.
 
 
 def test_a_search_and_its_nearest_source_start_from_init(store, sweep, tmp_path):
@@ -190,6 +202,17 @@ def test_a_pool_in_blocks_gives_the_same_picks_and_is_extracted_once(store, swee
     assert np.array_equal(pick(30)["rows"], whole[:30])
     with pytest.raises(InputError, match="only 395 are left without the 5 copies"):
         pick(398)
+
+
+def test_a_large_pool_is_judged_by_a_sample_that_no_order_can_fool(store, sweep, monkeypatch):
+    """Every tenth image is a digit, and so is every image of an even sample of 40."""
+    images = photo_tiles(8, 400)
+    images[::10] = DIGITS[400:440]
+    put(store, "pool", images=images)
+    monkeypatch.setattr(nearest_step, "MAX_CLUSTERED", 40)
+    near = sweep(mixtures={"near": [NEAR]})
+    survey = run_steps(near, store, lambda step: step.kind in ("untrained", "nearest"))
+    assert np.mean(picks(survey)["rows"] % 10 == 0) >= 0.8
 
 
 def test_snapshots_survive_a_kill_and_leave_the_encoder_as_it_is(data, store, sweep, monkeypatch):

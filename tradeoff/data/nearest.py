@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from tradeoff.seeding import permutation
 
 NUM_CENTRES, MAX_CLUSTERED = 100, 20_000
-NEIGHBOURS = 5
+NEIGHBOURS, AT_ONCE = 5, 4096
 Ranking = tuple[np.ndarray, np.ndarray]
 """Rows of the pool, and their nearness to one centre."""
 
@@ -34,7 +34,10 @@ class Nearness:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """[centres, images]."""
-        points = self._whitened(features)
+        parts = np.split(features, range(AT_ONCE, len(features), AT_ONCE))
+        return np.hstack([self._of(self._whitened(part)) for part in parts])
+
+    def _of(self, points: np.ndarray) -> np.ndarray:
         cosines = points @ self.target.T, points @ self.pool.T
         target, pool = (np.sort(each)[:, -NEIGHBOURS:].mean(axis=1) for each in cosines)
         return cosines[0].T + (target - pool)

@@ -91,18 +91,15 @@ def open_encoder(job: Job, encoder: Ref) -> Encoder:
 
 
 def features_of(
-    job: Job, encoder: Ref, split: Ref, device: torch.device, span: tuple[int, ...] = ()
+    job: Job, encoder: Ref, split: Ref, device: torch.device, rows: Sequence[int] = ()
 ) -> torch.Tensor:
-    """[images, features] for a split, from the store if any step has extracted them.
-
-    `span` gives the rows as the arguments of `range`. Without it, all rows.
-    """
+    """[images, features] for a split, or for some `rows` of it. They are kept in the store."""
     kept = Features(job.store.files, 1e9 * job.runtime.features_gb)
-    key = digest_of([encoder.key, job.parent(encoder).digest, split.key, *span])
+    key = digest_of([encoder.key, job.parent(encoder).digest, split.key, *rows])
     if data := kept.load(key):
         return safetensors.torch.load(data)["features"].to(device)
     opened, images = open_encoder(job, encoder), open_split(job, split)
-    chunks = Mixture([(images, np.arange(*span or [len(images)]))], opened.image_size).chunks()
+    chunks = Mixture([(images, np.array(rows or range(len(images))))], opened.image_size).chunks()
     features = extract(opened, chunks, opened.mean, opened.std, device)
     if kept.has_room_for(features[0].nbytes * len(images)):
         kept.save(key, safetensors.torch.save({"features": features.cpu().contiguous()}))
@@ -115,5 +112,5 @@ def feature_blocks(
     """The same a block at a time, for a split of any size. One block shares a probe's features."""
     total = len(open_split(job, split))
     for start in range(0, total, BLOCK_IMAGES):
-        span = (start, min(start + BLOCK_IMAGES, total)) if total > BLOCK_IMAGES else ()
-        yield features_of(job, encoder, split, device, span)
+        rows = range(total)[start : start + BLOCK_IMAGES] if total > BLOCK_IMAGES else ()
+        yield features_of(job, encoder, split, device, rows)

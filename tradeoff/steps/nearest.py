@@ -10,6 +10,7 @@ from tradeoff.data.beton import Beton, Joined
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.nearest import MAX_CLUSTERED, Nearness, nearest_rows
 from tradeoff.errors import InputError
+from tradeoff.seeding import permutation
 from tradeoff.steps.inputs import Task, feature_blocks, features_of, open_split, open_splits
 from tradeoff.steps.job import Job, Outcome
 from tradeoff.steps.subset import write_subset
@@ -35,11 +36,9 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
         )
 
     features = features_of(job, spec.encoder, spec.target, hardware.device).cpu().numpy()
-    stride = math.ceil(len(pool) / MAX_CLUSTERED)
-    spans = [(0, len(beton), stride) if stride > 1 else () for beton in pool.betons]
     sample = [
-        features_of(job, spec.encoder, split, hardware.device, span).cpu().numpy()
-        for split, span in zip(spec.pool, spans, strict=True)
+        features_of(job, spec.encoder, split, hardware.device, _sample(beton, pool)).cpu().numpy()
+        for split, beton in zip(spec.pool, pool.betons, strict=True)
     ]
     nearness = Nearness(features[anchors], np.concatenate(sample))
     blocks = (
@@ -56,6 +55,14 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
     save_file({"rows": picked, "target": _thumbnails(target, anchors), **sheet}, job.out / PICKS)
     counts = {"distinct_images": len(picked), "pool_images": len(pool), "dropped": len(dropped)}
     return Outcome(info=counts, metrics=counts, ran={"device": hardware.name, "precision": "fp32"})
+
+
+def _sample(beton: Beton, pool: Joined) -> list[int]:
+    """No rows mean all. Even steps could meet only one kind of a pool that takes them in turn."""
+    if len(pool) <= MAX_CLUSTERED:
+        return []
+    count = math.ceil(MAX_CLUSTERED * len(beton) / len(pool))
+    return sorted(permutation(len(beton), 0, "pool sample")[:count].tolist())
 
 
 def _copies(task: Task, pool: Joined) -> np.ndarray:

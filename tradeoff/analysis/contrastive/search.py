@@ -136,14 +136,15 @@ def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
     """No short run can foresee that a full one will wear its few images out."""
     contest = _on_goal(evidence, evidence.panels[0], goal)
     name, percents = next(iter(evidence.study.found.items()))
-    if name in contest.places:
-        full, short = contest.scores[contest.places[name]].validation.mean(), fit.predict(percents)
-        if short - full > 2 * np.sqrt(np.mean((fit.scores - fit.held_out) ** 2)):
-            yield (
-                f"Longer training harms `{name}`: it scores {full:.1%} on validation, where the "
-                f"fit expects {short:.1%} of a short run. So do not rely on its weights. Lower "
-                "`pretrain.steps`, or find the best length with `probe.at`."
-            )
+    scores = contest.scores[contest.places[name]] if name in contest.places else None
+    if scores is None or scores.collapsed.any():
+        return
+    if fit.clearly_exceeds(percents, scores.validation.mean(axis=1)):
+        yield (
+            f"Longer training may harm `{name}`: it scores {scores.validation.mean():.1%} on "
+            f"validation, and the short runs most like it {fit.near(percents):.1%}. So do not rely "
+            "on its weights. Lower `pretrain.steps`, or find the best length with `probe.at`."
+        )
 
 
 def _standing(contest: Contest, name: str, baselines: list[str]) -> str:

@@ -85,6 +85,20 @@ class Response:
     def tells_apart(self) -> bool:
         return self.p_value <= LEVEL and self.quality > 0
 
+    def near(self, percents: np.ndarray) -> float:
+        """The mean score of the runs that are most like a mixture. A fit's peak is too high."""
+        distances = np.abs(self.percents - percents).sum(axis=1)
+        return float(self.scores[np.argsort(distances, kind="stable")[:MIN_RUNS]].mean())
+
+    def clearly_exceeds(self, percents: np.ndarray, scores: np.ndarray) -> bool:
+        """Whether the runs near a mixture score more than other runs of it did."""
+        from scipy.special import stdtrit
+
+        runs, count = self.percents.shape
+        variance = np.mean((self.scores - self.held_out) ** 2) * (1 / MIN_RUNS + 1 / len(scores))
+        margin = stdtrit(max(1, runs - count - 1), 1 - LEVEL) * np.sqrt(variance)
+        return bool(self.near(percents) - scores.mean() > margin)
+
     def effects(self) -> list[Effect]:
         """By least squares with no penalty, whose intervals are exact. Empty with too few runs."""
         from scipy.special import stdtrit

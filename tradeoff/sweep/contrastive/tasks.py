@@ -26,10 +26,7 @@ SCALED_BY = 1000
 """The unlabeled images that a probe of validation only adds, to scale the features by."""
 PROBE_FLOPS_A_LABEL = 2e7
 FINETUNE_RATES = {"sgd": 0.06, "adamw": 1e-4}
-OTHER_TASK_METRICS = {
-    name: f"task_{name}"
-    for name in ("accuracy", "val_accuracy", "accuracy_by_budget", "val_accuracy_by_budget")
-} | {"collapsed": "collapsed"}
+SCORES = "accuracy", "val_accuracy", "accuracy_by_budget", "val_accuracy_by_budget"
 Planned = Iterator[tuple[Step, Mapping[str, Any] | None]]
 """Steps, each with the columns that its rows get besides its encoder's, or None for no rows."""
 
@@ -112,6 +109,11 @@ class ProbeSpec(Spec):
     """It then reads no test image, and of the others only what it needs. It leaves no rows."""
 
 
+def _metric_names(prefix: str) -> dict[str, str]:
+    """Tune's best result must be the probe of a full run on the target."""
+    return {name: prefix + name for name in SCORES} | {"collapsed": "collapsed"} if prefix else {}
+
+
 def probes(
     encoder: EncoderPlan,
     tasks: Sequence[TaskPlan],
@@ -133,7 +135,7 @@ def probes(
             {**encoder.columns, "task": task.name},
             images * flops + labels * PROBE_FLOPS_A_LABEL,
             [task.name, encoder.columns["backbone"], flops, sorted(evaluations)],
-            {} if task.is_target else OTHER_TASK_METRICS,
+            _metric_names("short_" * validation_only + "task_" * (not task.is_target)),
         )
         yield step, {"task": task.name}
 
