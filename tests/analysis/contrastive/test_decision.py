@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 
 from tests.analysis.simulated import evidence_of, simulate
 from tradeoff.analysis.contrastive.decision import decisions
+from tradeoff.analysis.contrastive.findings import SURER, findings
+from tradeoff.analysis.results import collect
 
 PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
 
@@ -59,6 +62,14 @@ def test_grouped_test_images_count_as_fewer(tmp_path):
     assert decisions(evidence)[0].clear
     evidence.survey.pins.groups["target"] = np.zeros(1000, int), np.arange(1000) // 500
     assert not decisions(evidence)[0].clear
+
+
+@pytest.mark.parametrize(("lead", "surer"), [(0.0, False), (0.008, True), (0.1, False)])
+def test_a_verdict_that_is_surer_than_the_decision_says_why(tmp_path, lead, surer):
+    survey = simulate(tmp_path, lambda run: 0.7 + lead * (run["mixture"] == "own"), probe=PROBE)
+    said = findings(survey, collect(survey)).summary.lines
+    assert (SURER in said) == surer
+    assert surer == (said[0].count("No clear answer") and "`own` is best" in " ".join(said))
 
 
 def test_a_small_validation_split_is_named_and_none_gives_no_choice(tmp_path):

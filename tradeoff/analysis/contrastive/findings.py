@@ -19,24 +19,33 @@ from tradeoff.analysis.contrastive.search import search
 from tradeoff.analysis.contrastive.shape import NO_LADDER, shape_lines, shape_table
 from tradeoff.analysis.contrastive.training import training
 from tradeoff.analysis.contrastive.universality import universality
-from tradeoff.analysis.contrastive.verdict import differences_table, verdict_line, verdict_table
+from tradeoff.analysis.contrastive.verdict import (
+    decide,
+    differences_table,
+    verdict_line,
+    verdict_table,
+)
 from tradeoff.analysis.contrastive.weights import along_weights
 from tradeoff.store.audits import load_audit
 from tradeoff.sweep.survey import Survey
 
 TERMINAL_CAUTIONS = 4
+SURER = (
+    "The verdict is surer than the decision, since it compares only the mixtures, and only on "
+    "these test images. Go by the decision when you choose an encoder."
+)
 
 
 def findings(survey: Survey, results: pd.DataFrame) -> Findings:
     evidence = Evidence(survey, results)
     leaks = load_audit(survey.store.files, evidence.study.audit().key)
     warnings = cautions(evidence, results, leaks)
+    made = decision.decisions(evidence)
     if (results.task == evidence.probe.target).any():
-        answer, summary = _answer(evidence)
+        answer, summary = _answer(evidence, made)
     else:
         nothing = f"No result on `{evidence.probe.target}` is finished, so there is no verdict."
         answer, summary = [Section("Verdict", [nothing])], Summary([], [nothing], None)
-    made = decision.decisions(evidence)
     asked_for = [part(evidence) for part in (search, nearest, along_weights, learning)]
     answer[1:1] = [section for section, _ in asked_for]
     lines = [*summary.lines, *(line for _, said in asked_for for line in said)]
@@ -61,13 +70,16 @@ def _filled(table: Table) -> Table:
     return replace(table, header=header, rows=rows)
 
 
-def _answer(evidence: Evidence) -> tuple[list[Section], Summary]:
+def _answer(evidence: Evidence, made: list[decision.Decision]) -> tuple[list[Section], Summary]:
     probe, panels = evidence.probe, evidence.panels
     lines = [
         line
         for panel in panels
         for line in [verdict_line(evidence, panel), *shape_lines(evidence, panel)]
     ]
+    unclear = [found.budget for found in made if not found.clear]
+    if any(decide(evidence.contest(panel, at)).best for panel in panels for at in unclear):
+        lines.append(SURER)
     figures = list(main_figures(evidence))
     evaluations = dict.fromkeys([probe.headline, *probe.evaluations])
     headline, *others = (accuracy_table(evidence, evaluation) for evaluation in evaluations)

@@ -25,6 +25,7 @@ class Verdict:
     reason: str = ""
     leader: int | None = None
     """The contest's mixture that validation chose."""
+    best: bool = False
 
 
 def decide(contest: Contest) -> Verdict:
@@ -51,7 +52,7 @@ def decide(contest: Contest) -> Verdict:
     if contest.scores[leader].collapsed.any():
         return Verdict("no call", f"{scored}, but an encoder of it collapsed.", leader)
     call = f"`{name}` is best" + (" of those finished" if contest.absent else "")
-    return Verdict(call, f"{scored}, {_lead(contest, leader)}.", leader)
+    return Verdict(call, f"{scored}, {_lead(contest, leader)}.", leader, best=True)
 
 
 def _doubt(contest: Contest, leader: int, rivals: list[str]) -> str:
