@@ -35,15 +35,17 @@ from tradeoff.workflow.prepare import prepare
 
 KINDS = "cifar10", "gtsrb", "fashion-mnist", "mnist", "eurosat"
 TARGETS = "cifar10", "gtsrb", "fashion-mnist"
-OWN, POOL, PICKED = 2000, 5000, 500
+OWN, TESTED, POOL, PICKED = 2000, 10_000, 5000, 500
 SCALES, SIDE = (200_000, 1_000_000), 16
 
 
-def sample(data: Store, name: str, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Images at 32 pixels and labels, from a fixed shuffle of the training split."""
+def sample(
+    data: Store, name: str, start: int, count: int, split: str = "train"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Images at 32 pixels and labels, from a fixed shuffle of the split."""
     dataset = data.datasets.get(name)
     assert dataset is not None, f"prepare {name} first"
-    beton = open_beton(Path(data.files.path(f"{dataset.folder}/train.beton")))
+    beton = open_beton(Path(data.files.path(f"{dataset.folder}/{split}.beton")))
     rows = permutation(len(beton), 0, "benchmark")[start : start + count]
     return Mixture([(beton, rows)], 32).read(np.arange(len(rows))).numpy(), beton.labels[rows]
 
@@ -58,7 +60,8 @@ def put(store: Store, name: str, size: int, **arrays: np.ndarray) -> None:
 def make_pool(data: Store, store: Store, kind: str) -> np.ndarray:
     """A tenth of it is of the kind, but none of the target's own. Returns each image's kind."""
     images, labels = sample(data, kind, 0, OWN)
-    put(store, f"own {kind}", 32, images=images, labels=labels)
+    x_test, y_test = sample(data, kind, 0, TESTED, "test")
+    put(store, f"own {kind}", 32, x_train=images, y_train=labels, x_test=x_test, y_test=y_test)
     parts = {kind: sample(data, kind, OWN, POOL // 10)[0]}
     for left, other in zip((4, 3, 2, 1), (k for k in KINDS[::-1] if k != kind), strict=True):
         parts[other] = sample(data, other, 0, (POOL - sum(map(len, parts.values()))) // left)[0]

@@ -3,7 +3,7 @@ import pytest
 
 from tests.analysis.simulated import evidence_of, simulate
 from tradeoff.analysis.contrastive.decision import decisions
-from tradeoff.analysis.contrastive.findings import SURER, findings
+from tradeoff.analysis.contrastive.findings import DISAGREEMENT, findings
 from tradeoff.analysis.results import collect
 
 PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
@@ -64,12 +64,19 @@ def test_grouped_test_images_count_as_fewer(tmp_path):
     assert not decisions(evidence)[0].clear
 
 
-@pytest.mark.parametrize(("lead", "surer"), [(0.0, False), (0.008, True), (0.1, False)])
-def test_a_verdict_that_is_surer_than_the_decision_says_why(tmp_path, lead, surer):
-    survey = simulate(tmp_path, lambda run: 0.7 + lead * (run["mixture"] == "own"), probe=PROBE)
+@pytest.mark.parametrize(
+    ("lead", "scatter", "clear", "best"),
+    [(0, 0, False, False), (0.008, 0, False, True), (0.1, 0, True, True), (0.05, 0.1, True, False)],
+)
+def test_a_verdict_and_a_decision_that_disagree_say_why(tmp_path, lead, scatter, clear, best):
+    def truth(run):
+        far_behind = 0.4 + scatter * ((run["seed"] or 0) - 1)
+        return {"own": 0.7 + lead, "plus-a": 0.7}.get(run["mixture"], far_behind)
+
+    survey = simulate(tmp_path, truth, probe=PROBE | {"label_fractions": [0.01]})
     said = findings(survey, collect(survey)).summary.lines
-    assert (SURER in said) == surer
-    assert surer == (said[0].count("No clear answer") and "`own` is best" in " ".join(said))
+    assert ("No clear answer" not in said[0], "` is best" in " ".join(said)) == (clear, best)
+    assert (DISAGREEMENT in said) == (clear != best)
 
 
 def test_a_small_validation_split_is_named_and_none_gives_no_choice(tmp_path):

@@ -15,6 +15,7 @@ from tradeoff.analysis.contrastive.features import features
 from tradeoff.analysis.contrastive.finetuning import finetuning, gap_lines
 from tradeoff.analysis.contrastive.learning import learning
 from tradeoff.analysis.contrastive.nearest import nearest
+from tradeoff.analysis.contrastive.panels import Panel
 from tradeoff.analysis.contrastive.search import search
 from tradeoff.analysis.contrastive.shape import NO_LADDER, shape_lines, shape_table
 from tradeoff.analysis.contrastive.training import training
@@ -30,9 +31,10 @@ from tradeoff.store.audits import load_audit
 from tradeoff.sweep.survey import Survey
 
 TERMINAL_CAUTIONS = 4
-SURER = (
-    "The verdict is surer than the decision, since it compares only the mixtures, and only on "
-    "these test images. Go by the decision when you choose an encoder."
+DISAGREEMENT = (
+    "The verdict and the decision are not equally sure. The verdict's intervals hold for all pairs "
+    "of mixtures at once, on these test images. The decision's are for one encoder against each "
+    "other one, and allow for other test images. To choose an encoder, go by the decision."
 )
 
 
@@ -70,6 +72,13 @@ def _filled(table: Table) -> Table:
     return replace(table, header=header, rows=rows)
 
 
+def _disagree(evidence: Evidence, panel: Panel, found: decision.Decision) -> bool:
+    verdict = decide(evidence.contest(panel, found.budget))
+    if found.choice and found.clear:
+        return verdict.clear is False and found.choice.entry in panel.mixtures
+    return bool(verdict.clear)
+
+
 def _answer(evidence: Evidence, made: list[decision.Decision]) -> tuple[list[Section], Summary]:
     probe, panels = evidence.probe, evidence.panels
     lines = [
@@ -77,9 +86,8 @@ def _answer(evidence: Evidence, made: list[decision.Decision]) -> tuple[list[Sec
         for panel in panels
         for line in [verdict_line(evidence, panel), *shape_lines(evidence, panel)]
     ]
-    unclear = [found.budget for found in made if not found.clear]
-    if any(decide(evidence.contest(panel, at)).best for panel in panels for at in unclear):
-        lines.append(SURER)
+    if any(_disagree(evidence, panel, found) for panel in panels for found in made):
+        lines.append(DISAGREEMENT)
     figures = list(main_figures(evidence))
     evaluations = dict.fromkeys([probe.headline, *probe.evaluations])
     headline, *others = (accuracy_table(evidence, evaluation) for evaluation in evaluations)

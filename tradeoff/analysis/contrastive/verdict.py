@@ -25,7 +25,8 @@ class Verdict:
     reason: str = ""
     leader: int | None = None
     """The contest's mixture that validation chose."""
-    best: bool = False
+    clear: bool | None = None
+    """Whether the intervals set the leader apart, where the call rests on them."""
 
 
 def decide(contest: Contest) -> Verdict:
@@ -46,13 +47,12 @@ def decide(contest: Contest) -> Verdict:
         reason = f"{scored}, but every seed gives the same differences, so there is no interval."
         return Verdict("too close to call", reason, leader)
     if rivals := [contest.names[n] for n in comparison.rivals(leader)]:
-        return Verdict(
-            "too close to call", f"{scored}, which is {_doubt(contest, leader, rivals)}.", leader
-        )
+        reason = f"{scored}, which is {_doubt(contest, leader, rivals)}."
+        return Verdict("too close to call", reason, leader, clear=False)
     if contest.scores[leader].collapsed.any():
         return Verdict("no call", f"{scored}, but an encoder of it collapsed.", leader)
     call = f"`{name}` is best" + (" of those finished" if contest.absent else "")
-    return Verdict(call, f"{scored}, {_lead(contest, leader)}.", leader, best=True)
+    return Verdict(call, f"{scored}, {_lead(contest, leader)}.", leader, clear=True)
 
 
 def _doubt(contest: Contest, leader: int, rivals: list[str]) -> str:
