@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import gc
 import shlex
 import signal
 import sys
@@ -353,6 +354,7 @@ def _exit_unless_finished(survey: "Survey") -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up, as for Ctrl-C.
+    gc.set_threshold(100_000)  # At the default, a large graph is scanned over and over.
     try:
         app(prog_name="tradeoff")
     except (InputError, StoreError, ClusterError) as error:
