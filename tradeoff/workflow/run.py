@@ -96,8 +96,9 @@ def _leaks(survey: Survey, observer: Observer) -> list[Leak]:
 
 def _leak_warnings(leaks: Sequence[Leak]) -> list[str]:
     return [
-        f"Leak: `{leak.mixture}` holds {leak.overlap:,} of the {leak.num_test:,} test images of "
-        f"`{leak.task}`, and near copies of {leak.near_copies:,} more."
+        f"Leak: `{leak.mixture}` holds {leak.overlap + leak.near_copies:,} of the "
+        f"{leak.num_test:,} test images of `{leak.task}`, {leak.near_copies:,} of them as near "
+        "copies."
         for leak in leaks
         if leak.overlap or leak.near_copies
     ]
