@@ -31,6 +31,12 @@ def test_a_clear_winner_is_named_and_a_reference_never_is(tmp_path):
         assert -12 < float(row["95% from"]) < float(row["difference"]) < float(row["95% to"]) < -8
 
 
+def test_one_mixture_is_said_to_have_no_rival(tmp_path):
+    evidence = evidence_of(simulate(tmp_path, CLEAR, mixtures={"own": ["target"]}))
+    line = verdict_line(evidence, evidence.panels[0])
+    assert line == "Verdict: at every budget, no second mixture to rank."
+
+
 def test_two_equal_leaders_are_too_close_to_call(tmp_path):
     found = first_verdict(simulate(tmp_path, levels((0.8, 0.8, 0.7))))
     assert found["verdict"] == "too close to call" and "plus-b" not in found["why"]

@@ -32,7 +32,7 @@ class Verdict:
 def decide(contest: Contest) -> Verdict:
     """Validation names the one candidate. The test split only says how sure its lead is."""
     if len(contest.names) < 2:
-        return Verdict("nothing to compare yet" if contest.absent else "nothing to compare")
+        return Verdict("nothing to compare yet" if contest.absent else "no second mixture to rank")
     validation = np.array([scores.validation.mean() for scores in contest.scores])
     if np.isnan(validation).any():
         return _describe(contest)
