@@ -127,7 +127,10 @@ def test_adding_finetune_repeats_nothing_and_uses_the_probes_labels(store, tmp_p
     assert before.items() <= after.markers.items()
     rows = collect(after).query("evaluation == 'finetune'")
     assert rows.contrastive_weight.tolist() == [0, 0.1] and set(rows.num_labels) == {65}
-    assert rows.accuracy.min() > 0.5 and rows.accuracy.nunique() == 2
+    assert rows.accuracy.min() > 0.5
+    # Two different networks can get the same number of images right, so compare their answers.
+    plain, regularised = map(load_file, stored(after, "finetune", "predictions.safetensors"))
+    assert (plain["predictions"] != regularised["predictions"]).any()
 
 
 def test_fine_tuning_on_few_labels_keeps_batch_norm_groups_large(store, tmp_path, monkeypatch):
