@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -101,3 +102,22 @@ def test_planning_loads_neither_torch_nor_ray(tmp_path):
     )
     command = [sys.executable, "-c", script, "plan", "cifar10-ladder"]
     assert "770,757" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_an_ascii_locale_prints_escapes_and_names_the_folder_it_cannot_make(store, tmp_path):
+    path = write_sweep(tmp_path, name="Zoë")
+    run_steps(small_sweep(tmp_path, name="Zoë"), store)
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    def run(command, **more):
+        return subprocess.run(
+            [Path(sys.executable).with_name("tradeoff"), command, path, "--store", store.location],
+            env=os.environ | ascii_only | more,
+            capture_output=True,
+            encoding="utf-8",
+        )
+
+    planned, refused = run("plan"), run("report")
+    assert planned.returncode == 0 and r"Zo\xeb" in planned.stdout
+    assert refused.returncode == 2 and "Set PYTHONUTF8=1" in refused.stderr
+    assert "Zoë/index.html" in run("report", PYTHONUTF8="1").stdout

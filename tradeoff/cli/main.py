@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 import gc
+import io
 import shlex
 import signal
 import sys
@@ -355,11 +356,21 @@ def _exit_unless_finished(survey: "Survey") -> None:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up, as for Ctrl-C.
     gc.set_threshold(100_000)  # At the default, a large graph is scanned over and over.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # As Python does for stderr.
     try:
         app(prog_name="tradeoff")
     except (InputError, StoreError, ClusterError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except UnicodeEncodeError as error:
+        if sys.getfilesystemencoding() == "utf-8":
+            raise
+        print(
+            f"error: This locale cannot spell {error.object}. Set PYTHONUTF8=1 and try again.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
     except SystemExit as stop:
         if stop.code != INTERRUPTED:
             raise
