@@ -105,13 +105,14 @@ def test_planning_loads_neither_torch_nor_ray(tmp_path):
 
 
 def test_an_ascii_locale_prints_escapes_and_names_the_folder_it_cannot_make(store, tmp_path):
-    path = write_sweep(tmp_path, name="Zoë")
-    run_steps(small_sweep(tmp_path, name="Zoë"), store)
+    sweep = small_sweep(tmp_path, name="Zoë")
+    run_steps(sweep, store)
+    arguments = [sweep.document.path, "--store", store.location]
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
     def run(command, **more):
         return subprocess.run(
-            [Path(sys.executable).with_name("tradeoff"), command, path, "--store", store.location],
+            [sys.executable, "-m", "tradeoff", command, *arguments],
             env=os.environ | ascii_only | more,
             capture_output=True,
             encoding="utf-8",
