@@ -16,8 +16,8 @@ import torch
 from PIL import Image
 from torchvision import transforms as T
 
+from data_prep.images.photos import ScratchPhotos
 from data_prep.options import Options
-from data_prep.photos import ScratchPhotos
 from data_prep.prepare import prepare
 from tradeoff.bench import timing
 from tradeoff.data.augment import MEAN, STD, Augment
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--copies", type=int, nargs="*", default=[1, 20])
     given = parser.parse_args()
-    from data_prep.beton import write_split
+    from data_prep.output.beton import write_split
 
     with tempfile.TemporaryDirectory() as scratch:
         out, options = Path(scratch), Options(unlabeled=True, keep_aspect=True)

@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.schedule import catalog_pins
-from data_prep.manifest import MANIFEST, File
+from data_prep.output.manifest import MANIFEST, File
 from tests.cluster import sweeps
 from tests.cluster.head import PlainHead
 from tests.cluster.processes import Process, machine

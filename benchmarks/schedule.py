@@ -18,8 +18,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from data_prep.catalog import KNOWN
-from data_prep.manifest import File, Manifest, Split
+from data_prep.known.catalog import KNOWN
+from data_prep.output.manifest import File, Manifest, Split
 from tradeoff.cluster.resources import Amount, Capacity, NodeType, demands
 from tradeoff.cluster.searcher import StepSearcher
 from tradeoff.observer import Observer

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.balance import balanced
-from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
-from data_prep.contact_sheet import save_contact_sheet
-from data_prep.download import read_download
 from data_prep.errors import DataError
-from data_prep.formats.digits import read_digits
-from data_prep.formats.random_pixels import read_random_pixels
-from data_prep.holdout import with_test_split
 from data_prep.job import Job, Progress, RawSet, Samples, listing
-from data_prep.known import read_known
-from data_prep.manifest import CONTACT_SHEET, MANIFEST, Manifest, Split
+from data_prep.known.balance import balanced
+from data_prep.known.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from data_prep.known.digits import read_digits
+from data_prep.known.download import read_download
+from data_prep.known.random_pixels import read_random_pixels
+from data_prep.known.read import read_known
 from data_prep.options import Options
-from data_prep.overlap import report_overlap
-from data_prep.own import read_own
+from data_prep.output.contact_sheet import save_contact_sheet
+from data_prep.output.manifest import CONTACT_SHEET, MANIFEST, Manifest, Split
+from data_prep.own.read import read_own
+from data_prep.splits.holdout import with_test_split
+from data_prep.splits.overlap import report_overlap
 
 BUILT_IN = {"digits": read_digits, "random-pixels": read_random_pixels}
 DEFAULT_IMAGE_SIZE = 32
@@ -131,7 +131,9 @@ def _write(job: Job, raw: RawSet, out: Path) -> Manifest:
 
 
 def _write_split(job: Job, path: Path, samples: Samples, num_classes: int) -> Split:
-    from data_prep.beton import write_split  # FFCV takes seconds to import: refuse bad input first.
+    from data_prep.output.beton import (
+        write_split,  # FFCV takes seconds to import: refuse bad input first.
+    )
 
     def progress(done: int) -> None:
         job.progress(f"Writing {path.stem}", done, len(samples.labels))

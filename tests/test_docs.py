@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import tradeoff
-from data_prep.download import DEBIAN_FASHION_MNIST
+from data_prep.known.download import DEBIAN_FASHION_MNIST
 from tradeoff.data.augment import Augment
 from tradeoff.data.order import Source
 from tradeoff.evaluation.settings import Finetune, Probe

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 from safetensors.numpy import save_file
 
-from data_prep.manifest import MANIFEST, File, Manifest, Split
+from data_prep.output.manifest import MANIFEST, File, Manifest, Split
 from tradeoff.analysis.contrastive.evidence import Evidence
 from tradeoff.analysis.results import collect
 from tradeoff.evaluation.settings import Budget

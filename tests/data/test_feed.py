@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from data_prep.beton import write_split
+from data_prep.output.beton import write_split
 from tests.training.small import photo_tiles
 from tradeoff.data import feed
 from tradeoff.data.beton import Beton

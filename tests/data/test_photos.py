@@ -15,8 +15,8 @@ from PIL import Image
 from torchvision.transforms.v2 import functional as TF
 
 import tradeoff
+from data_prep.images.photos import open_photo, to_photo
 from data_prep.options import Options
-from data_prep.photos import open_photo, to_photo
 from tests.data_prep.betons import run
 from tests.steps_runner import run_steps
 from tradeoff.analysis.results import collect

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from ffcv.reader import Reader
 
-from data_prep.manifest import Manifest
 from data_prep.options import Options
+from data_prep.output.manifest import Manifest
 from data_prep.prepare import prepare
 
 

@@ -7,8 +7,8 @@ from ffcv.loader import Loader, OrderOption
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_prep.beton import write_split
 from data_prep.errors import DataError
+from data_prep.output.beton import write_split
 from tests.data_prep import layouts
 from tests.data_prep.betons import read_beton, run
 from tests.full_disk import room_for

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from torchvision.datasets import utils
 
-from data_prep import download
 from data_prep.errors import DataError
+from data_prep.known import download
 from tests.data_prep import layouts
 from tests.data_prep.betons import run
 
@@ -135,7 +135,8 @@ def test_the_next_download_clears_what_a_killed_one_left(tmp_path, server):
     data, downloads = SETS["svhn"](tmp_path / "source/raw", server.folder), tmp_path / "downloads"
     script = """
 import os, sys, pathlib
-from data_prep import download, prepare
+from data_prep import prepare
+from data_prep.known import download
 def fetch(job, folder):
     (folder / "half.mat").touch()
     os.kill(os.getpid(), 9)

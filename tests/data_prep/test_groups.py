@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from data_prep.errors import DataError
-from data_prep.holdout import grouped_draw
+from data_prep.splits.holdout import grouped_draw
 from tests.data_prep import layouts
 from tests.data_prep import own_layouts as own
 from tests.data_prep.betons import run

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torchvision.datasets import ImageFolder
 
 from data_prep.errors import DataError
-from data_prep.holdout import stratified_draw
+from data_prep.splits.holdout import stratified_draw
 from tests.data_prep import layouts
 from tests.data_prep.betons import run
 

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 from torchvision.transforms.functional import center_crop, resize
 
-from data_prep.pixels import decode
+from data_prep.images.pixels import decode
 from tests.data_prep.layouts import samples, save, write
 
 

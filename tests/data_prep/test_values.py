@@ -8,9 +8,9 @@ import tifffile
 from PIL import Image
 
 from data_prep.errors import DataError
+from data_prep.images.pixels import decode
+from data_prep.images.values import Scale
 from data_prep.options import Options, parse_bands, parse_range, parse_share
-from data_prep.pixels import decode
-from data_prep.values import Scale
 from tests.data_prep import layouts
 from tests.data_prep.betons import run
 

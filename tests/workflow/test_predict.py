@@ -13,7 +13,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 from typer.testing import CliRunner
 
-from data_prep.pixels import square
+from data_prep.images.pixels import square
 from tests.steps_runner import run_steps
 from tests.sweep_files import write_sweep
 from tradeoff.analysis.results import collect

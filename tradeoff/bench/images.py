@@ -103,7 +103,7 @@ def _reader(images: np.ndarray, path: Path) -> Reader:
     from tradeoff.data.beton import Beton, torch_threads_kept
 
     with torch_threads_kept():
-        from data_prep.beton import write_split
+        from data_prep.output.beton import write_split
 
         write_split(path, images, np.full(len(images), -1), 0)
     return Beton(path)

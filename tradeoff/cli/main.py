@@ -99,8 +99,8 @@ def prepare(
 ) -> None:
     """Write a data set into the store as betons."""
     from data_prep.errors import DataError
-    from data_prep.manifest import CONTACT_SHEET
     from data_prep.options import Options, parse_bands, parse_range, parse_share
+    from data_prep.output.manifest import CONTACT_SHEET
     from tradeoff.store.store import Store
     from tradeoff.terminal import Terminal
     from tradeoff.workflow.prepare import prepare

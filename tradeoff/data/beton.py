@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from data_prep.photos import central_square
+from data_prep.images.photos import central_square
 from tradeoff.data.mixture import Mixture
 
 LOADER_BATCH_BYTES = 2**21
@@ -67,7 +67,7 @@ class Beton:
 
     def __init__(self, path: Path) -> None:
         with torch_threads_kept():
-            import data_prep.quick_ffcv  # noqa: F401
+            import data_prep.output.quick_ffcv  # noqa: F401
 
             # isort: split
             from ffcv.fields.rgb_image import IMAGE_MODES

@@ -8,8 +8,8 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from data_prep.catalog import prepare_command
-from data_prep.manifest import File, Split
+from data_prep.known.catalog import prepare_command
+from data_prep.output.manifest import File, Split
 from tradeoff.data.beton import Beton, Joined, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows

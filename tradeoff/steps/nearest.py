@@ -5,7 +5,7 @@ import math
 import numpy as np
 from safetensors.numpy import save_file
 
-from data_prep.leaks import find_copies
+from data_prep.splits.copies import find_copies
 from tradeoff.data.beton import Beton, Joined
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.nearest import MAX_CLUSTERED, Nearness, nearest_rows

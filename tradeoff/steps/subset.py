@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from data_prep.beton import Images, write_split
-from data_prep.photos import ScratchPhotos
-from data_prep.scratch import CHUNK_BYTES, ScratchImages
+from data_prep.images.photos import ScratchPhotos
+from data_prep.images.scratch import CHUNK_BYTES, ScratchImages
+from data_prep.output.beton import Images, write_split
 from data_prep.temporary import scratch
 from tradeoff.data.beton import Joined
 from tradeoff.data.order import source_rows

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from data_prep.manifest import File
+from data_prep.output.manifest import File
 from tradeoff.models.backbones.timm import hub_hint, timm_model
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.specs import digest_of

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from data_prep.catalog import prepare_command
-from data_prep.leaks import Copies, find_copies
+from data_prep.known.catalog import prepare_command
+from data_prep.splits.copies import Copies, find_copies
 from tradeoff.data.beton import Joined, open_beton
 from tradeoff.data.order import source_rows
 from tradeoff.observer import Observer

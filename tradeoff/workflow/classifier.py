@@ -84,7 +84,7 @@ def _with_seed(finished: Sequence[EncoderPlan], seed: int | None) -> EncoderPlan
 def _fit(evidence: Evidence, plan: EncoderPlan, budget: Budget) -> Classifier:
     import torch
 
-    from data_prep.catalog import is_stretched
+    from data_prep.known.catalog import is_stretched
     from tradeoff.evaluation.probes import Prober, score
     from tradeoff.steps.inputs import Task, features_of
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from data_prep.catalog import EXPECTED
+from data_prep.known.catalog import EXPECTED
 from tradeoff.errors import InputError
 from tradeoff.models.backbones.timm import Timm, timm_model, timm_network
 from tradeoff.models.card import CARD, WEIGHTS, Card

@@ -13,7 +13,7 @@ import jinja2
 import yaml
 from joblib import cpu_count as num_cores
 
-from data_prep.catalog import canonical_name
+from data_prep.known.catalog import canonical_name
 from tradeoff.errors import InputError
 from tradeoff.store.store import Store
 from tradeoff.sweep.contrastive.study import Study

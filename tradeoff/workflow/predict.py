@@ -14,9 +14,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from data_prep.errors import DataError
-from data_prep.pixels import decode
+from data_prep.images.pixels import decode
+from data_prep.images.values import Scale
 from data_prep.tree import IMAGE, Tree
-from data_prep.values import Scale
 from tradeoff.analysis.tables import inert
 from tradeoff.data.views import resize
 from tradeoff.errors import InputError

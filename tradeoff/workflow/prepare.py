@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from data_prep.catalog import EXPECTED, KNOWN, canonical_name
 from data_prep.errors import DataError
+from data_prep.known.catalog import EXPECTED, KNOWN, canonical_name
 from data_prep.options import Options
 from data_prep.temporary import scratch
 from tradeoff.errors import InputError

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from data_prep.catalog import KNOWN, OVERLAPS
+from data_prep.known.catalog import KNOWN, OVERLAPS
 from tradeoff.sweep.contrastive.encoders import EncoderPlan
 from tradeoff.sweep.contrastive.settings import ContrastiveSettings
 from tradeoff.sweep.contrastive.sources import DatasetInfo

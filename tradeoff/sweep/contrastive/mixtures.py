@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from data_prep.catalog import canonical_name
+from data_prep.known.catalog import canonical_name
 from tradeoff.data.order import Source
 from tradeoff.evaluation.settings import Probe
 from tradeoff.fields import Fraction, Limits, Seed

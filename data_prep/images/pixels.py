@@ -1,0 +1,145 @@
+"""Any image to 8-bit RGB at one size."""
+
+import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, ImageFile, ImageOps
+
+from data_prep.images.photos import central_square, to_photo
+from data_prep.images.values import BYTE, Scale, Seen, pick_bands, settled, to_bytes
+from data_prep.known.catalog import check_pixels
+
+FILTER = Image.Resampling.BILINEAR
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+"""Chosen by content. Left open, Pillow would hand a PostScript file to Ghostscript."""
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+
+def decode(
+    path: str, size: int, stretch: bool, scale: Scale | None = None, keep_aspect: bool = False
+) -> np.ndarray:
+    """One file as uint8 [size, size, 3]. Without a scale, it is judged as a set of its own."""
+    scale, seen = scale or Scale(), Seen()
+    with Path(path).open("rb") as file:
+        image = read_image(file, size, scale, seen)
+        pixels = (
+            central_square(to_photo(image, size)) if keep_aspect else square(image, size, stretch)
+        )
+    fitting = settled(scale, seen)
+    return pixels if fitting == scale else decode(path, size, stretch, fitting, keep_aspect)
+
+
+def read_image(file: IO[bytes], size: int, scale: Scale, seen: Seen) -> Image.Image:
+    """The first frame, upright and RGB, to be shrunk to `size`. `seen` learns of its values."""
+    start = file.read(12)
+    file.seek(0)
+    with warnings.catch_warnings(action="ignore"):
+        image = None
+        if start[:4] in TIFF_STARTS:
+            from data_prep.images.tiff import read_tiff  # Every decoding process would pay for it.
+
+            if image := read_tiff(file, scale, seen):
+                ImageOps.exif_transpose(image, in_place=True)
+        image = image or _read_with_pillow(file, _formats(start), size, scale, seen)
+        image.load()
+        return to_rgb(image)
+
+
+def resize_batch(images: np.ndarray, size: int, stretch: bool) -> np.ndarray:
+    """uint8 [n, H, W] or [n, H, W, 3 or 4] as contiguous [n, size, size, 3]."""
+    if images.shape[1:3] != (size, size) or images.shape[3:] == (4,):
+        images = np.stack([square(to_rgb(Image.fromarray(one)), size, stretch) for one in images])
+    if images.ndim == 3:
+        return np.repeat(images[..., None], 3, axis=3)
+    return np.ascontiguousarray(images)
+
+
+def _formats(start: bytes) -> tuple[str, ...]:
+    if start[4:8] != b"ftyp" or start[8:] not in HEIC_BRANDS:
+        return FORMATS
+    if _reads_heic():
+        return (*FORMATS, "HEIF")
+    if start[8:].startswith(b"he"):  # The other brands may be AVIF.
+        raise ValueError("HEIC needs an extra: in the checkout, run pip install '.[heic]'")
+    return FORMATS
+
+
+@cache
+def _reads_heic() -> bool:
+    with suppress(ImportError):
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        return True
+    return False
+
+
+def _read_with_pillow(
+    file: IO[bytes], formats: tuple[str, ...], size: int, scale: Scale, seen: Seen
+) -> Image.Image:
+    image = Image.open(file, formats=formats)
+    check_pixels(image.width, image.height)
+    image.draft(None, (4 * size, 4 * size))  # A large JPEG decodes at a fraction of its size.
+    if is_deep_colour := _is_deep_colour(image):
+        deep = _from_values(_deep_colour(file, image), scale, seen)
+        if scale.range or scale.bands:
+            return deep
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        return _from_values(np.asarray(image)[..., None], scale, seen)
+    if scale.bands or scale.range:
+        mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+        return _from_values(np.atleast_3d(np.asarray(image.convert(mode))), scale, seen)
+    if not is_deep_colour:
+        seen.see(BYTE, 0, 255)
+    return image
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Whether a PNG or PPM has 16 bits a channel, which Pillow cuts to 8 as it loads."""
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM"):
+        return False
+    layout = image.tile[0].args
+    return ";16" in layout if isinstance(layout, str) else 65535 in (layout or ())
+
+
+def _deep_colour(file: IO[bytes], image: Image.Image) -> np.ndarray:
+    """All 16 bits, upright: OpenCV follows the EXIF tag, but only where it drops alpha."""
+    import cv2
+
+    file.seek(0)  # Pillow seeks for itself when it loads.
+    flags = cv2.IMREAD_UNCHANGED if image.mode == "RGBA" else cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    values = cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)
+    if values is None:
+        raise ValueError("it is damaged")
+    return np.dstack([values[..., 2::-1], values[..., 3:]])
+
+
+def _from_values(values: np.ndarray, scale: Scale, seen: Seen) -> Image.Image:
+    """[H, W, 1, 3 or 4]. A fourth band is alpha, unless bands are chosen."""
+    colours = pick_bands(values, scale.bands) if scale.bands else values[..., :3]
+    pixels = to_bytes(colours, scale, seen)
+    if values.shape[2] == 4 and not scale.bands:
+        alpha = values[..., 3] >> 8 * (values.itemsize - 1)
+        pixels = np.dstack([pixels, alpha.astype(np.uint8)])
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def square(image: Image.Image, size: int, stretch: bool) -> np.ndarray:
+    if not stretch and image.width != image.height:
+        side = min(image.size)
+        left, top = (image.width - side) // 2, (image.height - side) // 2
+        image = image.crop((left, top, left + side, top + side))
+    return np.asarray(image.resize((size, size), FILTER))

@@ -1,0 +1,1 @@
+"""The published data sets, in each layout in which they circulate."""

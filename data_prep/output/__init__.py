@@ -1,0 +1,1 @@
+"""What `prepare` writes: betons, the manifest and the contact sheet."""

@@ -1,0 +1,1 @@
+"""The layouts of a user's own images: folders, arrays and archives."""

@@ -1,0 +1,171 @@
+"""Reads the user's own images, and accounts for every file that lies with them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from os.path import commonprefix
+from pathlib import Path
+
+from data_prep.errors import DataError
+from data_prep.job import Job, RawSet, listing
+from data_prep.own.arrays import read_arrays
+from data_prep.own.evidence import combine
+from data_prep.own.folders import Folder, Placed, read_folders
+from data_prep.own.items import Item
+from data_prep.own.labelled import read_items
+from data_prep.own.shards import caution_on_classes, merge_shards
+from data_prep.own.tables.delimited import mentions_images
+from data_prep.own.tables.find import PROSE, SUFFIXES, no_images_in, read_table, read_tables
+from data_prep.own.tables.lookup import Lookup
+from data_prep.own.tables.rows import Listing, list_rows
+from data_prep.splits.groups import group_by_name
+from data_prep.splits.names import split_along, words
+from data_prep.tree import Entry, Tree
+
+MAX_PREVIEWS = 2
+"""So few pictures beside an archive or an npz only show what it holds."""
+UNREAD_DATA = (
+    *("xlsx", "xls", "ods", "xml", "mat", "npy", "npz", "h5", "hdf5", "pkl", "arrow", "tfrecord"),
+    *("cls", "json", "jsonl", "parquet", "rar", "7z", "gz"),
+    *("jp2", "jxl", "dcm", "nii", "exr", "dng", "cr2", "nef", "arw", "svg", "psd", "tga"),
+)
+"""Files that may hold labels or images. Passing over one deserves a warning."""
+
+
+def read_own(job: Job, source: Path) -> RawSet:
+    if source.is_file() and Entry.of(source).suffix in SUFFIXES:
+        return _read_listed(job, source)
+    tree = _unwrapped(merge_shards(job, _unpacked(job, source)))
+    images = [file for file in tree.files if file.is_image]
+    arrays = [file for file in tree.files if file.suffix == "npz"]
+    if arrays and len(images) <= MAX_PREVIEWS:
+        raw = read_arrays(job, arrays)
+        _name_others(job, tree.files, set(arrays), bool(raw.classes))
+        return raw
+    placed = read_folders(job, Folder.of(images))
+    folder_of = {item.file: item for item in placed.items}
+    tables = read_tables(job, tree, folder_of)
+    if not (images or tables.listings):
+        only = f", only {listing(file.name for file in tree.files)}" if tree.files else ""
+        raise DataError(
+            f"Found no images in {source}{only}. Pass --from a folder of images, a table that "
+            "lists them, Parquet files, an npz, or a zip or tar of one of these."
+        )
+    items = combine(job, placed, folder_of, tables.listings)
+    others = [file for file in tree.files if not file.is_image]
+    _name_others(job, others, tables.accounted, any(item.label for item in items))
+    raw = _read(job, source, items, tables.listings, tables.classes)
+    caution_on_classes(job, tree, raw.classes)
+    return raw
+
+
+def _unpacked(job: Job, source: Path) -> Tree:
+    """Archives beside images are taken for copies, unless their split is otherwise missing."""
+    has_data, present = False, set[str]()
+
+    def wanted(archive: Entry) -> bool:
+        split = split_along((*archive.parts[:-1], *words(archive.name)[:1]))
+        return not has_data or (split or "train") not in present
+
+    for tree in Tree.at(source).unpacking(job, wanted):
+        has_data, present = _contents(tree)
+    return tree
+
+
+def _contents(tree: Tree) -> tuple[bool, set[str]]:
+    """Whether images lie there unpacked, and of which splits."""
+    images = [file for file in tree.files if file.is_image]
+    arrays = [file for file in tree.files if file.suffix == "npz"]
+    paths = {file.parts[:-1] for file in images} | {file.parts for file in arrays}
+    has_data = len(images) > MAX_PREVIEWS or bool(arrays)
+    return has_data, {split_along(path) or "train" for path in paths}
+
+
+def _unwrapped(tree: Tree) -> Tree:
+    """A folder around everything, such as `test_project/`, says nothing of the splits."""
+    data = (f for f in tree.files if f.is_image or f.suffix in SUFFIXES)
+    wrapper = tuple(commonprefix([*{f.parts[:-1] for f in data if not PROSE.search(f.stem)}]))  # noqa: RUF071
+    if not split_along(wrapper):
+        return tree
+    depth = len(wrapper)
+    files = [
+        replace(f, parts=f.parts[depth:]) if f.parts[:depth] == wrapper else f for f in tree.files
+    ]
+    return replace(tree, files=files)
+
+
+def _read_listed(job: Job, source: Path) -> RawSet:
+    """One table, and only the images that it lists. Their folders can give splits, not labels."""
+    file = Entry.of(source)
+    lookup = Lookup(lambda: [f for f in Tree.at(source.parent).files if f.is_image], source.parent)
+    table = read_table(job, file, lookup)
+    one = table and list_rows(job, table, file, lookup, {}, chosen=True)
+    if not one:
+        raise no_images_in(file)
+    in_order = sorted(item.file for item in one.items if not item.file.span)
+    placed = read_folders(job, Folder.of(in_order))
+    if not job.options.folder_level:
+        placed = Placed([Item(item.file, item.split) for item in placed.items])
+    items = combine(
+        job,
+        placed,
+        {item.file: item for item in placed.items},
+        [replace(one, leads=not job.options.folder_level)],
+    )
+    return _read(job, source, items, [one], one.table.classes)
+
+
+def _read(
+    job: Job, source: Path, items: list[Item], listings: Sequence[Listing], classes: tuple[str, ...]
+) -> RawSet:
+    for one in listings:
+        kind = "a table" if one.file else "a sidecar beside each image"
+        job.say("Layout", "Parquet" if one.file and one.table.files else f"image files with {kind}")
+        for topic, origin in (("Labels", one.labels), ("Splits", one.splits)):
+            if origin:
+                job.say(topic, origin)
+    if "Layout" not in job.summary:
+        job.say("Layout", "image files without labels")
+    options = job.options
+    if options.label_column and not any(one.labels for one in listings):
+        headers = dict.fromkeys(name for one in listings for name in one.table.header)
+        choices = f"The columns are {listing(headers, 20)}" if headers else "Check its header"
+        raise DataError(
+            f"--label-column `{options.label_column}` is not a column with labels in any table "
+            f"or sidecar of {source}. {choices}."
+        )
+    if any(one.has_groups for one in listings):
+        job.say("Groups", f"the column `{options.group_by}`")
+    elif options.group_by:
+        group_by_name(job, items, options.group_by)
+    return read_items(job, source, items, classes)
+
+
+def _name_others(
+    job: Job, files: Sequence[Entry], accounted: Collection[Entry], has_labels: bool
+) -> None:
+    """What may hold labels, splits or images gets a warning, and the rest a line of the summary."""
+    packed, warned, passed = [], [], []
+    for file in (file for file in files if file not in accounted):
+        is_table = file.suffix in SUFFIXES and not PROSE.search(file.stem)
+        may_matter = is_table and (not has_labels or _looks_like_labels(file))
+        if file.is_archive:
+            packed.append(file)
+        elif file.is_image or file.suffix in UNREAD_DATA or may_matter:
+            warned.append(file)
+        else:
+            passed.append(file.name)
+    if packed:
+        job.notes.append(f"Archives beside the images were left packed: {listing(packed)}.")
+    if warned:
+        has_tables = any(file.suffix in SUFFIXES for file in warned)
+        hint = " To take labels from a table, pass --labels-from with its name." * has_tables
+        job.notes.append(f"Not used: {listing(warned, 10)}.{hint}")
+    if passed:
+        job.say("Passed over", listing(passed, 10))
+
+
+def _looks_like_labels(file: Entry) -> bool:
+    is_named_so = any(
+        word in file.stem.lower() for word in ("train", "test", "val", "label", "split")
+    )
+    return is_named_so or mentions_images(file, Lookup(list))

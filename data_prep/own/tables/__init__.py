@@ -1,0 +1,1 @@
+"""Tables, lists and sidecars that say each image's label, split and group."""

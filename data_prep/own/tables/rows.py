@@ -1,0 +1,202 @@
+"""A table's rows as items: each row's image, split, label and group."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import median
+
+from data_prep.errors import DataError
+from data_prep.job import Job
+from data_prep.own.items import Item
+from data_prep.own.tables.columns import Labels, image_column, label_column, split_column
+from data_prep.own.tables.lookup import Lookup
+from data_prep.own.tables.table import USUAL_HEADERS, Table
+from data_prep.splits.names import HELD_OUT, names_a_part, split_along, split_in
+from data_prep.tree import IMAGE, Entry
+
+NO_LABEL = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")
+NO_GROUP = re.compile(r"|n/?a|nan|null|inf(inity)?|#n/a|#.*[!?]", re.IGNORECASE)
+"""As programs and spreadsheets write a missing value."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What one table says. An item has a split only where a column or the table's name gives it."""
+
+    table: Table
+    file: Entry | None
+    """None for sidecars."""
+    items: list[Item]
+    labels: str
+    splits: str
+    """Where the labels and the splits came from, or empty."""
+    has_groups: bool
+    leads: bool
+    """Whether it decides the images and their order, even beside class folders."""
+
+    @property
+    def folder_split(self) -> str:
+        return split_along(self.file.parts[:-1]) if self.file else ""
+
+
+def list_rows(
+    job: Job,
+    table: Table,
+    file: Entry | None,
+    lookup: Lookup,
+    placed: Mapping[Entry, Item],
+    *,
+    chosen: bool = False,
+    with_labels: bool = True,
+) -> Listing | None:
+    """None if the table is not about these images, or says nothing of them.
+
+    `placed` is what the folders say. A table that the user has `chosen` is believed more readily.
+    """
+    images = None if table.files or not table.lines else image_column(table, lookup)
+    if images is None and not table.files:
+        return None
+    options = job.options
+    groups = table.find(options.group_by) if options.group_by else None
+    splits, row_splits = split_column(table, {images, table.find(options.label_column or "")})
+    by_name = split_in(file.stem) if file else ""
+    row_splits = [split or by_name for split in row_splits]
+    files = table.files or _locate(table, file, images, row_splits, lookup)
+    folders = {placed[f].label for f in files if f in placed}
+    if not (chosen or table.files or folders):
+        return None
+
+    classes = {item.label for item in placed.values()} - {""}
+    are_parts = all(map(names_a_part, folders))
+    beside_classes = not (chosen or are_parts) and len(classes) > 1 and any(folders)
+    with_labels = with_labels and not (options.unlabeled or options.folder_level)
+    guess = not beside_classes or bool(by_name and not table.header and len(table.columns) == 2)
+    taken = {images, splits, groups}
+    labels = label_column(job, table, taken, classes, guess) if with_labels else None
+    has_paths = images is not None and bool(IMAGE.search(table.columns[images][0]))
+    if not (chosen or by_name or table.files) and _is_an_index(
+        table, labels, has_paths, len(placed)
+    ):
+        return None
+    values = _checked_labels(table, files, labels, row_splits) if labels else []
+    leads = with_labels and has_paths and _leads(table, file, folders, beside_classes)
+    if not (any(values) or any(row_splits) or groups is not None or leads or chosen or table.files):
+        return None
+
+    _note_strays(job, table, values)
+    blanks = [""] * len(files)
+    row_groups = blanks if groups is None else _checked_groups(table, groups, values)
+    items = list(map(Item, files, row_splits, values or blanks, row_groups))
+    if images is not None:
+        items = _each_once(job, table, items, table.columns[images], says_labels=any(values))
+    where = table.name if not file else "the Parquet files" if table.files else file.name
+    label_origin = f"{labels.origin} of {where}" if labels and any(values) else ""
+    split_origin = f"column {table.title(splits)} of {where}" if splits is not None else ""
+    split_origin = split_origin or (by_name and f"the name{'s' * bool(table.files)} of {where}")
+    return Listing(table, file, items, label_origin, split_origin, groups is not None, leads)
+
+
+def _leads(table: Table, file: Entry | None, folders: set[str], beside_classes: bool) -> bool:
+    """A CSV of paths does, but beside class folders it must be headed as one of labels."""
+    if not file or file.suffix not in ("csv", "tsv") or folders == {*file.parts[-2:-1]}:
+        return False
+    return not beside_classes or bool(set(USUAL_HEADERS) & set(table.keys))
+
+
+def _locate(
+    table: Table, file: Entry | None, column: int | None, splits: list[str], lookup: Lookup
+) -> list[Entry]:
+    assert file is not None and column is not None
+    cells, files = table.columns[column], []
+    has_paths, folder_split = IMAGE.search(cells[0]), split_along(file.parts[:-1])
+    for row, cell in enumerate(cells):
+        if not cell or (has_paths and not IMAGE.search(cell)):
+            raise DataError(
+                f"{table.where(row)}: `{cell}` is not an image's path. Correct or remove the row."
+            )
+        files.append(lookup.locate(file, cell, splits[row] or folder_split, table.where(row)))
+    return files
+
+
+def _is_an_index(table: Table, labels: Labels | None, has_paths: bool, num_images: int) -> bool:
+    """Checksums give each image a value of its own, and a class map has the ids 0, 1, 2."""
+    if not labels or len(set(labels.values)) < len(labels.values):
+        return False
+    return not table.header and num_images > 3 if has_paths else len(labels.values) < num_images
+
+
+def _checked_labels(
+    table: Table, files: list[Entry], labels: Labels, splits: list[str]
+) -> list[str]:
+    """Empty for a row that may lack one: in a pool, a hidden test split, Parquet or sidecars."""
+    values = labels.values
+    labelled = {
+        split for split, value in zip(splits, values, strict=True) if value not in (*NO_LABEL, "-1")
+    }
+    may_lack = {"unlabeled", *(set(HELD_OUT) - labelled)}
+    lacking = (*NO_LABEL, "-1") if table.files and {"-1", "1"} != set(values) else NO_LABEL
+    spellings: dict[str, int] = {}
+    checked = []
+    for row, (value, split) in enumerate(zip(values, splits, strict=True)):
+        if split in may_lack or not labelled or (table.files and value in lacking):
+            checked.append("")
+            continue
+        if value in NO_LABEL:
+            raise DataError(
+                f"{table.where(row)}: {files[row].name} has no label. Add one, remove the row, or "
+                "give it the split `unlabeled` in a column `split`."
+            )
+        if re.fullmatch(r"\[.*,.*\]|\{.*\}", value):
+            raise DataError(
+                f"{table.where(row)}: the labels are {value[:60]}, and a task needs one an image. "
+                "Pass --label-column for another column, or --unlabeled to pre-train on them."
+            )
+        alike = spellings.setdefault(value.casefold().rstrip(".,;\0") or value, row)
+        # Single letters are classes in both cases, in a set of characters.
+        if values[alike] != value and len(value) > 1 and not table.classes:
+            raise DataError(
+                f"{table.where(row)}: the label `{value}` is `{values[alike]}` in "
+                f"{table.where(alike)}. Spell each class one way."
+            )
+        checked.append(value)
+    return checked
+
+
+def _note_strays(job: Job, table: Table, values: list[str]) -> None:
+    """A mistyped label makes a class of one image, among classes of several."""
+    counts = Counter(filter(None, values))
+    strays = [label for label, count in counts.items() if count == 1]
+    if strays and not table.classes and median(counts.values()) >= 3:
+        job.notes.append(
+            f"{table.where(values.index(strays[0]))}: no other image there has the label "
+            f"{strays[0]!r}{f', or {len(strays) - 1} more labels' * (len(strays) > 1)}. Check the "
+            "spelling, since each label becomes a class."
+        )
+
+
+def _checked_groups(table: Table, column: int, labels: list[str]) -> list[str]:
+    """An image without a label may lack a group, as it is on neither side of a split."""
+    groups = ["" if NO_GROUP.fullmatch(name) else name for name in table.names(column)]
+    for row, group in enumerate(groups):
+        if not group and (not labels or labels[row]):
+            raise DataError(
+                f"{table.where(row)}: `{table.columns[column][row]}` in the column "
+                f"{table.title(column)} is no group. Give every image one, if only its own."
+            )
+    return groups
+
+
+def _each_once(
+    job: Job, table: Table, items: list[Item], cells: list[str], says_labels: bool
+) -> list[Item]:
+    rows: dict[Entry, int] = {}
+    for row, item in enumerate(items):
+        first = rows.setdefault(item.file, row)
+        if first != row and (says_labels or items[first].split != item.split):
+            remedy = "" if job.options.unlabeled else ", or pass --unlabeled to read no labels"
+            raise DataError(
+                f"{table.where(row)}: {cells[row]} is also in {table.where(first)}. "
+                f"List each image once{remedy}."
+            )
+    return [items[row] for row in rows.values()]

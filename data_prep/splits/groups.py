@@ -1,0 +1,68 @@
+"""Which images belong together: the frames of a track, a patient's scans, a scene's tiles."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from data_prep.errors import DataError
+from data_prep.job import Job
+from data_prep.own.items import Item
+
+
+def group_by_name(job: Job, items: Sequence[Item], text: str) -> None:
+    """The group is what the pattern's brackets match, or else all that it matches."""
+    try:
+        pattern = re.compile(text)
+    except re.error as error:
+        raise DataError(
+            f"--group-by `{text}` is neither a column nor a regular expression ({error}). For "
+            "the part of a name before its first underscore, write '^[^_]+'."
+        ) from None
+    for item in items:
+        name = "/".join(item.file.parts) if "/" in text else item.file.name
+        if match := pattern.search(name):
+            item.group = "/".join(part or "" for part in match.groups()) or match[0]
+        elif item.label and not item.unused:
+            raise DataError(
+                f"--group-by `{text}` is not a column of any table, and as a regular expression "
+                f"it does not match {name}. Name a column, or a pattern such as '^[^_]+'."
+            )
+    job.say("Groups", f"the pattern {text}")
+
+
+def group_tracks(job: Job, items: Sequence[Item]) -> None:
+    """GTSRB names a frame `<track>_<frame>`, and each class numbers its tracks from 0."""
+    train = [item for item in items if item.split == "train" and not item.unused]
+    tracks = [re.fullmatch(r"((?:\d{5}_){1,2})\d{5}", item.file.stem) for item in train]
+    if not all(tracks):
+        job.notes.append(NO_TRACKS)
+        return
+    for item, track in zip(train, filter(None, tracks), strict=True):
+        item.group = f"{item.label}/{track[1]}"
+    job.say("Groups", "the tracks in the files' names")
+
+
+NO_TRACKS = (
+    "This copy does not say which frames show the same sign, so validation scores will be too "
+    "high. The official files do."
+)
+
+
+def number_groups(job: Job, names: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
+    """One numbering for all splits. An image without a group's name is a group of its own."""
+    if not any(any(split) for split in names.values()):
+        return {}
+    numbers: dict[object, int] = {}
+    groups = {
+        split: np.array(
+            [numbers.setdefault(n or (split, i), len(numbers)) for i, n in enumerate(of)]
+        )
+        for split, of in names.items()
+    }
+    count = sum(isinstance(key, str) for key in numbers)
+    job.say("Groups", f"{count:,} in all, each on one side of every split")
+    for split in ("train", "test") if job.options.group_by else ():
+        if lacking := sum(not name for name in names.get(split, ())):
+            job.notes.append(f"{lacking:,} {split} images have no group, so each is its own.")
+    return groups

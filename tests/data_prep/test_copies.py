@@ -1,0 +1,93 @@
+import gzip
+import io
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from sklearn.datasets import load_sample_image
+
+from data_prep.splits.copies import MAX_MATCHES, find_copies
+from tests.data_prep.betons import real_data
+
+
+def jpeg(images, quality):
+    def one(image):
+        file = io.BytesIO()
+        Image.fromarray(image).save(file, "JPEG", quality=quality)
+        return np.asarray(Image.open(file))
+
+    return np.stack([one(image) for image in images])
+
+
+def resized(images, size):
+    return np.stack([Image.fromarray(x).resize((size, size), Image.BILINEAR) for x in images])
+
+
+def pairs(copies):
+    return list(zip(*(array.tolist() for array in vars(copies).values()), strict=True))
+
+
+@pytest.fixture(scope="module")
+def photos():
+    """Different patches of a photograph, apart from its nearly flat ones."""
+    photo = load_sample_image("china.jpg")
+    corners = [(top, left) for top in range(107, 395, 32) for left in range(0, 608, 32)]
+    patches = np.stack([photo[top : top + 32, left : left + 32] for top, left in corners])
+    return patches[patches.mean(axis=3).std(axis=(1, 2)) > 12]
+
+
+def mnist(prefix):
+    content = gzip.decompress(real_data(f"mnist/{prefix}-images-idx3-ubyte.gz").read_bytes())
+    return np.frombuffer(content[16:], np.uint8).reshape(-1, 28, 28, 1).repeat(3, axis=3)
+
+
+def test_planted_images_are_found_exactly_and_jpegs_as_near(photos):
+    test, source = photos[:40], photos[40:].copy()
+    source[5:15], source[20:30] = test[:10], jpeg(test[10:20], 75)
+    expected = [(5 + i, i, True) for i in range(10)] + [(20 + i, 10 + i, False) for i in range(10)]
+    assert pairs(find_copies(test, np.array_split(source, 7))) == expected
+
+
+@pytest.mark.parametrize("size", [28, 64])
+def test_the_sides_may_differ_in_size(photos, size):
+    expected = [(i, i, False) for i in range(len(photos))]
+    assert pairs(find_copies(photos, [resized(photos, size)])) == expected
+    assert pairs(find_copies(resized(photos, size), [photos])) == expected
+
+
+def test_among_all_of_mnist_only_the_planted_are_found():
+    test, source = mnist("t10k"), mnist("train")
+    planted = [test[:10], jpeg(test[10:310], 50), resized(resized(test[310:400], 32), 28)]
+    found = pairs(find_copies(test, [source, *planted]))
+    assert found == [(60_000 + i, i, i < 10) for i in range(400)]
+
+
+def test_photographs_raise_no_alarm_against_mnist():
+    rows = np.load(real_data("imagenet32-sample/train_data_batch_1.npz"))["data"]
+    assert (
+        pairs(find_copies(mnist("t10k"), [rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)])) == []
+    )
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.integers(0, 5)), st.lists(st.integers(0, 5)), st.integers(1, 4))
+def test_repeats_pair_off_as_a_double_loop_pairs_them(photos, test, source, num_chunks):
+    pool = np.concatenate([photos[:4], np.full_like(photos[:1], 9), np.full_like(photos[:1], 10)])
+    expected = [(s, t, True) for s, a in enumerate(source) for t, b in enumerate(test) if a == b]
+    assert pairs(find_copies(pool[test], np.array_split(pool[source], num_chunks))) == expected
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_thousands_of_repeats_take_bounded_memory(photos, exact):
+    test = np.repeat(photos[:1] * (not exact), 300, axis=0)
+    chunk = np.repeat(test[:1] if exact else jpeg(test[:1], 90), 2000, axis=0)
+    tracemalloc.start()
+    copies = find_copies(test, (chunk for _ in range(25)))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.bincount(copies.test_index).tolist() == [MAX_MATCHES] * 300
+    assert (copies.exact == exact).all()
+    assert peak_bytes < 100e6  # All 15 million pairs would take 135 MB.
