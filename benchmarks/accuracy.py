@@ -31,7 +31,7 @@ from tradeoff.store.store import Store
 from tradeoff.training.accelerate import FastStep
 from tradeoff.training.hardware import Hardware, keep_freed_memory
 from tradeoff.training.loop import Trainer
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import TrainStep
 
 

@@ -20,17 +20,17 @@ import psutil
 from safetensors.numpy import load_file
 
 from tests.steps_runner import run_steps
-from tradeoff.analysis.contrastive.evidence import Evidence
-from tradeoff.analysis.contrastive.nearest import nearest
-from tradeoff.analysis.results import collect
-from tradeoff.analysis.tables import write_table
 from tradeoff.data.beton import open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.observer import Observer
+from tradeoff.report.results import collect
+from tradeoff.report.tables import write_table
 from tradeoff.seeding import generator, permutation
 from tradeoff.store.store import Store
-from tradeoff.sweep.contrastive.nearest import PICKS
-from tradeoff.sweep.load import load_sweep
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.nearest.plan import PICKS
+from tradeoff.study.nearest.report import nearest
+from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.prepare import prepare
 
 KINDS = "cifar10", "gtsrb", "fashion-mnist", "mnist", "eurosat"

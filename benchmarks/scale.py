@@ -19,10 +19,10 @@ from tests.cluster import sweeps
 from tests.cluster.head import PlainHead
 from tests.cluster.processes import Process, machine
 from tests.store.s3 import s3_server
+from tradeoff.engine.survey import Survey, parent_digests
 from tradeoff.store.markers import ROWS, Marker
 from tradeoff.store.store import Store
-from tradeoff.sweep.load import load_sweep
-from tradeoff.sweep.survey import Survey, parent_digests
+from tradeoff.workflow.load import load_sweep
 
 STUDY = "cifar10-ladder"
 

@@ -22,15 +22,15 @@ from data_prep.known.catalog import KNOWN
 from data_prep.output.manifest import File, Manifest, Split
 from tradeoff.cluster.resources import Amount, Capacity, NodeType, demands
 from tradeoff.cluster.searcher import StepSearcher
+from tradeoff.engine.graph import Graph, Step
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Pins
 from tradeoff.observer import Observer
 from tradeoff.store.checkpoints import Checkpoints
+from tradeoff.store.datasets import Dataset
 from tradeoff.store.leases import Leases
-from tradeoff.store.shelves import Dataset
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.graph import Graph, Step
-from tradeoff.sweep.load import load_sweep
-from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.load import load_sweep
 
 STUDIES = (
     *("cifar10-ladder", "mnist-ladder", "imagenet32-classes", "relevant-share"),

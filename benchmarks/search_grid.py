@@ -15,13 +15,13 @@ import pandas as pd
 import yaml
 
 from tests.steps_runner import run_steps
-from tradeoff.analysis.results import collect
+from tradeoff.engine.graph import Step
+from tradeoff.engine.survey import Survey
 from tradeoff.observer import Observer
+from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.sweep.graph import Step
-from tradeoff.sweep.load import load_sweep, shipped
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.inputs import gather
+from tradeoff.workflow.load import load_sweep, shipped
 
 OWN_PERCENTS = 0, 25, 50, 75
 HANDWRITING = {"mnist": ({"digits": 1400}, 0.05), "digits": ({"mnist": 2000}, 0.3)}

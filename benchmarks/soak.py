@@ -20,10 +20,10 @@ from tests.cluster.head import PlainHead
 from tests.cluster.processes import kill, machine, wait_for
 from tests.steps_runner import run_steps
 from tests.store.s3 import S3, s3_server
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Sweep
 from tradeoff.observer import Observer
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import Sweep
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 

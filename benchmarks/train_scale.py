@@ -25,7 +25,7 @@ from tradeoff.models.settings import MethodSpec
 from tradeoff.training.accelerate import FastStep
 from tradeoff.training.hardware import Hardware, keep_freed_memory
 from tradeoff.training.loop import Trainer
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import TrainStep
 
 

@@ -1,8 +1,8 @@
 """Runs a sweep's real steps in this process, one after another, for tests that need no Ray."""
 
-from tradeoff.steps.execute import Order, Submission, execute
-from tradeoff.sweep.base import Ended
-from tradeoff.sweep.survey import Survey
+from tradeoff.engine.execute import Order, Submission, execute
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Ended
 
 
 def run_steps(sweep, store, only=lambda step: True):

@@ -2,7 +2,7 @@
 
 import yaml
 
-from tradeoff.sweep.load import load_sweep
+from tradeoff.workflow.load import load_sweep
 
 SMALL = {
     "name": "small",

@@ -19,14 +19,13 @@ import tradeoff
 from data_prep.known.download import DEBIAN_FASHION_MNIST
 from tradeoff.data.augment import Augment
 from tradeoff.data.order import Source
-from tradeoff.evaluation.settings import Finetune, Probe
+from tradeoff.engine.sweep import COMMON_KEYS, Pins, Request, Runtime
+from tradeoff.evaluation.budget import Finetune, Probe
 from tradeoff.models.settings import METHODS
 from tradeoff.observer import Observer
-from tradeoff.sweep.base import COMMON_KEYS, Pins, Request
-from tradeoff.sweep.contrastive.pretrain import RecipeFields
-from tradeoff.sweep.contrastive.settings import ContrastiveSettings, Outside
-from tradeoff.sweep.load import shipped
-from tradeoff.training.settings import Runtime
+from tradeoff.study.pretrain.setups import RecipeFields
+from tradeoff.study.sections import ContrastiveSettings, Outside
+from tradeoff.workflow.load import shipped
 from tradeoff.workflow.prepare import prepare
 
 ROOT = Path(__file__).parents[1]

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.sweep_files import small_sweep
+from tradeoff.engine.graph import Spec, Step
+from tradeoff.engine.survey import Survey
 from tradeoff.specs import from_json, later, to_json
-from tradeoff.sweep.graph import Spec, Step
-from tradeoff.sweep.survey import Survey
 
 
 @dataclass(frozen=True)

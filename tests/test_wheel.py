@@ -5,7 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from tradeoff.sweep.load import shipped
+from tradeoff.workflow.load import shipped
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,6 +23,6 @@ def test_the_wheel_carries_the_sweeps_and_all_that_the_package_reads(tmp_path):
         variables = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, env=variables)
 
-    found = python("-c", "from tradeoff.sweep.load import shipped; print(*shipped().values())")
+    found = python("-c", "from tradeoff.workflow.load import shipped; print(*shipped().values())")
     assert found.decode().split() == [str(site / f"tradeoff/sweeps/{n}.yaml") for n in shipped()]
     assert json.loads(python("-m", "tradeoff", "plan", "quickstart", "--json"))["steps"]

@@ -8,7 +8,7 @@ from typing import Any
 
 # Resolved on first use, so that importing the package loads neither torch nor Ray.
 _PUBLIC = {
-    "load_sweep": "tradeoff.sweep.load:load_sweep",
+    "load_sweep": "tradeoff.workflow.load:load_sweep",
     "run": "tradeoff.api:run",
     "results": "tradeoff.api:results",
     "result_grid": "tradeoff.api:result_grid",
@@ -17,8 +17,8 @@ _PUBLIC = {
     "UnfinishedError": "tradeoff.errors:UnfinishedError",
     "Method": "tradeoff.models.method:Method",
     "Output": "tradeoff.models.method:Output",
-    "PretextRegressor": "tradeoff.synthetic.pretext.estimators:PretextRegressor",
-    "GuidedPretextRegressor": "tradeoff.synthetic.pretext.estimators:GuidedPretextRegressor",
+    "PretextRegressor": "tradeoff.theory.pretext.estimators:PretextRegressor",
+    "GuidedPretextRegressor": "tradeoff.theory.pretext.estimators:GuidedPretextRegressor",
 }
 __all__ = list(_PUBLIC)
 

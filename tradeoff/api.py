@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError, UnfinishedError
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import Sweep
-from tradeoff.sweep.load import load_sweep
-from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.load import load_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ def run(
 
     Raises UnfinishedError if a step failed, once all the others have run.
     """
-    from tradeoff.analysis.results import collect
+    from tradeoff.report.results import collect
     from tradeoff.terminal import Terminal
     from tradeoff.workflow.run import run as run_sweep
 
@@ -53,7 +53,7 @@ def run(
 
 def results(sweep: SweepLike, store: Place | None = None) -> "pd.DataFrame":
     """The rows of results.csv for the steps that are finished, from the store alone."""
-    from tradeoff.analysis.results import collect
+    from tradeoff.report.results import collect
 
     survey = Survey.take(_loaded(sweep), Store(store).require())
     if not survey.finished:

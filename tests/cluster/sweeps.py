@@ -8,7 +8,7 @@ import yaml
 from tradeoff.observer import Observer
 from tradeoff.store.leases import STOPPING
 from tradeoff.store.store import Store
-from tradeoff.sweep.load import load_sweep
+from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.run import audit_sweep
 
 NOISE = ("Traceback", "(raylet", "pid=", "WARNING", "INFO", "ERROR", ".cc:", "Warning:", "\x1b[")

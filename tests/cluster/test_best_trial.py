@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
-from tests.analysis.simulated import simulate
-from tradeoff.steps.metrics import last_records
+from tests.report.simulated import simulate
+from tradeoff.engine.metrics import last_records
 from tradeoff.store.files import Files
 from tradeoff.workflow.best_trial import best_trial, disagreement
 

@@ -12,10 +12,10 @@ from tests.cluster import sweeps
 from tests.cluster.processes import frozen, kill, one_slot_machine, training_among, wait_for
 from tests.steps_runner import run_steps
 from tradeoff.cluster.experiment import newest_grid
+from tradeoff.engine.survey import Survey
 from tradeoff.store.checkpoints import saved_updates
 from tradeoff.store.leases import STOP_POLL_SECONDS, Leases, claimed
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.report import publish_report
 
 UPDATES = 300

@@ -18,11 +18,11 @@ from tests.cluster.processes import kill, training_among, wait_for
 from tests.steps_runner import run_steps
 from tests.store.s3 import CREDENTIALS, s3_server
 from tradeoff.cluster.experiment import newest_grid
+from tradeoff.engine.survey import Survey
 from tradeoff.observer import Observer
 from tradeoff.seeding import generator
 from tradeoff.store.checkpoints import saved_updates
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 

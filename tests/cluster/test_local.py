@@ -15,9 +15,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.cluster import sweeps
 from tests.cluster.processes import one_slot_machine, wait_for
+from tradeoff.engine.survey import Survey
 from tradeoff.observer import Observer
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.prepare import prepare
 
 RATES, DIVERGING = [0.05, 0.1], 1e30

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tradeoff.cluster.resources import NODES_AHEAD, Amount, Capacity, NodeType, demands, gpu_notice
+from tradeoff.engine.sweep import Pins
 from tradeoff.errors import InputError
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.load import load_sweep
+from tradeoff.workflow.load import load_sweep
 
 HEAD, WORKER = Amount(0, 0), Amount(4, 1)
 FROM_ZERO = Capacity([HEAD], [NodeType(WORKER, 100)])

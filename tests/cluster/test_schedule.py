@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tradeoff.cluster.resources import Amount
 from tradeoff.cluster.schedule import Schedule
-from tradeoff.sweep.contrastive.encoders import OutsideSpec
-from tradeoff.sweep.graph import Input, Spec, Step
+from tradeoff.engine.graph import Input, Spec, Step
+from tradeoff.study.pretrain.plan import OutsideSpec
 
 GPU, CPU = Amount(1, 1), Amount(1, 0)
 

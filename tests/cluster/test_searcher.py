@@ -14,15 +14,15 @@ from tradeoff.cluster import patience, searcher
 from tradeoff.cluster.hooks import Relay, Trials
 from tradeoff.cluster.resources import Amount, Capacity, NodeType
 from tradeoff.cluster.trials import StepFailed, run_step
+from tradeoff.engine.execute import Order, Submission, execute
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import NOTHING_ENDED
 from tradeoff.errors import StoreError
 from tradeoff.observer import Observer
-from tradeoff.steps.execute import Order, Submission, execute
 from tradeoff.store.checkpoints import Checkpoints
 from tradeoff.store.leases import Leases
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import NOTHING_ENDED
-from tradeoff.sweep.hidden_features import HiddenFeaturesSweep
-from tradeoff.sweep.survey import Survey
+from tradeoff.theory.hidden_features.plan import HiddenFeaturesSweep
 
 
 class Driver(Observer):

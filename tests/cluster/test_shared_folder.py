@@ -7,8 +7,8 @@ import pytest
 from tests.cluster import sweeps
 from tests.cluster.head import PlainHead
 from tests.cluster.processes import machine, wait_for
+from tradeoff.engine.survey import Survey
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 
 
 def blind_to(folder):

@@ -11,8 +11,8 @@ from tests.cluster import sweeps
 from tests.cluster.processes import ROOT, frozen, kill, machine, training_among, wait_for
 from tests.cluster.slurm import Slurm
 from tests.steps_runner import run_steps
+from tradeoff.engine.survey import Survey
 from tradeoff.store.leases import STOP_POLL_SECONDS
-from tradeoff.sweep.survey import Survey
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("CI") and (os.geteuid() != 0 or not shutil.which("sbatch")),

@@ -19,7 +19,6 @@ from data_prep.images.photos import open_photo, to_photo
 from data_prep.options import Options
 from tests.data_prep.betons import run
 from tests.steps_runner import run_steps
-from tradeoff.analysis.results import collect
 from tradeoff.data.augment import Augment, apply
 from tradeoff.data.beton import Beton, torch_threads_kept
 from tradeoff.data.cutting import CuttingFeed
@@ -27,6 +26,7 @@ from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.data.views import Crops, Views, normalise
 from tradeoff.observer import Observer
+from tradeoff.report.results import collect
 from tradeoff.store.store import Store
 from tradeoff.training.loop import Trainer
 from tradeoff.workflow.classifier import export_choice

@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tradeoff.evaluation.budget import Budget, even_batch
 from tradeoff.evaluation.labels import (
     LabelPool,
     fold_masks,
@@ -10,7 +11,6 @@ from tradeoff.evaluation.labels import (
     ranks_in_class,
 )
 from tradeoff.evaluation.logistic import held_out_folds
-from tradeoff.evaluation.settings import Budget, even_batch
 
 COUNTS = st.lists(st.integers(10, 200), min_size=2, max_size=8)
 

@@ -7,9 +7,9 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
+from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.evaluation.probes import Prober, paper_logits, score
-from tradeoff.evaluation.settings import Budget
 from tradeoff.seeding import permutation
 
 PIXELS, LABELS = load_digits(return_X_y=True)

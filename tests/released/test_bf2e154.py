@@ -18,8 +18,8 @@ from safetensors.numpy import load_file
 
 import tradeoff
 from tests.steps_runner import run_steps
+from tradeoff.engine.survey import Survey
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "bf2e154.json").read_text())

@@ -15,10 +15,10 @@ import pytest
 
 import tradeoff
 from tests.steps_runner import run_steps
-from tradeoff.analysis.results import collect
+from tradeoff.engine.survey import Survey
+from tradeoff.report.results import collect
 from tradeoff.store.audits import load_audit
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.report import publish_report
 

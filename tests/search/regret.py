@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tradeoff.analysis.paired import compare
-from tradeoff.sweep.contrastive.response import Response, peak
-from tradeoff.sweep.contrastive.weights import first_weights, random_weights
+from tradeoff.report.paired import compare
+from tradeoff.study.search.response import Response, peak
+from tradeoff.study.search.weights import first_weights, random_weights
 
 LENGTH, SEEDS = 0.1, 3
 NOISE = 0.005

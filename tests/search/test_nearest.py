@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist
 
-from tradeoff.data.nearest import Nearness, nearest_rows
+from tradeoff.study.nearest.nearness import Nearness, nearest_rows
 
 
 @given(st.integers(0, 99), st.integers(1, 70), st.integers(1, 60))
@@ -27,7 +27,7 @@ def test_the_centres_take_turns_however_the_pool_is_cut(seed, count, block):
     rankings = [order[allowed[order]] for order in distances[centres].argsort()]
     expected = list(dict.fromkeys(np.transpose(rankings).flat))[:count]
     blocks = map(nearness, np.split(pool, range(block, 60, block)))
-    with patch("tradeoff.data.nearest.AT_ONCE", 7):
+    with patch("tradeoff.study.nearest.nearness.AT_ONCE", 7):
         assert nearest_rows(blocks, count, allowed).tolist() == expected
 
 

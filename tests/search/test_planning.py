@@ -2,12 +2,12 @@
 
 import pytest
 
+from tradeoff.engine.cost import Rate, estimate
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Pins
 from tradeoff.errors import InputError
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.cost import Rate, estimate
-from tradeoff.sweep.load import load_sweep
-from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.plan import plan, status
 
 BASE = {"pretrain": {"recipe": "fast", "steps": 1000}, "probe": {"target": "cifar10"}}

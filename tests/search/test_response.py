@@ -9,8 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 
 from tests.search import regret
-from tradeoff.sweep.contrastive.response import MIN_DISTANCE, PENALTIES, Response, peak
-from tradeoff.sweep.contrastive.weights import first_weights, random_weights, whole_percents
+from tradeoff.study.search.response import MIN_DISTANCE, PENALTIES, Response, peak
+from tradeoff.study.search.weights import first_weights, random_weights, whole_percents
 
 NAMES = list("abcd")
 TRIED = first_weights(NAMES, [1, 2, 3, 4], "a", 20, 0)

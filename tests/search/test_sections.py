@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.analysis.simulated import evidence_of, records, simulate, sweep_and_store
-from tradeoff.analysis.contrastive.learning import learning
-from tradeoff.analysis.contrastive.search import CANNOT_TELL, search
-from tradeoff.analysis.contrastive.weights import along_weights, weight_lines
-from tradeoff.analysis.results import collect
-from tradeoff.sweep.survey import Survey
+from tests.report.simulated import evidence_of, records, simulate, sweep_and_store
+from tradeoff.engine.survey import Survey
+from tradeoff.report.results import collect
+from tradeoff.study.pretrain.learning_curves import learning
+from tradeoff.study.probe.along_weights import along_weights, weight_lines
+from tradeoff.study.search.report import CANNOT_TELL, search
 
 SOURCES = ["target", "a", "noise"]
 PROBE = {"target": "target", "others": "unseen", "label_fractions": 0.01, "label_draws": 1}

@@ -17,20 +17,20 @@ from tests.cluster.sweeps import audited, keys_run
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
-from tradeoff.analysis.contrastive.evidence import Evidence
-from tradeoff.analysis.contrastive.nearest import nearest
-from tradeoff.analysis.results import collect
+from tradeoff.engine.execute import Order, Submission, execute
+from tradeoff.engine.graph import Step
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.observer import Observer
-from tradeoff.steps import inputs
-from tradeoff.steps import nearest as nearest_step
-from tradeoff.steps import probe as probe_step
-from tradeoff.steps.execute import Order, Submission, execute
+from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.sweep.graph import Step
-from tradeoff.sweep.survey import Survey
+from tradeoff.study import inputs
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.nearest import run as nearest_step
+from tradeoff.study.nearest.report import nearest
+from tradeoff.study.probe import run as probe_step
 from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather

@@ -11,12 +11,12 @@ from data_prep.output.manifest import MANIFEST, Manifest
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
-from tradeoff.analysis.results import collect
 from tradeoff.data.beton import Beton
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError, StoreError
 from tradeoff.observer import Observer
+from tradeoff.report.results import collect
 from tradeoff.store.cache import Cache
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.run import audit_sweep
 

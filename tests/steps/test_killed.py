@@ -17,9 +17,9 @@ VICTIMS = """
 import glob, os, signal, sys
 from tests.steps_runner import run_steps
 from tradeoff.store.store import Store
-from tradeoff.sweep.load import load_sweep
+from tradeoff.workflow.load import load_sweep
 from tradeoff.training.loop import Trainer
-import ffcv.loader, tradeoff.steps.encoders
+import ffcv.loader, tradeoff.study.pretrain.run
 
 def arm(moment, folder):
     saves = lambda: len(glob.glob(folder + "/checkpoints/*/*/*.safetensors"))

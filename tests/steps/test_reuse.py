@@ -8,10 +8,10 @@ import pytest
 from tests.cluster.sweeps import copy_of
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
-from tradeoff.analysis.results import collect
 from tradeoff.evaluation.probes import Prober
-from tradeoff.steps import inputs
+from tradeoff.report.results import collect
 from tradeoff.store.features import Features
+from tradeoff.study import inputs
 
 
 @pytest.fixture

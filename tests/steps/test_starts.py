@@ -11,8 +11,8 @@ import tradeoff
 from tests.steps_runner import run_steps
 from tests.sweep_files import SMALL
 from tests.training.small import photo_tiles
-from tradeoff.analysis.results import collect
 from tradeoff.observer import Observer
+from tradeoff.report.results import collect
 from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather

@@ -4,10 +4,10 @@ import pytest
 
 from tests.cluster import sweeps
 from tests.steps_runner import run_steps
-from tradeoff.analysis.results import collect
 from tradeoff.cli import show
+from tradeoff.engine.survey import Survey
+from tradeoff.report.results import collect
 from tradeoff.store.audits import load_audit
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.plan import plan, status
 
 

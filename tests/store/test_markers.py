@@ -8,10 +8,10 @@ from data_prep.output.manifest import File
 from tests.cluster import sweeps
 from tests.full_disk import room_for
 from tests.steps_runner import run_steps
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import StoreError
 from tradeoff.store.markers import HISTORY, ROWS, Attempts, choose
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 
 
 def commit(store, folder, contents, parents=()):

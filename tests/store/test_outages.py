@@ -3,18 +3,18 @@ import pytest
 from tests.cluster import sweeps
 from tests.steps_runner import run_steps
 from tests.store.s3 import MORE_THAN_ARROW_TRIES
+from tradeoff.engine.execute import Order, Submission, execute
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import StoreError
-from tradeoff.steps.execute import Order, Submission, execute
 from tradeoff.store import outages
 from tradeoff.store.files import Files
-from tradeoff.store.outages import OUTAGE_SECONDS, Patience
-from tradeoff.sweep.survey import Survey
+from tradeoff.store.outages import OUTAGE_SECONDS, Retry
 
 
 @pytest.mark.parametrize("how", ["drop", "502", "503"])
 def test_a_write_outlasts_arrows_own_retries(on_s3, s3, how):
     warnings = []
-    files = Files(on_s3.location, Patience(OUTAGE_SECONDS, warnings.append))
+    files = Files(on_s3.location, Retry(OUTAGE_SECONDS, warnings.append))
     s3.fail(how, MORE_THAN_ARROW_TRIES)
     files.write("name", b"data")
     assert on_s3.files.read("name") == b"data"
@@ -24,7 +24,7 @@ def test_a_write_outlasts_arrows_own_retries(on_s3, s3, how):
 def test_a_refusal_is_not_repeated(on_s3, s3):
     s3.fail("403", requests=1)
     with pytest.raises(StoreError, match="ACCESS_DENIED"):
-        Files(on_s3.location, Patience(OUTAGE_SECONDS)).write("name", b"data")
+        Files(on_s3.location, Retry(OUTAGE_SECONDS)).write("name", b"data")
 
 
 def test_a_step_that_starts_in_an_outage_finishes(on_s3, s3, tmp_path):
@@ -54,7 +54,7 @@ def test_how_long_it_waits(monkeypatch, minutes, survives):
 
     monkeypatch.setattr(outages, "time", clock := Clock())
     try:
-        answered = Patience(OUTAGE_SECONDS)(request)
+        answered = Retry(OUTAGE_SECONDS)(request)
     except OSError:
         answered = False
     assert answered == survives

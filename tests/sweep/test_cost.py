@@ -2,8 +2,8 @@ import pytest
 
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
-from tradeoff.sweep.cost import Rate, estimate
-from tradeoff.sweep.survey import Survey
+from tradeoff.engine.cost import Rate, estimate
+from tradeoff.engine.survey import Survey
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.rates import save_bench_rates, save_run_rates
 

@@ -3,9 +3,9 @@ import pytest
 
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Pins
 from tradeoff.observer import Observer
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.prepare import prepare
 
 PAIR = {"m": [{"dataset": "mnist", "weight": 3}, {"dataset": "svhn", "weight": 1}]}

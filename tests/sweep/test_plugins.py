@@ -4,9 +4,9 @@ import inspect
 import pytest
 
 from tests.sweep_files import small_sweep
+from tradeoff.engine.sweep import Pins
 from tradeoff.errors import InputError
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.contrastive.plugins import signature
+from tradeoff.study.pretrain.plugins import signature
 
 MINE = """
 from elsewhere import Imported, decorated

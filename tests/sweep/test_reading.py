@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tradeoff.config.spelling import number
+from tradeoff.engine.sweep import Pins
 from tradeoff.errors import InputError
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.load import load_sweep
-from tradeoff.sweep.spelling import number
+from tradeoff.workflow.load import load_sweep
 
 CLEAN = """\
 name: study

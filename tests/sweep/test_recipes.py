@@ -9,11 +9,11 @@ import pytest
 
 import tradeoff
 from tradeoff.bench.accuracy import fast_side
+from tradeoff.config.document import Document
+from tradeoff.config.reading import read_grid
+from tradeoff.engine.sweep import Pins
 from tradeoff.models.backbones import named
 from tradeoff.specs import to_json
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.document import Document
-from tradeoff.sweep.reading import read_grid
 
 RESNET, VIT = "timm/resnet18.a1_in1k", "timm/vit_small_patch14_dinov2.lvd142m"
 

@@ -1,8 +1,8 @@
 import pytest
 
+from tradeoff.engine.survey import Survey
 from tradeoff.store.store import Store
-from tradeoff.sweep.load import load_sweep, shipped
-from tradeoff.sweep.survey import Survey
+from tradeoff.workflow.load import load_sweep, shipped
 from tradeoff.workflow.plan import plan
 
 PAPER_IMAGES = {

@@ -17,7 +17,7 @@ from tradeoff.models.settings import METHODS, MethodSpec
 from tradeoff.training.accelerate import FastStep
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import TrainStep, views_of
 
 SIZE, BATCH = 8, 16

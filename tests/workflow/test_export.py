@@ -12,11 +12,11 @@ import tradeoff
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
-from tradeoff.analysis.results import collect
 from tradeoff.data.beton import Beton
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
-from tradeoff.sweep.survey import Survey
+from tradeoff.report.results import collect
 from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.plan import plan

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from tests.training.small import photo_tiles
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
-from tradeoff.sweep.load import load_sweep
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow import new as module
+from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.new import new
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.prepare import prepare

@@ -16,15 +16,15 @@ from typer.testing import CliRunner
 from data_prep.images.pixels import square
 from tests.steps_runner import run_steps
 from tests.sweep_files import write_sweep
-from tradeoff.analysis.results import collect
 from tradeoff.cli.main import app
 from tradeoff.data.beton import Beton
 from tradeoff.errors import InputError
 from tradeoff.models.encoder import prepare_input
 from tradeoff.observer import Observer
+from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.sweep.load import load_sweep
 from tradeoff.workflow.export import export
+from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 

@@ -28,9 +28,9 @@ from tradeoff.seeding import permutation
 from tradeoff.training.accelerate import FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
+from tradeoff.training.named_recipes import RECIPES
 from tradeoff.training.optimizers import optimizers
-from tradeoff.training.recipes import RECIPES
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import TrainStep
 
 Row = dict[str, Any]

@@ -14,7 +14,7 @@ from torchvision import transforms
 from tradeoff.data.augment import MEAN, STD, Augment
 from tradeoff.models.method import Method
 from tradeoff.training.hardware import HALF_TYPES, Hardware
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 
 PREFETCH = 2
 

@@ -24,7 +24,7 @@ from tradeoff.models.settings import MethodSpec
 from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE, FastStep
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import TrainStep
 
 METHODS = {

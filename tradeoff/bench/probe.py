@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from tradeoff.bench import timing
+from tradeoff.evaluation.budget import Probe
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.evaluation.logistic import (
     C_GRID,
@@ -21,7 +22,6 @@ from tradeoff.evaluation.logistic import (
     held_out_folds,
 )
 from tradeoff.evaluation.probes import Prober
-from tradeoff.evaluation.settings import Probe
 from tradeoff.seeding import generator
 
 NUM_FEATURES, NUM_CLASSES, NUM_TEST = 512, 10, 10_000

@@ -9,8 +9,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from tradeoff.engine.survey import DAMAGED
 from tradeoff.store.audits import LEAK_HEADER
-from tradeoff.sweep.survey import DAMAGED
 from tradeoff.terminal import duration, plain_console
 
 if TYPE_CHECKING:

@@ -26,14 +26,14 @@ from tradeoff.cluster.stopping import (
     stop_on_signals,
 )
 from tradeoff.cluster.trials import reserve, run_step, trial_name
+from tradeoff.engine.execute import Submission
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import ClusterError, InputError, StoreError
 from tradeoff.observer import Observer
-from tradeoff.steps.execute import Submission
 from tradeoff.store.leases import Leases
 from tradeoff.store.mirror import Mirror
-from tradeoff.store.outages import NO_PATIENCE
+from tradeoff.store.outages import NO_RETRY
 from tradeoff.store.store import Store
-from tradeoff.sweep.survey import Survey
 
 EXPERIMENTS = "experiments"
 TUNE_SETTINGS = {
@@ -89,10 +89,10 @@ def submit(
             searcher = StepSearcher(survey, leases, nodes, observer, nodes.why_none_come)
             stop_on_signals(searcher.stop)
             submission = Submission.of(survey, on_cluster, leases.run)
-            with files.waiting(NO_PATIENCE), records:  # A wait here would hold up every trial.
+            with files.waiting(NO_RETRY), records:  # A wait here would hold up every trial.
                 _fit(searcher, submission, records.local, callbacks, verbose)
         interrupt_on_signals()
-        with files.waiting(files.patience if searcher.ended else NO_PATIENCE):
+        with files.waiting(files.retry if searcher.ended else NO_RETRY):
             _finish(records, observer)
     if searcher.error:
         raise searcher.error

@@ -20,7 +20,7 @@ from ray.tune.search import SearchGenerator
 from tradeoff.cluster.replays import Records
 from tradeoff.cluster.searcher import StepSearcher
 from tradeoff.cluster.trials import StepFailed
-from tradeoff.steps.execute import UnseenStore
+from tradeoff.engine.execute import UnseenStore
 
 MAX_FALSE_STARTS = 3
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")

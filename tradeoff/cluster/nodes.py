@@ -14,9 +14,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tradeoff.cluster.autoscalers import EXAMPLE, OVERRIDE, declared_types, found_types
 from tradeoff.cluster.private import launch_failure
 from tradeoff.cluster.resources import Amount, Capacity, NodeType
+from tradeoff.engine.execute import UnseenStore
 from tradeoff.errors import ClusterError
 from tradeoff.observer import Observer
-from tradeoff.steps.execute import UnseenStore
 from tradeoff.store.credentials import redact
 from tradeoff.store.store import FORMAT_FILE, Store
 

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from tradeoff.engine.graph import Step
+from tradeoff.engine.metrics import last_records
 from tradeoff.errors import DamagedError
 from tradeoff.observer import Observer
-from tradeoff.steps.metrics import last_records
 from tradeoff.store.checkpoints import clear_checkpoints
 from tradeoff.store.markers import Marker
 from tradeoff.store.store import Store
-from tradeoff.sweep.graph import Step
 
 TURN_SECONDS = 0.05
 Records = list[dict[str, Any]]

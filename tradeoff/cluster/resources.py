@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tradeoff.engine.graph import Step
+from tradeoff.engine.sweep import Request, Sweep
 from tradeoff.errors import InputError
-from tradeoff.sweep.base import Request, Sweep
-from tradeoff.sweep.graph import Step
 
 CPUS_WITH_A_GPU = 2
 # Trials may be pending for this many nodes that are not up yet, or as many as are up if that is

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from tradeoff.cluster.resources import Amount
-from tradeoff.sweep.graph import Step
+from tradeoff.engine.graph import Step
 
 # A step whose parents are this small beside it keeps its place in the queue while they run.
 SMALL_PARENT = 0.01

@@ -16,15 +16,15 @@ from tradeoff.cluster.replays import Records, Replays
 from tradeoff.cluster.resources import Amount, Capacity, demands, gpu_notice
 from tradeoff.cluster.schedule import Schedule
 from tradeoff.cluster.tracker import Tracker
+from tradeoff.engine.execute import Order
+from tradeoff.engine.graph import Graph, Step
+from tradeoff.engine.survey import Survey, parent_digests
+from tradeoff.engine.sweep import Ended
 from tradeoff.errors import InputError, StoreError
 from tradeoff.observer import Observer
-from tradeoff.steps.execute import Order
 from tradeoff.store.checkpoints import clear_checkpoints, saved_updates
 from tradeoff.store.leases import Leases
 from tradeoff.store.markers import choose
-from tradeoff.sweep.base import Ended
-from tradeoff.sweep.graph import Graph, Step
-from tradeoff.sweep.survey import Survey, parent_digests
 
 LEASE_POLL_SECONDS = 1.0
 NO_ERROR = "its trial ended, but left no marker. Check that every node sees the same store"

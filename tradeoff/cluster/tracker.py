@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tradeoff.cluster.resources import Amount, Capacity
+from tradeoff.engine.graph import Step
 from tradeoff.observer import Observer, Running, Snapshot
 from tradeoff.store.markers import Marker
-from tradeoff.sweep.graph import Step
 
 SHOW_EVERY_SECONDS = 0.5
 MONITORS = {

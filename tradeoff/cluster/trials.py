@@ -6,8 +6,8 @@ from typing import Any
 
 from ray import tune
 
+from tradeoff.engine.execute import Order, Submission, UnseenStore, execute
 from tradeoff.errors import DivergedError, InputError, StoreError
-from tradeoff.steps.execute import Order, Submission, UnseenStore, execute
 from tradeoff.store.checkpoints import Paused
 from tradeoff.store.credentials import redact
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tradeoff.evaluation.settings import Budget
+from tradeoff.evaluation.budget import Budget
 from tradeoff.seeding import permutation
 
 

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.evaluation.logistic import Scaler, fit_probe
-from tradeoff.evaluation.settings import Budget
 from tradeoff.seeding import permutation
 
 MAX_NEIGHBOURS, TEMPERATURE = 200, 0.1

@@ -18,7 +18,7 @@ import pyarrow.fs as pafs
 from data_prep.output.manifest import File
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.credentials import redact, refuse_credentials
-from tradeoff.store.outages import NO_PATIENCE, Patience
+from tradeoff.store.outages import NO_RETRY, Retry
 from tradeoff.store.writing import COPY_BYTES, write_file, write_object
 
 T = TypeVar("T")
@@ -31,11 +31,11 @@ def unique_name() -> str:
 
 
 class Files:
-    def __init__(self, location: str, patience: Patience = NO_PATIENCE) -> None:
-        self.patience = patience
+    def __init__(self, location: str, retry: Retry = NO_RETRY) -> None:
+        self.retry = retry
         self.fs: pafs.FileSystem
         if "://" in location:
-            self.fs, root = _open_uri(location, patience)
+            self.fs, root = _open_uri(location, retry)
         else:
             self.fs, root = pafs.LocalFileSystem(), str(Path(location).expanduser().resolve())
         self.root = root.rstrip("/")
@@ -43,12 +43,12 @@ class Files:
         self.location = self.root if self.is_folder else location
 
     @contextmanager
-    def waiting(self, patience: Patience) -> Iterator[None]:
-        before, self.patience = self.patience, patience
+    def waiting(self, retry: Retry) -> Iterator[None]:
+        before, self.retry = self.retry, retry
         try:
             yield
         finally:
-            self.patience = before
+            self.retry = before
 
     def path(self, name: str) -> str:
         """As `self.fs` names it."""
@@ -152,7 +152,7 @@ class Files:
         """`action` takes the path, and must be safe to repeat."""
         path = self.path(name)
         try:
-            return action(path) if self.is_folder else self.patience(lambda: action(path))
+            return action(path) if self.is_folder else self.retry(lambda: action(path))
         except OSError as error:
             if verb != "write" and isinstance(error, FileNotFoundError):
                 raise
@@ -169,13 +169,13 @@ def _file_size(path: str) -> int | None:
         return None
 
 
-def _open_uri(location: str, patience: Patience) -> tuple[pafs.FileSystem, str]:
+def _open_uri(location: str, retry: Retry) -> tuple[pafs.FileSystem, str]:
     refuse_credentials(location)
     uri = location
     if location.startswith("s3://"):
         uri = f"{location.rstrip('?&')}{'&' if '?' in location.rstrip('?') else '?'}{ONE_REQUEST}"
     try:
-        return patience(lambda: pafs.FileSystem.from_uri(uri))  # It may ask for the region.
+        return retry(lambda: pafs.FileSystem.from_uri(uri))  # It may ask for the region.
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot open the store {location}: {error}. "

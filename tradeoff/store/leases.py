@@ -20,7 +20,7 @@ import psutil
 
 from tradeoff.errors import StoreError
 from tradeoff.store.files import Files
-from tradeoff.store.outages import NO_PATIENCE
+from tradeoff.store.outages import NO_RETRY
 
 HEARTBEAT_SECONDS, EXPIRY_SECONDS = 5, 30
 STOPPING, STOP_POLL_SECONDS = "stopping", 3
@@ -121,7 +121,7 @@ class Leases:
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.join()
-        with self.files.waiting(NO_PATIENCE), suppress(StoreError):  # They expire by themselves.
+        with self.files.waiting(NO_RETRY), suppress(StoreError):  # They expire by themselves.
             for name in [*self._beats, *(f"leases/{key}.{self.run}" for key in self._held)]:
                 self.files.delete(name)
 

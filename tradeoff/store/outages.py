@@ -18,7 +18,7 @@ PASSING = re.compile(
 
 
 @dataclass(frozen=True)
-class Patience:
+class Retry:
     """How long one request is repeated. A refusal, such as a lack of rights, never is."""
 
     seconds: float = 0.0
@@ -45,4 +45,4 @@ def outage_notice(seconds: float) -> str:
     )
 
 
-NO_PATIENCE = Patience()
+NO_RETRY = Retry()

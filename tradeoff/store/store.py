@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from tradeoff.errors import InputError, StoreError
+from tradeoff.store.datasets import Datasets, Versions
 from tradeoff.store.files import Files
 from tradeoff.store.markers import Failures, Markers
-from tradeoff.store.outages import NO_PATIENCE, Patience
-from tradeoff.store.shelves import Datasets, Shelf
+from tradeoff.store.outages import NO_RETRY, Retry
 
 FORMAT, FORMAT_FILE = 1, "format.json"
 DEFAULT_LOCATION = "tradeoff-store"
@@ -17,13 +17,13 @@ class Store:
     """Opening writes nothing. Call `create` before the first write."""
 
     def __init__(
-        self, location: str | os.PathLike[str] | None = None, patience: Patience = NO_PATIENCE
+        self, location: str | os.PathLike[str] | None = None, retry: Retry = NO_RETRY
     ) -> None:
         given = os.fspath(location or os.environ.get("TRADEOFF_STORE") or DEFAULT_LOCATION)
-        self.files = Files(given, patience)
+        self.files = Files(given, retry)
         self.location = self.files.location
         self.datasets = Datasets(self.files)
-        self.outside = Shelf(self.files, "outside")
+        self.outside = Versions(self.files, "outside")
         self.markers = Markers(self.files)
         self.failures = Failures(self.files)
         if self.files.is_folder and Path(self.files.root).is_file():

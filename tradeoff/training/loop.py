@@ -15,7 +15,7 @@ from tradeoff.data.feed import Batch, to_device
 from tradeoff.seeding import mix
 from tradeoff.training import snapshots
 from tradeoff.training.accelerate import FastStep
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 
 Record = dict[str, float]
 Batches = Callable[[int, int], Iterable[Batch]]

@@ -13,7 +13,7 @@ from tradeoff.models.settings import SmallCrops
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import Monitors
 from tradeoff.training.optimizers import Update
-from tradeoff.training.settings import Recipe
+from tradeoff.training.recipe import Recipe
 
 
 def views_of(

@@ -9,11 +9,11 @@ from data_prep.known.catalog import prepare_command
 from data_prep.splits.copies import Copies, find_copies
 from tradeoff.data.beton import Joined, open_beton
 from tradeoff.data.order import source_rows
+from tradeoff.engine.graph import Audit
+from tradeoff.engine.sweep import Pins
 from tradeoff.observer import Observer
 from tradeoff.store.audits import Leak
 from tradeoff.store.cache import Cache
-from tradeoff.sweep.base import Pins
-from tradeoff.sweep.graph import Audit
 
 CHUNK = 8192
 POOL = "train", "unlabeled"

@@ -4,10 +4,10 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from tradeoff.steps.metrics import CHOOSES, last_records
+from tradeoff.engine.graph import Step
+from tradeoff.engine.metrics import CHOOSES, last_records
+from tradeoff.engine.survey import Survey
 from tradeoff.store.files import Files
-from tradeoff.sweep.graph import Step
-from tradeoff.sweep.survey import Survey
 
 
 def best_trial(survey: Survey) -> Step | None:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-from tradeoff.analysis.contrastive.decision import candidates, decisions
-from tradeoff.analysis.contrastive.evidence import Evidence
-from tradeoff.analysis.results import collect
+from tradeoff.config.spelling import suggest
+from tradeoff.engine.execute import Order, Submission, open_job
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
-from tradeoff.evaluation.settings import Budget
+from tradeoff.evaluation.budget import Budget
 from tradeoff.observer import Observer
-from tradeoff.steps.execute import Order, Submission, open_job
-from tradeoff.sweep.contrastive.encoders import EncoderPlan
-from tradeoff.sweep.contrastive.tasks import ALL_LABELS, ProbeSpec
-from tradeoff.sweep.spelling import suggest
-from tradeoff.sweep.survey import Survey
+from tradeoff.report.results import collect
+from tradeoff.study.decision import candidates, decisions
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.pretrain.plan import EncoderPlan
+from tradeoff.study.probe.plan import ALL_LABELS, ProbeSpec
 from tradeoff.workflow.export import Classifier, export
 
 
@@ -86,7 +86,7 @@ def _fit(evidence: Evidence, plan: EncoderPlan, budget: Budget) -> Classifier:
 
     from data_prep.known.catalog import is_stretched
     from tradeoff.evaluation.probes import Prober, score
-    from tradeoff.steps.inputs import Task, features_of
+    from tradeoff.study.inputs import Task, features_of
 
     survey, target, marker = (
         evidence.survey,

@@ -5,14 +5,14 @@ import shutil
 from pathlib import Path
 
 from data_prep.known.catalog import EXPECTED
+from tradeoff.engine.sweep import Pins, Sweep
 from tradeoff.errors import InputError
 from tradeoff.models.backbones.timm import Timm, timm_model, timm_network
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.observer import Observer
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import Pins, Sweep
-from tradeoff.sweep.outside import SOURCES, describe, folder_of
+from tradeoff.study.pretrain.outside import SOURCES, describe, folder_of
 from tradeoff.workflow.prepare import how_to_get, prepare, scratch_folder
 
 

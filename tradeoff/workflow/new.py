@@ -16,11 +16,11 @@ from joblib import cpu_count as num_cores
 from data_prep.known.catalog import canonical_name
 from tradeoff.errors import InputError
 from tradeoff.store.store import Store
-from tradeoff.sweep.contrastive.study import Study
-from tradeoff.sweep.load import load_sweep
+from tradeoff.study.graph import Study
+from tradeoff.workflow.load import load_sweep
 
 if TYPE_CHECKING:
-    from tradeoff.sweep.contrastive.pretrain import Setup
+    from tradeoff.study.pretrain.setups import Setup
 
 PUBLIC = "timm/resnet18.a1_in1k"
 ADAPT_FROM_PIXELS = 64

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from tradeoff.sweep.cost import estimate
-from tradeoff.sweep.graph import Step
-from tradeoff.sweep.survey import Survey
+from tradeoff.engine.cost import estimate
+from tradeoff.engine.graph import Step
+from tradeoff.engine.survey import Survey
 from tradeoff.workflow.prepare import how_to_get
 from tradeoff.workflow.rates import known_rates
 

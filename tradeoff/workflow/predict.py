@@ -17,13 +17,13 @@ from data_prep.errors import DataError
 from data_prep.images.pixels import decode
 from data_prep.images.values import Scale
 from data_prep.tree import IMAGE, Tree
-from tradeoff.analysis.tables import inert
 from tradeoff.data.views import resize
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.models.encoder import Encoder
 from tradeoff.observer import Observer
+from tradeoff.report.tables import inert
 from tradeoff.workflow.export import CLASSIFIER
 
 BATCH_PIXELS = 2**22

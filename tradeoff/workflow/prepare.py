@@ -8,12 +8,12 @@ from data_prep.errors import DataError
 from data_prep.known.catalog import EXPECTED, KNOWN, canonical_name
 from data_prep.options import Options
 from data_prep.temporary import scratch
+from tradeoff.config.spelling import NAME, NAME_RULE, suggest
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
 from tradeoff.store.cache import cache_root
-from tradeoff.store.shelves import Dataset
+from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
-from tradeoff.sweep.spelling import NAME, NAME_RULE, suggest
 
 
 def prepare(

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from tradeoff.engine.cost import Rate, measured_rates
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import DamagedError, StoreError
 from tradeoff.store.cache import cache_root
 from tradeoff.store.files import unique_name
-from tradeoff.sweep.cost import Rate, measured_rates
-from tradeoff.sweep.survey import Survey
 
 RUNS_CONSULTED = 20
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from data_prep.temporary import scratch
-from tradeoff.analysis.content import Summary
-from tradeoff.analysis.report import write_report
+from tradeoff.engine.survey import Survey
+from tradeoff.report.content import Summary
+from tradeoff.report.write import write_report
 from tradeoff.store.files import Files
-from tradeoff.sweep.survey import Survey
 
 CONTENTS = ".report.json"
 
@@ -19,7 +19,7 @@ class Report:
 
 def report_files(survey: Survey, out: str | None) -> Files:
     store = survey.store.files
-    return Files(out or store.uri(f"reports/{survey.sweep.name}"), store.patience)
+    return Files(out or store.uri(f"reports/{survey.sweep.name}"), store.retry)
 
 
 def publish_report(survey: Survey, out: str | None = None) -> Report:

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.temporary import clear_stale
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError, StoreError
 from tradeoff.observer import Observer
 from tradeoff.store.audits import Leak, load_audit, save_audit
 from tradeoff.store.cache import Cache, cache_root, limit_bytes
 from tradeoff.store.files import Files
-from tradeoff.store.outages import NO_PATIENCE, OUTAGE_SECONDS, Patience
+from tradeoff.store.outages import NO_RETRY, OUTAGE_SECONDS, Retry
 from tradeoff.store.store import Store
-from tradeoff.sweep.base import Sweep
-from tradeoff.sweep.survey import Survey
 from tradeoff.workflow.best_trial import disagreement
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.rates import save_run_rates
@@ -43,7 +43,7 @@ def run(
     if out is not None:
         _check_report_folder(Files(out))
     clear_stale(cache_root())
-    store.files.patience = Patience(OUTAGE_SECONDS, observer.warn)  # It has answered once.
+    store.files.retry = Retry(OUTAGE_SECONDS, observer.warn)  # It has answered once.
     before = Survey.take(sweep, store, gather(sweep, store, observer), will_retry=True)
     store.create()
     for step in (step for step in before.graph.steps if step.key in before.damage):
@@ -57,7 +57,7 @@ def run(
 
     experiment = submit(before, observer, address, callbacks, verbose)
     if experiment.interrupted:
-        store.files.patience = NO_PATIENCE
+        store.files.retry = NO_RETRY
     # The store, not Tune, says what is done.
     after = Survey.take(sweep, store, before.pins, known=before.markers)
     if len(after.markers) > len(before.markers):

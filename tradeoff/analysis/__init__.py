@@ -1,1 +1,0 @@
-"""Tables, statistics, figures and the report, from the store alone."""

@@ -1,0 +1,1 @@
+"""From a sweep file's text to typed settings."""

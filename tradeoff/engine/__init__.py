@@ -1,0 +1,1 @@
+"""Keyed steps: their graph, their state in a store, their cost and their execution."""

@@ -1,0 +1,107 @@
+"""What a sweep's missing steps will cost, from rates that were measured."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import sub
+from statistics import median
+
+from tradeoff.engine.graph import Step
+from tradeoff.engine.survey import Survey
+
+
+@dataclass(frozen=True)
+class Rate:
+    """How long a step takes, with the resources that it had."""
+
+    fixed_seconds: float
+    seconds_a_unit: float
+    """For each unit of a step's `work`."""
+    cpus: float
+    gpus: float
+    source: str
+    once_seconds: float = 0.0
+    """What the first of several such steps pays besides, to compile for all of them."""
+
+    def seconds(self, step: Step) -> float:
+        return self.fixed_seconds + self.seconds_a_unit * step.work
+
+
+def measured_rates(survey: Survey) -> dict[str, Rate]:
+    """From the finished steps, by rate key. Where devices differ, the commonest one counts."""
+    groups = defaultdict(list)
+    for step in survey.graph.steps:
+        if marker := survey.marker(step):
+            groups[step.rate_key].append((step, marker.ran))
+    rates = {}
+    for rate_key, group in groups.items():
+        setups = [(ran["device"], ran["cpus"], ran["gpus"]) for _, ran in group]
+        device, cpus, gpus = usual = Counter(setups).most_common(1)[0][0]
+        same = [pair for pair, setup in zip(group, setups, strict=True) if setup == usual]
+        # Training reports its steady speed, so a short run can price a long one.
+        unit = median(1 / ran.get("flops_per_second", s.work / ran["seconds"]) for s, ran in same)
+        compiling = [ran.get("compile_seconds", 0) for _, ran in same]
+        rest = [ran["seconds"] - unit * step.work for step, ran in same]
+        fixed = max(0, median(map(sub, rest, compiling))) + min(compiling)
+        mode = ", not compiled" if same[0][1].get("compiled") is False else ""
+        source = f"{same[0][0].kind} steps of `{survey.sweep.name}` that ran on {device}{mode}"
+        gpus = 0 if device.startswith("CPU") else gpus
+        rates[rate_key] = Rate(fixed, unit, cpus, gpus, source, max(compiling) - min(compiling))
+    return rates
+
+
+def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str, object]:
+    """Hours for the missing steps that have a rate. `not_counted` lists the others."""
+    todo = list({s.key or s.id: s for s in survey.graph.steps if not survey.marker(s)}.values())
+    todo += survey.graph.foreseen
+    waits = {step.id: survey.graph.awaits for step in survey.graph.foreseen}
+    first = {step.rate_key: step for step in reversed(todo)}
+    priced = [
+        (step, replace(rate, fixed_seconds=rate.fixed_seconds + rate.once_seconds))
+        if first[step.rate_key] is step
+        else (step, rate)
+        for step in todo
+        if (rate := rates.get(step.rate_key))
+    ]
+    gpus = survey.sweep.resources.max_gpus or 1
+    on_gpus = any(rate.gpus for _, rate in priced)
+    # Hours for a small share of the work would pass for the whole.
+    known = 2 * sum(step.work for step, _ in priced) >= sum(step.work for step in todo)
+    known |= {step.rate_key in rates for step in todo if step.spec.trains} == {True}
+    hours = {
+        "gpu_hours": sum(rate.seconds(step) * rate.gpus for step, rate in priced) / 3600,
+        "cpu_hours": sum(rate.seconds(step) * rate.cpus for step, rate in priced) / 3600,
+        "wall_hours": wall_seconds(priced, gpus if on_gpus else cores, on_gpus) / 3600,
+        "shortest_wall_hours": max(_finishes(priced, waits).values(), default=0) / 3600,
+    }
+    hours["wall_hours"] = max(hours["wall_hours"], hours["shortest_wall_hours"])
+    return {
+        "flops": sum(step.work for step in todo if step.spec.trains),
+        **{name: value if known else None for name, value in hours.items()},
+        "wall_on": f"{gpus:g} GPU{'s' * (gpus != 1)}" if on_gpus else f"{cores} CPU cores",
+        "sources": sorted({rate.source for _, rate in priced if known}),
+        "not_counted": dict(Counter(step.kind for step in todo if step.rate_key not in rates)),
+    }
+
+
+def wall_seconds(priced: Sequence[tuple[Step, Rate]], capacity: float, on_gpus: bool) -> float:
+    """Longest first on the least busy slot, and never less than the longest chain."""
+    shares = [min(capacity, rate.gpus if on_gpus else rate.cpus) for _, rate in priced]
+    slot = max(shares, default=0) or 1
+    loads = [0.0] * max(1, min(int(capacity // slot), len(priced)))
+    needs = [r.seconds(s) * share / slot for (s, r), share in zip(priced, shares, strict=True)]
+    for seconds in sorted(needs, reverse=True):
+        heapq.heapreplace(loads, loads[0] + seconds)
+    return max([*loads, *_finishes(priced, {}).values()])
+
+
+def _finishes(
+    priced: Sequence[tuple[Step, Rate]], waits: Mapping[str, Sequence[Step]]
+) -> dict[str, float]:
+    """When each step would end if it waited only for its parents and for those in `waits`."""
+    ends: dict[str, float] = {}
+    for step, rate in priced:
+        before = [*step.parents, *waits.get(step.id, ())]
+        ends[step.id] = rate.seconds(step) + max((ends.get(p.id, 0) for p in before), default=0)
+    return ends

@@ -1,0 +1,187 @@
+"""Running one step and committing it. No Ray here."""
+
+import json
+import platform
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pkgutil import resolve_name
+from typing import Any
+
+from data_prep.temporary import scratch
+from tradeoff.engine.graph import Step
+from tradeoff.engine.job import Job, Outcome
+from tradeoff.engine.metrics import last_records
+from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Runtime
+from tradeoff.errors import InputError
+from tradeoff.specs import digest_of, from_json
+from tradeoff.store.cache import Cache
+from tradeoff.store.checkpoints import Checkpoints, clear_checkpoints
+from tradeoff.store.leases import watching_for_stop
+from tradeoff.store.markers import HISTORY, ROWS, Marker
+from tradeoff.store.outages import OUTAGE_SECONDS, Retry
+from tradeoff.store.store import Store
+
+Report = Callable[[dict[str, Any]], None]
+NO_REAL_GPU = "it held a GPU of Ray's but ran on the CPU"
+LIBRARIES = ("tradeoff", "torch", "torchvision", "numpy", "ffcv", "ray")
+
+
+@dataclass(frozen=True)
+class Order:
+    """One step as JSON, to hand to a trial."""
+
+    kind: str
+    key: str
+    spec_class: str
+    """As `module:Class`."""
+    settings: dict[str, Any]
+    """The spec."""
+    parents: dict[str, str]
+    """The attempt to read, by key."""
+    metric_names: dict[str, str]
+    rate_key: str
+    shared_work: float
+    cpus: float = 1
+    gpus: float = 0
+    replay: str | None = None
+    """The finished attempt, when there is nothing to run."""
+    hints: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        step: Step,
+        markers: Mapping[str, Marker],
+        cpus: float,
+        gpus: float,
+        shared_work: float = 0,
+    ) -> "Order":
+        assert step.key is not None
+        parents = [markers[parent.key or ""] for parent in step.parents]
+        return cls(
+            kind=step.kind,
+            key=step.key,
+            spec_class=f"{type(step.spec).__module__}:{type(step.spec).__qualname__}",
+            settings=step.spec.to_json(),
+            rate_key=step.rate_key,
+            shared_work=shared_work,
+            parents={marker.key: marker.attempt for marker in parents},
+            metric_names=dict(step.metric_names),
+            cpus=cpus,
+            gpus=gpus,
+            replay=markers[step.key].attempt if step.key in markers else None,
+            hints=dict(step.hints),
+        )
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What all the trials of one run share."""
+
+    store: str
+    inputs: dict[str, Mapping[str, Any]]
+    runtime: Runtime
+    on_cluster: bool = False
+    run: str | None = None
+    """Its name among the leases."""
+
+    @classmethod
+    def of(cls, survey: Survey, on_cluster: bool = False, run: str | None = None) -> "Submission":
+        found = [found for step in survey.graph.steps for found in step.inputs]
+        found += survey.graph.later_inputs
+        inputs = {i.key: i.location for i in found if i.key and i.location}
+        return cls(survey.store.location, inputs, survey.sweep.runtime, on_cluster, run)
+
+
+class UnseenStore(InputError):
+    @classmethod
+    def on(cls, node: str, location: str) -> "UnseenStore":
+        return cls(
+            f"The node {node} cannot see the store {location}. Put the store on S3, or in a folder "
+            "that every node mounts at the same path."
+        )
+
+
+def execute(order: Order, submission: Submission, report: Report) -> Marker:
+    """Raises Paused if the run stops first."""
+    store = Store(submission.store, Retry(OUTAGE_SECONDS))
+    if not store.exists:
+        raise UnseenStore.on(platform.node(), store.location)
+    return _run(order, submission, store, report)
+
+
+@contextmanager
+def open_job(order: Order, submission: Submission, store: Store, report: Report) -> Iterator[Job]:
+    parents = {key: store.markers.get(key, attempt) for key, attempt in order.parents.items()}
+    lineage = digest_of({key: marker.digest for key, marker in parents.items()})[:8]
+    with (
+        scratch() as folder,
+        Cache(store.files, submission.on_cluster) as node_cache,
+        watching_for_stop(store.files, submission.run) as stopping,
+    ):
+        yield Job(
+            key=order.key,
+            out=folder,
+            parents=parents,
+            inputs=submission.inputs,
+            report=report,
+            store=store,
+            cache=node_cache,
+            checkpoints=Checkpoints(store.files, order.key, lineage, stopping),
+            runtime=submission.runtime,
+            use_gpu=order.gpus > 0,
+            threads=max(1, int(order.cpus)),
+            rate_key=order.rate_key,
+            shared_work=order.shared_work,
+            hints=order.hints,
+        )
+
+
+def _run(order: Order, submission: Submission, store: Store, report: Report) -> Marker:
+    started = time.monotonic()
+    history: list[dict[str, Any]] = []
+
+    def keep(record: dict[str, Any]) -> None:
+        history.append(dict(record))
+        report(dict(record))
+
+    with open_job(order, submission, store, keep) as job:
+        spec = from_json(resolve_name(order.spec_class), order.settings)
+        outcome: Outcome = resolve_name(spec.runner)(spec, job)
+        for name, table in ((ROWS, outcome.rows), (HISTORY, history)):
+            if table:
+                (job.out / name).write_text(json.dumps(table, allow_nan=False))
+        ran = {"device": "CPU", "cpus": order.cpus, "gpus": order.gpus, **outcome.ran}
+        ran["seconds"] = time.monotonic() - started + ran.pop("earlier_seconds", 0)
+        if order.gpus and ran["device"].startswith("CPU"):
+            ran["warnings"] = [*ran.get("warnings", ()), NO_REAL_GPU]
+        marker = store.markers.commit(
+            order.key,
+            job.out,
+            kind=order.kind,
+            parents={key: parent.digest for key, parent in job.parents.items()},
+            settings=order.settings,
+            info=outcome.info,
+            metrics=outcome.metrics,
+            ran=ran | {"versions": _versions()},
+        )
+    clear_checkpoints(store.files, order.key)
+    for record in last_records(marker, job.parents.values(), order.metric_names):
+        report(record)
+    return marker
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:  # tradeoff itself, when a job runs it from its working dir.
+            found[library] = "not installed"
+    return found

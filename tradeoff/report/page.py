@@ -1,0 +1,57 @@
+"""The figures' files, and the one page that holds everything."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from tradeoff.report.content import Figure, Section
+from tradeoff.report.tables import numeric_columns
+
+PIXELS_AN_INCH = 105
+"""The size at which the page shows a figure, so that its type matches the page's."""
+_CODE = re.compile(r"`([\w.+@% -]+)`")
+
+
+def write_figure(figure: Figure, folder: Path) -> None:
+    figure.figure.savefig(folder / f"{figure.name}.png")
+    figure.figure.set_layout_engine("none")  # Laying it out again would take as long as drawing.
+    figure.figure.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
+
+
+def _with_code(text: str) -> Markup:
+    """Escaped, with what stands between backticks set as code."""
+    parts = _CODE.split(text)
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part
+        for index, part in enumerate(parts)
+    )
+
+
+def write_page(
+    name: str, notice: str, sections: Sequence[Section], linked: Sequence[str], folder: Path
+) -> None:
+    """The figures and the `linked` files are in `folder`. `notice` marks a partial report."""
+
+    def embedded(figure: Figure) -> str:
+        return b64encode((folder / f"{figure.name}.png").read_bytes()).decode()
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["with_code"] = _with_code
+    template = files("tradeoff.report").joinpath("page.html").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        name=name,
+        notice=notice,
+        sections=sections,
+        linked=linked,
+        embedded=embedded,
+        pixels=lambda figure: round(figure.figure.get_figwidth() * PIXELS_AN_INCH),
+        numeric_columns=numeric_columns,
+    )
+    (folder / "index.html").write_text(page, encoding="utf-8")

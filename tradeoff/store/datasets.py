@@ -1,0 +1,127 @@
+"""Named inputs that can change: each version has a folder, and the newest pointer names one."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_prep.known.catalog import prepare_command
+from data_prep.output.manifest import MANIFEST, File, Manifest
+from tradeoff.errors import InputError, StoreError
+from tradeoff.store.files import Files, unique_name
+
+# A beton opens with a 24-byte header and a 1,041-byte description of each of our two fields. Then
+# comes a row for each image, with its label. Planning reads that without loading FFCV.
+BETON_ROWS_START = 24 + 2 * 1041
+BETON_ROW = np.dtype({"names": ["label"], "formats": ["<i8"], "offsets": [16], "itemsize": 24})
+
+
+class Versions:
+    """`<root>/<name>/<digest>/` behind `<root>/<name>/pointers/`."""
+
+    def __init__(self, files: Files, root: str) -> None:
+        self.files, self.root = files, root
+
+    def names(self) -> list[str]:
+        return self.files.names(self.root)
+
+    def current(self, name: str) -> str | None:
+        """The folder of the newest version."""
+        pointers = self._pointers(name)
+        return self.folder(name, pointers[-1].rpartition(".")[2]) if pointers else None
+
+    def folder(self, name: str, digest: str) -> str:
+        return f"{self.root}/{name}/{digest}"
+
+    def publish(self, name: str, digest: str, paths: Iterable[Path]) -> str:
+        """Equal content has equal bytes, so publishing it again can only mend a damaged file."""
+        for path in paths:
+            self.files.upload(path, f"{self.folder(name, digest)}/{path.name}")
+        # Numbered, because the last writer's clock may be behind the one before.
+        pointer = f"{len(self._pointers(name)):06d}-{unique_name()}.{digest}"
+        self.files.write(f"{self.root}/{name}/pointers/{pointer}", b"")
+        return self.folder(name, digest)
+
+    def _pointers(self, name: str) -> list[str]:
+        return self.files.names(f"{self.root}/{name}/pointers")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One version of a prepared data set."""
+
+    name: str
+    manifest: Manifest
+    folder: str
+
+    def location(self, split: str) -> dict[str, Any]:
+        """What a trial needs to read the split."""
+        return {"name": self.name, "folder": self.folder, "split": self._splits[split]}
+
+    @cached_property
+    def _splits(self) -> dict[str, Any]:
+        """Once: planning asks for them for every step."""
+        return self.manifest.to_json()["splits"]
+
+
+class Datasets:
+    def __init__(self, files: Files) -> None:
+        self.files, self.folders = files, Versions(files, "datasets")
+
+    def get(self, name: str) -> Dataset | None:
+        folder = self.folders.current(name)
+        if folder is None:
+            return None
+        try:
+            manifest = Manifest.from_json(self.files.read_json(f"{folder}/{MANIFEST}"))
+        except FileNotFoundError:
+            raise self._damaged(name, f"{folder}/{MANIFEST}", "is missing") from None
+        return Dataset(name, manifest, folder)
+
+    def all(self) -> list[Dataset]:
+        return [dataset for name in self.folders.names() if (dataset := self.get(name))]
+
+    def publish(self, prepared: Path, manifest: Manifest) -> Dataset:
+        folder = self.folders.publish(manifest.name, manifest.digest, sorted(prepared.iterdir()))
+        return Dataset(manifest.name, manifest, folder)
+
+    def labels(self, dataset: Dataset, name: str) -> np.ndarray:
+        split = dataset.manifest.splits[name]
+        path, size = f"{dataset.folder}/{split.beton.name}", split.num_images * BETON_ROW.itemsize
+        rows = self.files.read(path, BETON_ROWS_START + size)[BETON_ROWS_START:]
+        if len(rows) < size:
+            raise StoreError(f"{self.files.uri(path)} is truncated.")
+        return np.frombuffer(rows, BETON_ROW)["label"]
+
+    def groups(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray] | None:
+        """The label and the group of each training image. None if it has no groups."""
+        split = dataset.manifest.splits["train"]
+        if split.groups is None:
+            return None
+        self.check(dataset)
+        groups = io.BytesIO(self.files.read(f"{dataset.folder}/{split.groups.name}"))
+        return self.labels(dataset, "train"), np.load(groups, allow_pickle=False)
+
+    def check(self, dataset: Dataset) -> None:
+        """Sizes only, which is quick. A trial checks the content."""
+        for split in dataset.manifest.splits.values():
+            for file in filter(None, (split.beton, split.groups)):
+                self._check_size(dataset, file)
+
+    def _check_size(self, dataset: Dataset, file: File) -> None:
+        name = f"{dataset.folder}/{file.name}"
+        size = self.files.size(name)
+        if size is None:
+            raise self._damaged(dataset.name, name, "is missing")
+        if size != file.num_bytes:
+            problem = f"is truncated or damaged: it has {size:,} bytes, not {file.num_bytes:,}"
+            raise self._damaged(dataset.name, name, problem)
+
+    def _damaged(self, dataset: str, name: str, problem: str) -> InputError:
+        return InputError(
+            f"{self.files.uri(name)} {problem}. Run `{prepare_command(dataset)}` again."
+        )

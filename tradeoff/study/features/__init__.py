@@ -1,0 +1,1 @@
+"""The step that runs a frozen encoder over a split."""

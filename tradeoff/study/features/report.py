@@ -1,0 +1,103 @@
+"""Why mixtures differ: how alike their encoders' features are, and their effective rank."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+
+import numpy as np
+from safetensors.numpy import load
+
+from tradeoff.errors import StoreError
+from tradeoff.report.content import Section
+from tradeoff.report.heat import Grid, heat_map
+from tradeoff.store.cache import Cache
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.features.similarity import effective_rank, linear_cka, standardise
+from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.plots import entry_legend
+from tradeoff.study.probe.plan import SAMPLE
+
+TITLE = "Why: the features"
+Samples = dict[int | None, np.ndarray]
+"""An entry's standardised features, by seed."""
+
+
+def features(evidence: Evidence) -> Section:
+    problems: list[str] = []
+    grids, ranks = {}, {}
+    for panel in evidence.panels:  # One at a time, so that only its samples are in memory.
+        samples = {entry.name: _read(evidence, entry, problems) for entry in panel.entries}
+        grids[panel] = _grid(panel, list(samples.values()), len(evidence.sweep.seeds) > 1)
+        ranks[panel] = [_rank_row(name, found) for name, found in samples.items() if found]
+
+    def cka_rows(panel: Panel) -> Iterator[list[str]]:
+        grid = grids[panel]
+        return ([name, *texts] for name, texts in zip(grid.rows, grid.texts, strict=True))
+
+    what = f"Linear CKA between the encoders' features of test images of {evidence.probe.target}"
+    caption = f"{what}: 1 means the same up to rotation and scale. " + (
+        "Each cell is a mean over pairs with different seeds, so the diagonal shows how alike two "
+        "runs on one mixture are."
+        if len(evidence.sweep.seeds) > 1
+        else "With one seed (n = 1) all but outside encoders start from the same weights."
+    )
+    note = (
+        "The exponential of the entropy of the centred features' singular values: about how many "
+        "directions the encoder uses on the target's images. Mean ± standard deviation over seeds."
+    )
+    header = ["mixture", "effective rank", "features", "images", "seeds"]
+    tables = [evidence.table("rank", "Effective rank", header, ranks.__getitem__, note)]
+    if not any(np.isfinite(grid.shades).any() for grid in grids.values()):
+        return Section(TITLE, problems, [], tables)
+    names = [name for name, _ in entry_legend(evidence.panels)]
+    tables.append(evidence.table("cka", "Linear CKA", ["mixture", *names], cka_rows))
+    figures = evidence.figures(
+        "cka", caption, lambda panels: heat_map([grids[p] for p in panels], "linear CKA", (0, 1))
+    )
+    return Section(TITLE, list(dict.fromkeys(problems)), list(figures), tables)
+
+
+def _read(evidence: Evidence, entry: Entry, problems: list[str]) -> Samples:
+    store, samples = evidence.survey.store, {}
+    for plan in entry.encoders:
+        if marker := evidence.target_probe(plan.step.key):
+            try:
+                with Cache(store.files) as cache:
+                    remedy = store.markers.remedy(marker.key)
+                    content = cache.fetch(marker.folder, marker.files[SAMPLE], remedy).read_bytes()
+            except StoreError as error:
+                problems.append(f"An encoder of `{entry.name}` is left out here. {error}")
+                continue
+            if np.isfinite(sample := load(content)["features"]).all():
+                samples[plan.columns["seed"]] = standardise(sample)
+            else:
+                problems.append(f"An encoder of `{entry.name}` gives features that are not finite.")
+    return samples
+
+
+def _rank_row(name: str, samples: Samples) -> list[str]:
+    ranks = [effective_rank(sample) for sample in samples.values()]
+    spread = f" ± {np.std(ranks, ddof=1):.1f}" if len(ranks) > 1 else ""
+    images, width = next(iter(samples.values())).shape
+    return [name, f"{np.mean(ranks):.1f}{spread}", f"{width:,}", f"{images:,}", f"n = {len(ranks)}"]
+
+
+def _grid(panel: Panel, samples: list[Samples], across_seeds: bool) -> Grid:
+    values = np.full((len(samples), len(samples)), np.nan)
+    for row, column in combinations_with_replacement(range(len(samples)), 2):
+        first, second = samples[row], samples[column]
+        pairs = _seed_pairs(list(first), list(second), across_seeds)
+        alike = [linear_cka(first[a], second[b]) for a, b in pairs if (row, a) != (column, b)]
+        values[row, column] = values[column, row] = np.mean(alike) if alike else np.nan
+    texts = [[f"{value:.2f}" if np.isfinite(value) else "" for value in row] for row in values]
+    names = [entry.name for entry in panel.entries]
+    return Grid(panel.title, names, names, values, texts)
+
+
+def _seed_pairs(
+    first: list[int | None], second: list[int | None], across_seeds: bool
+) -> Iterator[tuple[int | None, int | None]]:
+    """Each seed with the next. Runs with one seed share their first weights, so they look alike."""
+    for index, seed in enumerate(first):
+        rotated = second[index + 1 :] + second[: index + 1]
+        partners = [other for other in rotated if not across_seeds or seed is None or other != seed]
+        yield from ((seed, partner) for partner in partners[:1])

@@ -1,0 +1,1 @@
+"""The step that trains a whole encoder on a task's labels."""

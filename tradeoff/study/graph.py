@@ -1,0 +1,220 @@
+"""A study is the graph of a contrastive sweep: its encoders, then the steps that score each."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from tradeoff.config.document import Where
+from tradeoff.config.spelling import suggest
+from tradeoff.data.order import Source
+from tradeoff.engine.graph import Audit, Graph, Input, Step
+from tradeoff.engine.sweep import NOTHING_ENDED, Ended, Pins
+from tradeoff.specs import digest_of, refs, to_json
+from tradeoff.study.advice import advise
+from tradeoff.study.nearest.plan import NearestSpec, picking
+from tradeoff.study.pretrain import plan as encoders
+from tradeoff.study.pretrain.mixtures import name_of
+from tradeoff.study.pretrain.plan import EncoderPlan, PretrainSpec, SnapshotSpec
+from tradeoff.study.pretrain.setups import Setup
+from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SubsetSpec
+from tradeoff.study.probe.plan import FinetuneSpec, ProbeSpec, TaskPlan, finetunes, probes
+from tradeoff.study.search.plan import SearchPlan
+from tradeoff.study.sections import INITIAL, UNTRAINED, ContrastiveSettings
+
+FOR_EACH_ENCODER = {ProbeSpec: probes, FinetuneSpec: finetunes}
+"""The kinds of step that follow an encoder, each with the function that plans its steps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContrastiveSweep(ContrastiveSettings):
+    step_kinds = (SubsetSpec, NearestSpec, PretrainSpec, SnapshotSpec, *FOR_EACH_ENCODER)
+
+    def expand(self, pins: Pins, ended: Ended = NOTHING_ENDED) -> "Study":
+        return Study(self.completed(pins), pins, ended)
+
+
+class Study(Graph):
+    """Raises InputError for whatever the data cannot meet."""
+
+    def __init__(
+        self, sweep: ContrastiveSettings, pins: Pins, ended: Ended = NOTHING_ENDED
+    ) -> None:
+        super().__init__()
+        self.sweep, self.pins = sweep, pins
+        self.tasks = [TaskPlan(name, sweep, pins) for name in sweep.tasks]
+        """The target first."""
+        self.datasets = {
+            source.dataset: DatasetInfo.of(
+                source.dataset, pins, sweep.document, sweep.where(name, n)
+            )
+            for name, sources in sweep.mixtures.items()
+            for n, source in enumerate(sources)
+        }
+        self.starts = {setup: self._starts(setup) for setup in sweep.pretrain}
+        """What each setup starts from: its `init`, or an untrained encoder for each seed."""
+        self.search = self._search()
+        self.found = self.search.found(ended) if self.search else {}
+        """The percent of each of the search's sources in the mixtures that it found."""
+        if sweep.search:
+            found = {name: sweep.search.mixture(percents) for name, percents in self.found.items()}
+            self.sweep = sweep = replace(sweep, mixtures={**sweep.mixtures, **found})
+        self.pretrained = [plan for name in sweep.mixtures for plan in self._pretrained(name)]
+        self.outside = [self._outside(name) for name in sweep.encoders]
+        starts = {plan.step.id: plan for plans in self.starts.values() for plan in plans}
+        for plan in [*self.pretrained, *starts.values(), *self.outside]:
+            self._add_with_scores(plan, self)
+        if self.search:
+            self._add_search(self.search, ended)
+
+    def warnings(self) -> list[str]:
+        found = advise(self.sweep, self.pretrained, self.tasks, self.datasets)
+        return [*found, *(self.search.warnings() if self.search else ())]
+
+    def mixture_sizes(self) -> list[dict[str, Any]]:
+        rows = [
+            {"mixture": plan.columns["mixture"], "images": plan.images}
+            | {"distinct_images": plan.distinct_images, "updates": plan.updates}
+            | {"passes": plan.passes}
+            for plan in self.pretrained
+            if plan.columns["seed"] == self.sweep.seeds[0]
+        ]
+        return list({repr(row): row for row in rows}.values())
+
+    def audit(self) -> Audit:
+        """It comes before a search, whose union holds every image of what is found."""
+        fixed = [plan for plan in self.pretrained if plan.columns["mixture"] not in self.found]
+        plans = {(p.columns["mixture"], p.columns["seed"]): p for p in fixed}
+        sources: dict[str, set[tuple[Source, int]]] = {name: set() for name, _ in plans}
+        for (name, _), plan in plans.items():
+            sources[name] |= {(drawn.source, drawn.seed) for drawn in plan.sources}
+        mixtures = [[name, encoders.source_specs(p.sources)] for (name, _), p in plans.items()]
+        tests = {task.name: task.spec.test for task in self.tasks}
+        known = all(ref.key for ref in refs([mixtures, *tests.values()]))
+        key = digest_of(["audit", 1, to_json({"mixtures": mixtures, "tasks": tests})])
+        return Audit(key if known else None, sources, self.sweep.tasks)
+
+    def _search(self) -> SearchPlan | None:
+        if (search := self.sweep.search) is None:
+            return None
+        sources = [
+            self._draw(source, search.seed, ("search", "sources", index))
+            for index, source in enumerate(search.sources)
+        ]
+        return SearchPlan(self.sweep, sources, self.tasks, self._init(self.sweep.pretrain[0]))
+
+    def _add_search(self, search: SearchPlan, ended: Ended) -> None:
+        probed = [self.add(step) for step in search.probes]
+        if self.found:
+            short = [*probed, *(run.encoder.step for run in search.runs)]
+            self.spared = {step.key or "" for step in short} - ended.markers.keys()
+        elif not ended.covers(probed):
+            self.awaits, later = probed, Graph()
+            stand_ins = search.stand_ins().items()
+            for (name, sources), setup, seed in product(
+                stand_ins, self.sweep.pretrain, self.sweep.seeds
+            ):
+                drawn = tuple(self._draw(source, seed, ("search", "sources")) for source in sources)
+                plan = encoders.pretrained(name, drawn, setup, seed, self._init(setup))
+                self._add_with_scores(plan, later)
+            self.foreseen = [step for step in later.steps if step.id not in self._steps]
+
+    def _add_with_scores(self, plan: EncoderPlan, graph: Graph) -> None:
+        columns = {"init": "none", **plan.columns, "progress": 1.0}
+        columns["encoder"] = graph.add(plan.step).key
+        if any(source.classes for sources in self.sweep.mixtures.values() for source in sources):
+            columns["mixture_classes"] = plan.classes
+        for plan_steps in FOR_EACH_ENCODER.values():
+            for step, own in plan_steps(plan, self.tasks, self.sweep):
+                graph.add(step, None if own is None else {**columns, **own})
+        for progress in self.sweep.probe.earlier if plan.setup else ():
+            early = encoders.snapshot(plan, progress)
+            [(step, own)] = probes(early, self.tasks[:1], self.sweep)
+            graph.add(step, {**columns, **early.columns, "encoder": early.step.key, **(own or {})})
+
+    def _weights(self, source: str) -> Input:
+        return self.pins.weights.get(source) or Input(source, None)
+
+    def _starts(self, setup: Setup) -> list[EncoderPlan]:
+        if setup.init:
+            return [encoders.initial(setup, self._weights(setup.init))]
+        return [
+            encoders.untrained(setup, seed, self.datasets.values()) for seed in self.sweep.seeds
+        ]
+
+    def _outside(self, name: str) -> EncoderPlan:
+        given = self.sweep.encoders[name]
+        weights = self._weights(given.source)
+        plan = encoders.outside(name, weights, given.image_size)
+        # Once the weights are in the store, its results can be read without timm.
+        needed = not weights.key or not plan.backbone.problem(plan.backbone.image_size)
+        if needed and (problem := plan.backbone.problem(plan.image_size)):
+            raise self.sweep.document.error(("encoders", name), problem)
+        return plan
+
+    def _init(self, setup: Setup) -> Step | None:
+        return self.starts[setup][0].step if setup.init else None
+
+    def _draw(self, source: Source, seed: int, where: Where) -> DrawnSource:
+        document = self.sweep.document
+        dataset = DatasetInfo.of(source.dataset, self.pins, document, where)
+        drawn = DrawnSource.draw(source, dataset, seed, document, where)
+        if not source.nearest:
+            return drawn
+        target = DatasetInfo.of(source.nearest, self.pins, document, (*where, "nearest"))
+        judge = self._judge(source, drawn.seed, where)
+        return replace(drawn, picking=picking(drawn, target, judge, self.tasks))
+
+    def _judge(self, source: Source, seed: int, where: Where) -> EncoderPlan:
+        """The encoder that `by` names. It comes from the first setup, so all get the same picks."""
+        sweep, setup = self.sweep, self.sweep.pretrain[0]
+        by = source.by if source.by is not None else INITIAL if setup.init else None
+        plain = {n: m for n, m in sweep.mixtures.items() if not any(s.nearest for s in m)}
+        if by is None and not (by := name_of([Source(source.nearest or "")], plain)):
+            alone = self._draw(Source(source.nearest or ""), seed, where)
+            return self._checked(f"{source.nearest} alone", (alone,), setup, seed, probed=False)
+        if by in plain:
+            return self._checked(by, self._drawn(by, seed), setup, seed, seed in sweep.seeds)
+        if by in sweep.encoders:
+            return self._outside(by)
+        if "/" in by:
+            return encoders.outside(by, self._weights(by), None)
+        if by == UNTRAINED:
+            return encoders.untrained(setup, seed, self.datasets.values())
+        if by == INITIAL and setup.init:
+            return self.starts[setup][0]
+        names = [*plain, *sweep.encoders, UNTRAINED, *([INITIAL] if setup.init else [])]
+        problem = (
+            "has `nearest` itself, so it cannot judge" if by in sweep.mixtures else "is unknown"
+        )
+        remedy = f"{suggest(by, names)}; or `timm/NAME`, or an exported folder as `./FOLDER`"
+        raise sweep.document.error((*where, "by"), f"`{by}` {problem}. {remedy}")
+
+    def _drawn(self, mixture: str, seed: int) -> tuple[DrawnSource, ...]:
+        sources = enumerate(self.sweep.mixtures[mixture])
+        return tuple(self._draw(s, seed, self.sweep.where(mixture, n)) for n, s in sources)
+
+    def _pretrained(self, mixture: str) -> list[EncoderPlan]:
+        drawn = {seed: self._drawn(mixture, seed) for seed in self.sweep.seeds}
+        pairs = product(self.sweep.pretrain, self.sweep.seeds)
+        return [self._checked(mixture, drawn[seed], setup, seed) for setup, seed in pairs]
+
+    def _checked(
+        self,
+        mixture: str,
+        sources: tuple[DrawnSource, ...],
+        setup: Setup,
+        seed: int,
+        probed: bool = True,
+    ) -> EncoderPlan:
+        at = self.sweep.probe.earlier if probed else ()
+        plan = encoders.pretrained(mixture, sources, setup, seed, self._init(setup), at)
+        if setup.given.batch_size > plan.images:
+            raise self.sweep.document.error(
+                ("pretrain", "batch_size"),
+                f"{setup.given.batch_size:,} is larger than the mixture `{mixture}`, which has "
+                f"{plan.images:,} images. Lower it, or add images",
+            )
+        if 0 in plan.quotas and not (self.sweep.search and mixture in self.sweep.search.names):
+            problem = "a `weight` is so small that its source is never sampled. Raise it"
+            raise self.sweep.document.error(("mixtures", mixture), problem)
+        return plan

@@ -1,0 +1,1 @@
+"""The step that picks the images of a data set that lie nearest to another's."""

@@ -1,0 +1,52 @@
+"""The kind of step that picks the images of a pool that lie nearest to a target's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tradeoff.engine.graph import Spec, Step
+from tradeoff.specs import Ref
+from tradeoff.study.pretrain.plan import EncoderPlan
+from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
+from tradeoff.study.probe.plan import TaskPlan, TaskSpec
+
+PICKS = "picks.safetensors"
+"""`rows` are the pool's picked images, nearest first. Each of SHEET is uint8 [n, S, S, 3]."""
+SHEET = ("target", "picked", "left", "dropped")
+
+
+@dataclass(frozen=True)
+class NearestSpec(Spec):
+    """Its result is a compact beton, as a subset's is."""
+
+    kind = "nearest"
+    runner = "tradeoff.study.nearest.run:run"
+    gpus = 0.25
+    version = 2
+
+    encoder: Ref
+    """The judge of what is near."""
+    pool: tuple[Ref, ...]
+    """A training split, and any unlabeled one."""
+    target: Ref
+    """A training split."""
+    guarded: tuple[TaskSpec, ...]
+    """The tasks whose test and validation images must neither attract a pick nor be picked."""
+    images: int
+
+
+def picking(
+    drawn: DrawnSource, target: DatasetInfo, judge: EncoderPlan, tasks: Sequence[TaskPlan]
+) -> Step:
+    """A judge with no seed gives the same step under every seed."""
+    pool, whole = drawn.dataset, drawn.dataset.whole()
+    spec = NearestSpec(
+        judge.step,
+        tuple(split for split in (whole.data, whole.unlabeled) if split),
+        target.input("train"),
+        tuple(task.spec for task in tasks if task.is_target or task.name == target.name),
+        drawn.distinct,
+    )
+    labels = {"dataset": pool.name, "images": drawn.distinct, "nearest": target.name}
+    labels |= {"by": judge.columns["mixture"], "seed": judge.columns["seed"]}
+    seen = pool.train_images + pool.unlabeled_images + target.train_images
+    return Step(spec, labels, seen * judge.forward_flops, [judge.backbone.label, judge.image_size])

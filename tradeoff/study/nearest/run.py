@@ -1,0 +1,78 @@
+"""The `nearest` step: the images of a pool that an encoder finds nearest to a target's."""
+
+import math
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from data_prep.splits.copies import find_copies
+from tradeoff.data.beton import Beton, Joined
+from tradeoff.data.mixture import Mixture
+from tradeoff.engine.job import Job, Outcome
+from tradeoff.errors import InputError
+from tradeoff.seeding import permutation
+from tradeoff.study.inputs import Task, feature_blocks, features_of, open_split, open_splits
+from tradeoff.study.nearest.nearness import MAX_CLUSTERED, Nearness, nearest_rows
+from tradeoff.study.nearest.plan import PICKS, NearestSpec
+from tradeoff.study.pretrain.subset import write_subset
+from tradeoff.study.training import set_up
+
+SHEET_IMAGES, SHEET_SIZE = 32, 64
+
+
+def run(spec: NearestSpec, job: Job) -> Outcome:
+    hardware, pool, target = set_up(job), open_splits(job, *spec.pool), open_split(job, spec.target)
+    anchors, allowed = np.arange(len(target)), np.ones(len(pool), bool)
+    for guarded in spec.guarded:
+        task = Task.open(job, guarded)
+        allowed[_copies(task, pool)] = False
+        if guarded.train.key == spec.target.key:
+            anchors = task.pool.rows
+    dropped = np.flatnonzero(~allowed)
+    if (room := len(pool) - len(dropped)) < spec.images:
+        raise InputError(
+            f"`nearest` asks for {spec.images:,} images, but only {room:,} are left without the "
+            f"{len(dropped):,} copies of test and validation images. Lower `images`"
+        )
+
+    features = features_of(job, spec.encoder, spec.target, hardware.device).cpu().numpy()
+    sample = [
+        features_of(job, spec.encoder, split, hardware.device, _sample(beton, pool)).cpu().numpy()
+        for split, beton in zip(spec.pool, pool.betons, strict=True)
+    ]
+    nearness = Nearness(features[anchors], np.concatenate(sample))
+    blocks = (
+        nearness(block.cpu().numpy())
+        for split in spec.pool
+        for block in feature_blocks(job, spec.encoder, split, hardware.device)
+    )
+    picked = nearest_rows(blocks, spec.images, allowed)
+    write_subset(job, pool, np.sort(picked))
+
+    allowed[picked] = False
+    groups = {"picked": picked, "left": np.flatnonzero(allowed), "dropped": dropped}
+    sheet = {name: _thumbnails(pool, rows) for name, rows in groups.items()}
+    save_file({"rows": picked, "target": _thumbnails(target, anchors), **sheet}, job.out / PICKS)
+    counts = {"distinct_images": len(picked), "pool_images": len(pool), "dropped": len(dropped)}
+    return Outcome(info=counts, metrics=counts, ran={"device": hardware.name, "precision": "fp32"})
+
+
+def _sample(beton: Beton, pool: Joined) -> list[int]:
+    """No rows mean all. Even steps could meet only one kind of a pool that takes them in turn."""
+    if len(pool) <= MAX_CLUSTERED:
+        return []
+    count = math.ceil(MAX_CLUSTERED * len(beton) / len(pool))
+    return sorted(permutation(len(beton), 0, "pool sample")[:count].tolist())
+
+
+def _copies(task: Task, pool: Joined) -> np.ndarray:
+    """The pool's rows that are exact or near copies of the task's test or validation images."""
+    held_out = task.scored_images(task.test.image_size)
+    chunks = (chunk.numpy() for chunk in Mixture.whole(pool, pool.image_size).chunks())
+    return find_copies(held_out.read(np.arange(len(held_out))).numpy(), chunks).source_index
+
+
+def _thumbnails(images: Beton | Joined, rows: np.ndarray) -> np.ndarray:
+    """Evenly spaced among the rows, and in their order."""
+    shown = np.linspace(0, len(rows) - 1, min(SHEET_IMAGES, len(rows))).round().astype(int)
+    return Mixture([(images, rows)], min(SHEET_SIZE, images.image_size)).read(shown).numpy()

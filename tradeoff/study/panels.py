@@ -1,0 +1,65 @@
+"""Which encoders may be compared: those of one setup, beside their references."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tradeoff.study.graph import Study
+from tradeoff.study.pretrain.plan import EncoderPlan
+from tradeoff.study.pretrain.setups import Setup
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A line of a table: a mixture, the start of pre-training, or an outside encoder."""
+
+    name: str
+    encoders: tuple[EncoderPlan, ...]
+    """In the order of the sweep's seeds. Weights from outside have just one."""
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The same for two names of one mixture."""
+        return tuple(plan.step.key or plan.step.id for plan in self.encoders)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The entries of one setup. Nothing is ever averaged across panels."""
+
+    title: str
+    mixtures: list[Entry]
+    references: list[Entry]
+    """What pre-training starts from, then the outside encoders."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.mixtures, *self.references]
+
+    def entry(self, name: str) -> Entry:
+        return next(entry for entry in self.entries if entry.name == name)
+
+
+def find_panels(study: Study) -> list[Panel]:
+    sweep, trained = study.sweep, defaultdict(list)
+    for plan in study.pretrained:
+        trained[plan.setup, plan.columns["mixture"]].append(plan)
+
+    def entry(plans: list[EncoderPlan]) -> Entry:
+        return Entry(plans[0].columns["mixture"], tuple(plans))
+
+    backbones = {setup.network.label for setup in sweep.pretrain if "init" not in setup.axes}
+    backbones |= {setup.network.label for setup in sweep.pretrain if not setup.init}
+    return [
+        Panel(
+            _title(setup, len(backbones) > 1),
+            [entry(trained[setup, name]) for name in sweep.mixtures],
+            [entry(study.starts[setup]), *(entry([plan]) for plan in study.outside)],
+        )
+        for setup in sweep.pretrain
+    ]
+
+
+def _title(setup: Setup, with_backbone: bool) -> str:
+    backbone = [setup.network.label] if with_backbone else []
+    axes = [f"{name}={value}" for name, value in setup.axes.items()]
+    return ", ".join([setup.method.label, *backbone, *axes])

@@ -1,0 +1,175 @@
+"""Target accuracy along the mixtures, and the parts that the other plots share with it."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from tradeoff.report import style
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.scores import Scores
+
+Look = dict[str, Any]
+
+PANEL_INCHES = 4.2, 3.2
+WIDEST_INCHES = 5.5
+"""How wide a panel may grow just to keep its names level."""
+RING: Look = {
+    "marker": "o",
+    "markersize": 11,
+    "color": "black",
+    "fillstyle": "none",
+    "linestyle": "",
+}
+REFERENCE_MARKERS = "xd*+"
+
+
+def bars_caption(evidence: Evidence) -> str:
+    if len(evidence.sweep.seeds) == 1:
+        return "One seed (n = 1), so there are no error bars."
+    return (
+        "Points are means over the finished seeds, and bars one standard deviation over them, "
+        "not intervals. A point with one seed has none."
+    )
+
+
+def look_of(panel: Panel, entry: Entry) -> Look:
+    """The same in every figure. References are grey."""
+    if entry in panel.mixtures:
+        return style.series(panel.mixtures.index(entry))
+    marker = REFERENCE_MARKERS[panel.references.index(entry) % len(REFERENCE_MARKERS)]
+    return {"color": style.GREY, "marker": marker, "linestyle": ":"}
+
+
+def draw_points(axes: Axes, x: Sequence[float], scores: Sequence[Scores], look: Look) -> None:
+    """Means with their deviations. A ring marks a mean that includes a collapsed encoder."""
+    means, deviations = 100 * np.array([(s.mean, s.deviation) for s in scores]).T
+    bars = deviations if np.isfinite(deviations).any() else None
+    axes.errorbar(x, means, bars, elinewidth=1, **look)
+    ring(axes, [(at, 100 * s.mean) for at, s in zip(x, scores, strict=True) if s.collapsed.any()])
+
+
+def ring(axes: Axes, points: list[tuple[float, float]]) -> None:
+    if points:
+        axes.plot(*zip(*points, strict=True), gid="collapsed", **RING)
+
+
+def finish(figure: Figure, panels: list[Axes], legend: Sequence[tuple[str, Look]]) -> Figure:
+    if any(line.get_gid() == "collapsed" for axes in panels for line in axes.lines):
+        legend = [*legend, ("a seed collapsed", RING)]
+    style.grow(figure, down=style.title_inches(panels))
+    style.add_legend(figure, [Line2D([], [], **look) for _, look in legend], [n for n, _ in legend])
+    return figure
+
+
+def accuracy_panels(
+    panels: list[Panel], draw: Callable[[Axes, Panel], None], width: float = PANEL_INCHES[0]
+) -> tuple[Figure, list[Axes]]:
+    size = width, PANEL_INCHES[1]
+    figure, all_axes = style.new_figure(len(panels), columns=2, panel_inches=size, sharey=True)
+    for axes, panel in zip(all_axes, panels, strict=True):
+        axes.set_ylabel("target accuracy, %")
+        style.set_title(axes, panel.title, width - 0.7)
+        draw(axes, panel)
+    return figure, all_axes
+
+
+def named_panels(
+    panels: list[Panel], draw: Callable[[Axes, Panel], None], named: list[list[str]]
+) -> tuple[Figure, list[Axes]]:
+    """Accuracy panels with each one's names along its x axis."""
+    names = max(named, key=lambda names: max(map(len, names)))
+    level = 0.8 + len(names) * max(map(len, names)) * style.CHARACTER_INCHES
+    width = max(PANEL_INCHES[0], 0.9 + 0.42 * len(names), level if level < WIDEST_INCHES else 0)
+    figure, all_axes = accuracy_panels(panels, draw, width)
+    for axes, names in zip(all_axes, named, strict=True):
+        inches = style.name_ticks(axes, names, (width - 0.7) / len(names))
+        axes.set_xlim(-0.5, len(names) - 0.5)
+        axes.grid(False, axis="x")
+    style.grow(figure, across=max(0, inches - 0.9), down=inches)  # Slanted names hang to the left.
+    return figure, all_axes
+
+
+def log_axis(axes: Axes, ticks: Sequence[int], name: str) -> None:
+    """Ticks at the measured values, without the labels that would collide."""
+    values = sorted(set(ticks))
+    room, shown = np.log(values[-1] / values[0]) / 7, [values[0]]
+    for value in values[1:]:
+        if np.log(value / shown[-1]) >= room:
+            shown.append(value)
+    axes.set(xscale="log", xlabel=name)
+    axes.set_xticks(values, [f"{value:,}" if value in shown else "" for value in values])
+    axes.minorticks_off()
+
+
+def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
+    def draw(axes: Axes, panel: Panel) -> None:
+        count, names = len(panel.mixtures), [entry.name for entry in panel.entries]
+        for index, budget in enumerate(evidence.budgets):
+            look = style.series(index)
+            scores = [evidence.target(entry, budget) for entry in panel.entries]
+            draw_points(axes, range(count), scores[:count], look | {"linestyle": ""})
+            hollow = look | {"linestyle": "", "markerfacecolor": "white"}
+            draw_points(axes, range(count, len(names)), scores[count:], hollow)
+            for left, right in pairwise(range(count)):
+                rung = names[left] in evidence.ladders.below[names[right]]
+                line = {"linestyle": look["linestyle"]} if rung else {"linestyle": ":", "lw": 1}
+                heights = 100 * scores[left].mean, 100 * scores[right].mean
+                axes.plot((left, right), heights, color=look["color"], **line)
+        axes.axvspan(count - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
+
+    named = [[entry.name for entry in panel.entries] for panel in panels]
+    return finish(*named_panels(panels, draw, named), budget_legend(evidence))
+
+
+def class_ladders(evidence: Evidence) -> list[list[str]]:
+    """Groups of mixtures that differ in nothing but the number of classes, ascending."""
+    groups: dict[frozenset[object], dict[int, str]] = {}
+    for name, plan in evidence.ladders.mixtures.items():
+        if plan.classes:
+            sources = [drawn.source for drawn in plan.sources]
+            rest = frozenset((s.dataset, s.fraction, s.images, s.weight) for s in sources)
+            groups.setdefault(rest, {}).setdefault(plan.classes, name)
+    varied = len({count for group in groups.values() for count in group}) > 1
+    return [[group[count] for count in sorted(group)] for group in groups.values() if varied]
+
+
+def classes(evidence: Evidence, panels: list[Panel]) -> Figure:
+    groups = class_ladders(evidence)
+    counts = {name: plan.classes or 0 for name, plan in evidence.ladders.mixtures.items()}
+
+    def draw(axes: Axes, panel: Panel) -> None:
+        for index, budget in enumerate(evidence.budgets):
+            look = style.series(index)
+            for group in groups:
+                scores = [evidence.target(panel.entry(name), budget) for name in group]
+                draw_points(axes, [counts[name] for name in group], scores, look)
+            untrained = 100 * evidence.target(panel.references[0], budget).mean
+            axes.axhline(untrained, color=look["color"], linestyle=":", linewidth=1)
+        log_axis(axes, [counts[name] for group in groups for name in group], "number of classes")
+
+    baseline = start_name(panels), {"color": style.GREY, "linestyle": ":", "linewidth": 1}
+    return finish(*accuracy_panels(panels, draw), [*budget_legend(evidence), baseline])
+
+
+def budget_legend(evidence: Evidence) -> list[tuple[str, Look]]:
+    """The largest budget on top, as its line usually is."""
+    return [(evidence.describe(b), style.series(n)) for n, b in enumerate(evidence.budgets)][::-1]
+
+
+def start_name(panels: Sequence[Panel]) -> str:
+    """Some panels may start untrained, and others from given weights."""
+    return " or ".join(dict.fromkeys(panel.references[0].name for panel in panels))
+
+
+def entry_legend(panels: Sequence[Panel], references: bool = True) -> list[tuple[str, Look]]:
+    panel, start = panels[0], panels[0].references[0]
+    return [
+        (start_name(panels) if entry is start else entry.name, look_of(panel, entry))
+        for entry in (panel.entries if references else panel.mixtures)
+    ]

@@ -1,0 +1,1 @@
+"""The steps that make encoders, and the mixtures that they are trained on."""

@@ -1,0 +1,122 @@
+"""Accuracy during pre-training, and whether the order of the mixtures has settled."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import permutations
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tradeoff.report import style
+from tradeoff.report.content import Section
+from tradeoff.study import plots
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.pretrain.plan import snapshot
+from tradeoff.study.probe.report import cells, with_key
+from tradeoff.study.scores import Contest
+from tradeoff.study.verdict import by_budget
+
+TITLE = "Accuracy against compute"
+NOTE = (
+    "A point before the end is the encoder in the middle of its schedule, at a rate that is still "
+    "high. A shorter run that ends there may score more."
+)
+
+
+def learning(evidence: Evidence) -> tuple[Section, list[str]]:
+    """The section, and the lines of it that the terminal shows."""
+    if not evidence.probe.earlier:
+        return Section(TITLE), []
+    lines = [_line(evidence, panel) for panel in evidence.panels]
+
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for entry in panel.mixtures:
+            for progress, stage in _stages(evidence, entry).items():
+                scores = cells(evidence, [evidence.target(stage, b) for b in evidence.budgets])
+                yield [entry.name, _percent(progress), f"{stage.encoders[0].updates:,}", *scores]
+
+    header = ["mixture", "progress", "updates", *map(str, evidence.budgets)]
+    title = f"Test accuracy on {evidence.probe.target} during pre-training, by label budget, %"
+    table = with_key(evidence, evidence.table("learning", title, header, rows, NOTE))
+    caption = (
+        f"Test accuracy with {evidence.describe(evidence.budgets[-1])} against the FLOPs of "
+        f"pre-training. The dotted line is where it starts. {plots.bars_caption(evidence)}"
+    )
+    figures = list(evidence.figures("learning", caption, partial(_figure, evidence)))
+    return Section(TITLE, lines, figures, [table]), lines
+
+
+def settled(contests: Mapping[float, Contest]) -> str:
+    """From a contest at each point of training, the last of which is the end.
+
+    Mixtures that are too close to call may change places, or no order would ever settle.
+    """
+    *earlier, end = contests.values()
+    if any(contest.absent for contest in contests.values()):
+        return "is not known yet"
+    exact = end.comparison.margin is None
+    pairs = list(permutations(end.names, 2))
+    final = [pair for pair in pairs if (end.higher if exact else end.ahead)(*pair)]
+    since = None
+    for progress, contest in reversed(list(zip(contests, earlier, strict=False))):
+        passed = [(a, b) for a, b in final if not contest.higher(a, b)]
+        passed += [(a, b) for a, b in pairs if contest.ahead(b, a) and end.higher(a, b)]
+        if passed and since is None:
+            return "has not settled (`{}` passed `{}` after {})".format(
+                *passed[0], _percent(progress)
+            )
+        if passed:
+            break
+        since = _percent(progress)
+    if not final:
+        return "cannot be told, since none is clearly ahead at the end"
+    return f"has settled since {since}" + (", by the means alone" if exact else "")
+
+
+def _line(evidence: Evidence, panel: Panel) -> str:
+    if len({entry.identity for entry in panel.mixtures}) < 2:
+        return f"With one mixture{evidence.where(panel)}, there is no order that could settle."
+    stages, calls = [_stages(evidence, entry) for entry in panel.mixtures], {}
+    for budget in evidence.budgets:
+        contests = {
+            progress: Contest.of(
+                {s[progress]: evidence.target(s[progress], budget) for s in stages}
+            )
+            for progress in stages[0]
+        }
+        calls[budget] = f"it {settled(contests)}"
+    return f"The order of the mixtures{evidence.where(panel)}: {by_budget(calls)}."
+
+
+def _stages(evidence: Evidence, entry: Entry) -> dict[float, Entry]:
+    """The entry at each point of its training."""
+    return {
+        progress: Entry(entry.name, tuple(snapshot(plan, progress) for plan in entry.encoders))
+        for progress in evidence.probe.earlier
+    } | {1.0: entry}
+
+
+def _percent(progress: float) -> str:
+    return f"{100 * progress:.4g}%"
+
+
+def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
+    budget = evidence.budgets[-1]
+    start: plots.Look = {"color": style.GREY, "linestyle": ":", "linewidth": 1}
+
+    def draw(axes: Axes, panel: Panel) -> None:
+        for entry in panel.mixtures:
+            stages, whole = _stages(evidence, entry).values(), entry.encoders[0]
+            flops = [
+                whole.step.work * stage.encoders[0].updates / whole.updates for stage in stages
+            ]
+            scores = [evidence.target(stage, budget) for stage in stages]
+            plots.draw_points(axes, [f / 1e12 for f in flops], scores, plots.look_of(panel, entry))
+        axes.axhline(100 * evidence.target(panel.references[0], budget).mean, **start)
+        axes.set_xlabel("pre-training, TFLOP")
+        axes.set_xlim(left=0)
+        axes.locator_params(axis="x", nbins=5)
+
+    legend = [*plots.entry_legend(panels, references=False), (plots.start_name(panels), start)]
+    return plots.finish(*plots.accuracy_panels(panels, draw), legend)

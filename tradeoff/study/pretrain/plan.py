@@ -1,0 +1,204 @@
+"""The encoders that a sweep compares, and the kinds of step that make them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tradeoff.data.order import quotas, share
+from tradeoff.engine.graph import Input, Spec, Step
+from tradeoff.models.backbones import Backbone
+from tradeoff.models.backbones.timm import Timm
+from tradeoff.models.settings import MethodSpec
+from tradeoff.specs import Ref, Unordered, later, to_json
+from tradeoff.study.pretrain.outside import card_of
+from tradeoff.study.pretrain.setups import Setup
+from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SourceSpec
+from tradeoff.study.sections import INITIAL, UNTRAINED
+from tradeoff.training.recipe import Recipe
+
+METHOD_STATE = "method.safetensors"
+"""What pre-training keeps besides the encoder: its heads, momentum encoder and queue too."""
+SHAPES_THE_STEP = ("optimizer", "views", "view_size", "crop_from", "train_blocks")
+"""The fields of a recipe, besides its two sizes, that change what an update costs."""
+
+
+@dataclass(frozen=True)
+class PretrainSpec(Spec):
+    kind = "pretrain"
+    runner = "tradeoff.study.pretrain.run:pretrain"
+    gpus = 1
+    trains = True
+
+    sources: Unordered[SourceSpec]
+    method: MethodSpec
+    backbone: Backbone
+    recipe: Recipe
+    init: Ref | None = later(None)
+    """The encoder whose weights it starts from."""
+
+    def config(self) -> dict[str, Any]:
+        return to_json(self.recipe)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnapshotSpec(PretrainSpec):
+    """The weights of a pre-training after some of its updates.
+
+    A pre-training that knows of this step leaves them for it. Otherwise it trains that far again.
+    """
+
+    kind = "snapshot"
+    runner = "tradeoff.study.pretrain.run:snapshot"
+    trains = False
+
+    finished: Ref
+    """The whole pre-training."""
+    updates: int
+
+
+@dataclass(frozen=True)
+class UntrainedSpec(Spec):
+    """The random weights that pre-training starts from."""
+
+    kind = "untrained"
+    runner = "tradeoff.study.pretrain.run:untrained"
+
+    backbone: Backbone
+    image_size: int
+    seed: int
+    fitted_to: Unordered[SourceSpec] | None = later(None)
+    """For a backbone that is fitted to data."""
+
+
+@dataclass(frozen=True)
+class OutsideSpec(Spec):
+    """Weights from outside the store, untouched."""
+
+    kind = "outside"
+    runner = "tradeoff.study.pretrain.run:outside"
+    goes_first = True
+
+    weights: Ref
+    image_size: int | None
+    """None for the encoder's own."""
+
+
+@dataclass(frozen=True)
+class EncoderPlan:
+    """An encoder as planning sees it: the step that makes it, and how the results name it."""
+
+    step: Step
+    columns: Mapping[str, Any]
+    """`mixture`, `method`, `backbone`, `seed`, any `init`, and every other grid axis."""
+    backbone: Backbone
+    image_size: int
+    setup: Setup | None = None
+    """How it is pre-trained. None if it is not."""
+    sources: tuple[DrawnSource, ...] = ()
+    updates: int = 0
+
+    @property
+    def forward_flops(self) -> float:
+        return self.backbone.forward_flops(self.image_size)
+
+    @property
+    def images(self) -> int:
+        return sum(drawn.size for drawn in self.sources)
+
+    @property
+    def distinct_images(self) -> int:
+        return sum(drawn.distinct for drawn in self.sources)
+
+    @property
+    def quotas(self) -> list[int]:
+        """Each source's samples in one epoch."""
+        weights = [drawn.source.weight or 0 for drawn in self.sources]
+        return quotas([drawn.size for drawn in self.sources], weights if any(weights) else None)
+
+    @property
+    def passes(self) -> dict[str, float]:
+        """How often training sees each distinct image, by source."""
+        samples = self.updates * self.setup.given.batch_size if self.setup else 0
+        return {
+            drawn.source.dataset: samples * quota / self.images / drawn.distinct
+            for drawn, quota in zip(self.sources, self.quotas, strict=True)
+        }
+
+    @property
+    def classes(self) -> int | None:
+        """The classes that its sources were limited to."""
+        return sum(drawn.source.classes or 0 for drawn in self.sources) or None
+
+
+def source_specs(sources: tuple[DrawnSource, ...]) -> Unordered[SourceSpec]:
+    total_weight = sum(drawn.source.weight or 0 for drawn in sources) if len(sources) > 1 else 0
+    return Unordered(drawn.spec(total_weight) for drawn in sources)
+
+
+def pretrained(
+    mixture: str,
+    sources: tuple[DrawnSource, ...],
+    setup: Setup,
+    seed: int,
+    init: Step | None,
+    at: Iterable[float] = (),
+) -> EncoderPlan:
+    """`at` are the shares of its updates at which it will have a `snapshot`."""
+    recipe, backbone, method = setup.recipe(seed), setup.network, setup.method.spec
+    updates = recipe.num_steps(sum(drawn.size for drawn in sources))
+    columns = _columns(mixture, setup.method.label, backbone.label, seed, setup.init)
+    columns |= setup.axes
+    shape = {name: value for name, value in to_json(recipe).items() if name in SHAPES_THE_STEP}
+    step = Step(
+        PretrainSpec(source_specs(sources), method, backbone, recipe, init),
+        columns,
+        updates * recipe.batch_size * recipe.flops_an_image(backbone, method.settings),
+        [method, backbone.label, recipe.batch_size, recipe.image_size, *([shape] if shape else [])],
+        hints={"snapshots": [_updates_at(point, updates) for point in at]},
+    )
+    return EncoderPlan(step, columns, backbone, recipe.image_size, setup, sources, updates)
+
+
+def snapshot(plan: EncoderPlan, progress: float) -> EncoderPlan:
+    """A pre-trained encoder as it was after that share of its updates."""
+    updates, columns = _updates_at(progress, plan.updates), {**plan.columns, "progress": progress}
+    spec = SnapshotSpec(**vars(plan.step.spec), finished=plan.step, updates=updates)
+    step = Step(spec, columns, speed_depends_on=plan.step.speed_depends_on)
+    return replace(plan, step=step, columns=columns, updates=updates)
+
+
+def _updates_at(progress: float, updates: int) -> int:
+    return max(1, share(progress, updates))
+
+
+def untrained(setup: Setup, seed: int, datasets: Iterable[DatasetInfo]) -> EncoderPlan:
+    """All methods and mixtures share it, so a stem is fitted to all the mixtures' data sets."""
+    backbone, size = setup.network, setup.image_size
+    columns = _columns(UNTRAINED, "none", backbone.label, seed)
+    columns |= {"image_size": size} if "image_size" in setup.axes else {}
+    data = Unordered(dataset.whole() for dataset in datasets) if backbone.fits_data else None
+    return EncoderPlan(
+        Step(UntrainedSpec(backbone, size, seed, data), columns), columns, backbone, size
+    )
+
+
+def initial(setup: Setup, weights: Input) -> EncoderPlan:
+    """The weights of `init`, at the size at which they are continued."""
+    backbone, size = setup.network, setup.image_size
+    columns = _columns(INITIAL, "none", backbone.label, None, setup.init)
+    columns |= {"image_size": size} if "image_size" in setup.axes else {}
+    return EncoderPlan(Step(OutsideSpec(weights, size), columns), columns, backbone, size)
+
+
+def outside(name: str, weights: Input, image_size: int | None) -> EncoderPlan:
+    columns, card = _columns(name, "outside", weights.id, None), card_of(weights)
+    backbone = card.backbone if card else Timm(weights.id)
+    size = image_size or (card.image_size if card else Timm(weights.id).native_size)
+    return EncoderPlan(Step(OutsideSpec(weights, image_size), columns), columns, backbone, size)
+
+
+def _columns(
+    mixture: str, method: str, backbone: str, seed: int | None, init: str | None = None
+) -> dict[str, Any]:
+    found = {"mixture": mixture, "method": method, "backbone": backbone, "seed": seed}
+    return found | ({"init": init} if init else {})

@@ -1,0 +1,70 @@
+"""How pre-training went: its curves, and what each mixture was given."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from tradeoff.report import style
+from tradeoff.report.content import Section, Table
+from tradeoff.study import plots
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.panels import Panel
+
+CURVES = {"loss": "loss", "spread": "embedding spread"}
+CAPTION = (
+    "Pre-training, with a line for each seed. Losses on different mixtures are not comparable. "
+    "The spread of the embeddings is 1 on a full sphere, and near 0 when they collapse to a point."
+)
+
+
+def training(evidence: Evidence) -> Section:
+    trained = any(marker.kind == "pretrain" for marker in evidence.survey.markers.values())
+    figures = evidence.figures("training", CAPTION, partial(_figure, evidence)) if trained else ()
+    return Section("Pre-training", [], list(figures), [_compute(evidence)])
+
+
+def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
+    size, columns = ((4.2, 2.8), 2) if len(panels) <= 3 else ((2.9, 2.4), 4)
+    figure, all_axes = style.new_figure(2 * len(panels), columns=columns, panel_inches=size)
+    for index, panel in enumerate(panels):
+        pair = dict(zip(CURVES, all_axes[2 * index : 2 * index + 2], strict=True))
+        for entry in panel.mixtures:
+            for marker in filter(
+                None, (evidence.survey.marker(plan.step) for plan in entry.encoders)
+            ):
+                history = evidence.survey.store.markers.history(marker)
+                look: plots.Look = plots.look_of(panel, entry) | {"linewidth": 1, "markevery": [-1]}
+                for name, axes in pair.items():
+                    axes.plot([r["step"] for r in history], [r[name] for r in history], **look)
+        for name, axes in pair.items():
+            axes.set(xlabel="updates", ylabel=CURVES[name])
+            axes.locator_params(axis="x", nbins=4, integer=True)
+            style.set_title(axes, panel.title, size[0] - 0.7)
+        pair["spread"].set_ylim(0, 1.05)
+    return plots.finish(figure, all_axes, plots.entry_legend(panels, references=False))
+
+
+def _compute(evidence: Evidence) -> Table:
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for entry in panel.mixtures:
+            passes = entry.encoders[0].passes.items()
+            yield [
+                entry.name,
+                _span([plan.images for plan in entry.encoders]),
+                _span([plan.distinct_images for plan in entry.encoders]),
+                _span([plan.updates for plan in entry.encoders]),
+                ", ".join(f"{source} {count:,.1f}" for source, count in passes),
+                " ".join(plan.step.key or "" for plan in entry.encoders).strip(),
+            ]
+
+    header = ["mixture", "images", "distinct images", "updates", "passes", "encoders"]
+    note = (
+        "Passes say how often the first seed's run sees each image of a source. The encoders' "
+        "keys, in the order of the seeds, are what `tradeoff export` takes."
+    )
+    return evidence.table("compute", "Data and compute of each mixture", header, rows, note)
+
+
+def _span(counts: list[int]) -> str:
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))

@@ -1,0 +1,1 @@
+"""The step that fits classifiers on frozen features."""

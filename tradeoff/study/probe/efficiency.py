@@ -1,0 +1,90 @@
+"""Label efficiency: accuracy against the number of labels, and the labels that a level takes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tradeoff.report.content import Section, Table
+from tradeoff.report.curves import Need, labels_needed, round_levels
+from tradeoff.study import plots
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.panels import Panel
+from tradeoff.study.scores import COLLAPSED
+
+TITLE = "Label efficiency"
+
+
+def efficiency(evidence: Evidence) -> Section:
+    if len({evidence.num_labels(budget) for budget in evidence.budgets}) < 2:
+        return Section(TITLE, ["One label budget gives no curve. List more in `probe`."])
+    ladders = evidence.ladders
+    rule = f"The most specific mixture is `{ladders.specific}`: {ladders.specific_rule}."
+    caption = f"Target accuracy against the number of labels. {plots.bars_caption(evidence)}"
+    figures = evidence.figures("labels", caption, partial(_figure, evidence))
+    return Section(TITLE, [rule], list(figures), [needs_table(evidence)])
+
+
+def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
+    counts = [evidence.num_labels(budget) for budget in evidence.budgets]
+
+    def draw(axes: Axes, panel: Panel) -> None:
+        for entry in panel.entries:
+            scores = [evidence.target(entry, budget) for budget in evidence.budgets]
+            plots.draw_points(axes, counts, scores, plots.look_of(panel, entry))
+        plots.log_axis(axes, counts, "number of labels")
+
+    legend = plots.entry_legend(panels)
+    return plots.finish(*plots.accuracy_panels(panels, draw), legend)
+
+
+def needs_table(evidence: Evidence) -> Table:
+    specific = evidence.ladders.specific
+    header = ["accuracy", "mixture", "labels", f"ratio to {specific}", "seeds"]
+    note = (
+        "Where the mean curve first reaches the accuracy, interpolated in the logarithm of the "
+        "labels and never extrapolated. These are point estimates: see the differences for how "
+        f"sure they are. {COLLAPSED} includes a collapsed encoder."
+    )
+    rows = partial(_need_rows, evidence)
+    return evidence.table("labels-needed", "Labels needed to reach an accuracy", header, rows, note)
+
+
+def _need_rows(evidence: Evidence, panel: Panel) -> Iterator[list[str]]:
+    counts = np.array([evidence.num_labels(budget) for budget in evidence.budgets])
+    scores = {e.name: [evidence.target(e, b) for b in evidence.budgets] for e in panel.entries}
+    means = {name: np.array([s.mean for s in found]) for name, found in scores.items()}
+    curves = {name: curve for name, curve in means.items() if np.isfinite(curve).all()}
+    for level in _levels(curves, evidence.ladders.specific):
+        needs = {name: labels_needed(counts, curve, level) for name, curve in curves.items()}
+        for name, need in needs.items():
+            first = scores[name][0]
+            yield [
+                f"{100 * level:g}%",
+                name + (COLLAPSED if first.collapsed.any() else ""),
+                _labels(need),
+                _ratio(need, needs.get(evidence.ladders.specific)),
+                f"n = {len(first.by_seed)}",
+            ]
+
+
+def _levels(curves: dict[str, np.ndarray], specific: str) -> list[float]:
+    """Those that the specific mixture's curve crosses, if there are any."""
+    if specific in curves and (own := round_levels(curves[specific][0], curves[specific].max())):
+        return own
+    every = np.array(list(curves.values()))
+    return round_levels(every.min(), every.max()) if curves else []
+
+
+def _labels(need: Need) -> str:
+    if need.bound == "about":
+        return f"{float(f'{need.labels:.3g}'):,.0f}"
+    return f"{'not reached with' if need.bound == 'over' else 'at most'} {need.labels:,.0f}"
+
+
+def _ratio(need: Need, specific: Need | None) -> str:
+    if specific is None or specific.bound != "about":
+        return "unknown"
+    return f"{need.bound} {need.labels / specific.labels:.2f}".removeprefix("about ")

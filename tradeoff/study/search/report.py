@@ -1,0 +1,233 @@
+"""What a search found, how far its fit can be trusted, and whether full runs bear it out."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import fields
+
+import numpy as np
+import yaml
+
+from tradeoff.data.order import Source
+from tradeoff.engine.sweep import Ended
+from tradeoff.report.content import Section, Table
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.scores import (
+    INTERVAL_HEADER,
+    Contest,
+    Scores,
+    interval_cells,
+    points,
+)
+from tradeoff.study.search import figures as search_plots
+from tradeoff.study.search.plan import GOALS, SearchPlan
+from tradeoff.study.search.response import MIN_RUNS, Response, peak
+from tradeoff.study.verdict import listed
+
+TITLE = "The search"
+CANNOT_TELL = "these sources cannot be told apart at this length"
+
+
+def search(evidence: Evidence) -> tuple[Section, list[str]]:
+    """The section, and the lines of it that the terminal shows."""
+    study, plan = evidence.study, evidence.study.search
+    if plan is None:
+        return Section(TITLE), []
+    ended, goal = Ended(evidence.survey.markers), plan.settings.goal
+    states = {state.step.id: state for state in evidence.survey.states()}
+    outcomes = []
+    for run in plan.runs:
+        left = [s for step in (run.encoder.step, *run.probes) if (s := states[step.id]).reason]
+        done = "collapsed" if run.collapsed(ended) else "done"
+        outcomes.append((left[0].name, left[0].reason) if left else (done, ""))
+    runs, mishaps = _runs_table(plan, ended, outcomes), list(_mishaps(outcomes))
+    if not study.found:
+        lines = [_no_choice(plan, outcomes, bool(study.awaits)), *mishaps]
+        return Section(TITLE, lines, tables=[runs]), lines
+    fits = {name: fit for name in GOALS if (fit := plan.response(name, ended))}
+    both: dict[str, Response] = {name: fits[name] for name in fits if name != "balanced"}
+    lines = [_quality(plan, fits[goal]), *_choices(evidence, plan)]
+    lines += [*_overfitted(evidence, fits[goal], goal), *mishaps]
+    text = (
+        "The search read only validation accuracy, and its mixtures were then run at full length "
+        "under other seeds. The audit's counts for the union of the sources bound theirs. These "
+        "lines give the same encoders in a sweep without `search`:"
+    )
+    tables = [_weights(evidence, plan), _confirmation(evidence, goal), _effects(plan, both)]
+    tables += [*_front(plan, both), runs]
+    scores = np.array([run.scores(ended) for run in plan.runs])
+    figures = list(search_plots.figures(plan.sources, fits[goal], both, scores, study.found))
+    return Section(TITLE, [*lines, text], figures, tables, pasted(evidence)), lines
+
+
+def pasted(evidence: Evidence) -> str:
+    """The found mixtures as a sweep file writes them."""
+
+    def line(source: Source) -> str:
+        given = {f.name: v for f in fields(source) if (v := getattr(source, f.name)) != f.default}
+        text = yaml.safe_dump(
+            given, default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**6
+        )
+        return f"    - {text.strip()}"
+
+    lines = ["mixtures:"]
+    for name in evidence.study.found:
+        lines += [f"  {name}:", *map(line, evidence.sweep.mixtures[name])]
+    return "\n".join(lines)
+
+
+def _no_choice(plan: SearchPlan, outcomes: list[tuple[str, str]], waiting: bool) -> str:
+    done = sum(state in ("done", "collapsed") for state, _ in outcomes)
+    counted = f"Search: {done} of {len(plan.runs)} short runs are done"
+    if waiting:
+        return f"{counted}. It chooses once all have ended."
+    return f"{counted}, and the others failed. It needs {MIN_RUNS}, so it chose nothing."
+
+
+def _mishaps(outcomes: list[tuple[str, str]]) -> Iterator[str]:
+    if failed := [reason for state, reason in outcomes if state in ("failed", "blocked")]:
+        yield (
+            f"{len(failed)} of the short runs failed, and the fit leaves out the scores that they "
+            f"lack. `tradeoff run` tries them again, and may then choose anew. First: {failed[0]}."
+        )
+    if count := sum(state == "collapsed" for state, _ in outcomes):
+        yield f"{count} of the short runs collapsed. The fit counts them as the worst of the rest."
+
+
+def _quality(plan: SearchPlan, fit: Response) -> str:
+    grounds = (
+        f"{len(fit.scores)} short runs of {plan.updates:,} updates, goal `{plan.settings.goal}`, "
+        f"cross-validated R squared {fit.quality:z.2f}, p = {fit.p_value:.2g}"
+    )
+    if fit.tells_apart:
+        return f"Search: the weights matter ({grounds})."
+    return (
+        f"Search: {CANNOT_TELL} ({grounds}), so its choice is a guess. Raise `search.length` or "
+        "`search.trials`."
+    )
+
+
+def _on_goal(evidence: Evidence, panel: Panel, goal: str) -> Contest:
+    """One contest decides: one for each budget would give a false winner several chances."""
+
+    def scores(entry: Entry) -> Scores:
+        parts = [Scores.average([evidence.target(entry, budget) for budget in evidence.budgets])]
+        parts += [evidence.universality(entry)] if evidence.probe.others else []
+        return Scores.average([parts[index] for index in GOALS[goal]])
+
+    return Contest.of({entry: scores(entry) for entry in panel.mixtures})
+
+
+def _baselines(evidence: Evidence) -> list[str]:
+    return [name for name in evidence.sweep.mixtures if name not in evidence.study.found]
+
+
+def _choices(evidence: Evidence, plan: SearchPlan) -> Iterator[str]:
+    panel, baselines = evidence.panels[0], _baselines(evidence)
+    contest = _on_goal(evidence, panel, plan.settings.goal)
+    for name, percents in evidence.study.found.items():
+        order = np.argsort(-percents, kind="stable")
+        shares = ", ".join(f"{percents[n]}% `{plan.sources[n]}`" for n in order if percents[n])
+        outcome = _standing(contest, name, baselines)
+        yield f"`{name}` is {shares}. At full length{evidence.where(panel)}, {outcome}."
+
+
+def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
+    """No short run can foresee that a full one will wear its few images out."""
+    contest = _on_goal(evidence, evidence.panels[0], goal)
+    name, percents = next(iter(evidence.study.found.items()))
+    scores = contest.scores[contest.places[name]] if name in contest.places else None
+    if scores is None or scores.collapsed.any():
+        return
+    if fit.clearly_exceeds(percents, scores.validation.mean(axis=1)):
+        yield (
+            f"Longer training may harm `{name}`: it scores {scores.validation.mean():.1%} on "
+            f"validation, and the short runs most like it {fit.near(percents):.1%}. So do not rely "
+            "on its weights. Lower `pretrain.steps`, or find the best length with `probe.at`."
+        )
+
+
+def _standing(contest: Contest, name: str, baselines: list[str]) -> str:
+    if not {name, *baselines} <= contest.places.keys():
+        return "it is not compared yet"
+    if len(contest.seeds) == 1:
+        return "one seed gives no interval, so nothing is confirmed"
+    groups = defaultdict(list)
+    for other in baselines:
+        if contest.places[name] == contest.places[other]:
+            groups["the same as"].append(other)
+        elif contest.apart(name, other):
+            groups[f"clearly {'above' if contest.ahead(name, other) else 'below'}"].append(other)
+        else:
+            groups["not shown to differ from"].append(other)
+    return "it is " + ", and ".join(f"{words} {listed(names)}" for words, names in groups.items())
+
+
+def _weights(evidence: Evidence, plan: SearchPlan) -> Table:
+    rows = [
+        [name, source, f"{percent / 100:g}"]
+        for name, percents in evidence.study.found.items()
+        for source, percent in zip(plan.sources, percents, strict=True)
+    ]
+    header, note = ["mixture", "source", "weight"], "A weight is a share of the samples."
+    return Table("search-weights", "The weights that the search chose", header, rows, note)
+
+
+def _confirmation(evidence: Evidence, goal: str) -> Table:
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for on in dict.fromkeys(
+            [goal, "target", *(["universality"] * bool(evidence.probe.others))]
+        ):
+            contest = _on_goal(evidence, panel, on)
+            for name in filter(contest.places.__contains__, evidence.study.found):
+                for other in filter(contest.places.__contains__, _baselines(evidence)):
+                    pair = contest.places[name], contest.places[other]
+                    cells = interval_cells(contest.comparison, *pair)
+                    yield [on, name, other, *cells, f"n = {len(contest.seeds)}"]
+
+    header = ["on", "mixture", "minus", *INTERVAL_HEADER, "seeds"]
+    note = (
+        "In points of test accuracy, which for the target is the mean over its label budgets. The "
+        "95% intervals hold for all pairs of mixtures on one goal together."
+    )
+    title = "The found mixtures against the baselines, at full length"
+    return evidence.table("search-confirmation", title, header, rows, note)
+
+
+def _effects(plan: SearchPlan, fits: dict[str, Response]) -> Table:
+    rows = [
+        [goal, source, *(points(effect.size + side * effect.margin) for side in (0, -1, 1))]
+        for goal, fit in fits.items()
+        for source, effect in zip(plan.sources, fit.effects(), strict=False)
+    ]
+    header = ["on", "source", "effect", *INTERVAL_HEADER[1:]]
+    return Table("search-effects", "Each source's effect", header, rows, search_plots.EFFECT)
+
+
+def _front(plan: SearchPlan, fits: dict[str, Response]) -> Iterator[Table]:
+    if len(fits) == 2:
+        rows = []
+        for share in (1, 0.75, 0.5, 0.25, 0):
+            best = peak(share * fits["target"].slopes + (1 - share) * fits["universality"].slopes)
+            scores = [f"{100 * fit.predict(best):.1f}" for fit in fits.values()]
+            rows.append([f"{share:.0%}", *scores, *(f"{percent / 100:g}" for percent in best)])
+        header = ["share of the target in the goal", *fits, *(f"weight_{n}" for n in plan.sources)]
+        note = "The fits' best weights, and their predicted validation accuracy in a short run, %."
+        yield Table("search-front", "The front between the two goals", header, rows, note)
+
+
+def _runs_table(plan: SearchPlan, ended: Ended, outcomes: list[tuple[str, str]]) -> Table:
+    rows = [
+        [
+            *(str(run.encoder.columns[name]) for name in ("mixture", "seed")),
+            *(f"{percent / 100:g}" for percent in run.percents),
+            *("" if np.isnan(score) else f"{score:.6f}" for score in run.scores(ended)),
+            *outcome,
+            run.encoder.step.key or "",
+        ]
+        for run, outcome in zip(plan.runs, outcomes, strict=True)
+    ]
+    header = ["run", "seed", *(f"weight_{name}" for name in plan.sources)]
+    header += ["val_accuracy", "val_universality", "state", "reason", "encoder"]
+    note = "`val_accuracy` is the mean over the target's label budgets."
+    return Table("search", "The short runs", header, rows, note)

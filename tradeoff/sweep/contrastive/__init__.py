@@ -1,1 +1,0 @@
-"""Sweeps that pre-train encoders on mixtures of images and evaluate them."""

@@ -1,1 +1,0 @@
-"""Both papers' theory as numerical experiments, in NumPy."""

@@ -1,1 +1,0 @@
-"""Pretext learning with downstream data, after Teng and Huang."""

@@ -1,0 +1,1 @@
+"""The hidden-feature model of Shi et al."""

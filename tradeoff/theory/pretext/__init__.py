@@ -1,0 +1,1 @@
+"""Pretext learning that is guided by downstream data."""
