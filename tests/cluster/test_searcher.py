@@ -10,9 +10,12 @@ from ray.tune.search import Searcher
 
 from tests.cluster import sweeps
 from tests.steps_runner import run_steps
-from tradeoff.cluster import patience, searcher
-from tradeoff.cluster.hooks import Relay, Trials
+from tradeoff.cluster import faults, searcher
+from tradeoff.cluster.ray_internals import (
+    ReplayingGenerator,
+)
 from tradeoff.cluster.resources import Amount, Capacity, NodeType
+from tradeoff.cluster.trial_events import TrialEvents
 from tradeoff.cluster.trials import StepFailed, run_step
 from tradeoff.engine.execute import Order, Submission, execute
 from tradeoff.engine.survey import Survey
@@ -72,7 +75,7 @@ def sweep(tmp_path):
 
 @pytest.fixture
 def drive(sweep, store, monkeypatch):
-    monkeypatch.setattr(patience, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(faults, "RETRY_SECONDS", 0)
     monkeypatch.setattr(searcher, "LEASE_POLL_SECONDS", 0)
     with Leases(store.files) as leases:
         yield lambda **options: Driver(sweep, store, leases, **options)
@@ -109,12 +112,12 @@ def test_a_bug_fails_at_once_and_blocks_only_its_children(drive):
 
 def test_losses_end_a_step_only_while_it_makes_no_progress(drive, store):
     driver = drive()
-    for update in range(1, 3 * patience.MAX_LOSSES):
+    for update in range(1, 3 * faults.MAX_LOSSES):
         trial, order = driver.start()
         assert order.kind == "learn"
         Checkpoints(store.files, order.key, "parents").save(update, b"state")
         driver.searcher.on_trial_end(trial, None)
-    for _ in range(patience.MAX_LOSSES - 1):
+    for _ in range(faults.MAX_LOSSES - 1):
         driver.searcher.on_trial_end(driver.start()[0], None, "Failure\nThe node died.\n")
     assert driver.states()["learn"].reason.endswith("10 times in a row: The node died.")
 
@@ -141,11 +144,11 @@ def test_a_replay_has_what_the_trial_reported_and_clears_what_it_left(drive, sto
 def test_a_process_is_kept_only_for_a_trial_that_takes_it_at_once(drive, sweep, store):
     driver = drive()
     driver.finish(*driver.start())
-    assert driver.searcher.has_heir()
+    assert driver.searcher.can_reuse_process()
     with Leases(store.files) as other:
         other.claim(driver.states()["downstream"].step.key)
         driver.finish(*driver.start())
-        assert not driver.searcher.has_heir()
+        assert not driver.searcher.can_reuse_process()
 
 
 def test_in_a_shortage_it_says_why_once_and_a_child_goes_before_the_queue(
@@ -204,7 +207,7 @@ def test_a_short_outage_of_the_store_ends_nothing(drive, store, folder):
 
 
 def test_a_lasting_outage_ends_the_run_once_no_trial_is_left(drive, store, monkeypatch):
-    monkeypatch.setattr(patience, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(faults, "OUTAGE_SECONDS", 0)
     driver = drive(cpus=2)
     running = driver.start()
     break_folder(store, "leases")
@@ -234,7 +237,7 @@ def test_a_steps_error_does_not_quote_a_secret(drive, monkeypatch):
     ],
 )
 def test_what_is_worth_another_try(drive, error, causes):
-    relay = Relay(Trials(drive().searcher, []))
+    relay = TrialEvents(ReplayingGenerator(drive().searcher, []))
     assert [relay.cause("key", error, "Failure\nwhy\n") for _ in causes] == causes
 
 

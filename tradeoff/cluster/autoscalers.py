@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 import yaml
 
-from tradeoff.cluster.private import autoscaler_view, read_raycluster
+from tradeoff.cluster.ray_internals import autoscaler_view, read_raycluster
 from tradeoff.cluster.resources import Amount, NodeType
 from tradeoff.errors import InputError
 

@@ -15,7 +15,7 @@ import ray
 from filelock import FileLock
 
 from data_prep.temporary import scratch
-from tradeoff.cluster.private import on_loopback, without_node_messages
+from tradeoff.cluster.ray_internals import on_loopback, without_node_messages
 from tradeoff.errors import ClusterError, InputError
 
 OFFLINE = {

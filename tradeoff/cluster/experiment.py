@@ -16,15 +16,20 @@ from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback, TBXLoggerCall
 
 from data_prep.temporary import scratch
 from tradeoff.cluster.connect import connected, environment
-from tradeoff.cluster.hooks import Relay, Trials, WhileNeeded, Withdrawals
 from tradeoff.cluster.nodes import Nodes, check_store_is_shared, cluster_nodes
+from tradeoff.cluster.ray_internals import (
+    ReplayingGenerator,
+    ReuseWhileNeeded,
+    WithdrawingScheduler,
+)
 from tradeoff.cluster.searcher import StepSearcher
 from tradeoff.cluster.stopping import (
-    WithSearcher,
+    SearcherStopper,
     interrupt_on_signals,
     signals_interrupt,
     stop_on_signals,
 )
+from tradeoff.cluster.trial_events import TrialEvents
 from tradeoff.cluster.trials import reserve, run_step, trial_name
 from tradeoff.engine.execute import Submission
 from tradeoff.engine.survey import Survey
@@ -54,8 +59,8 @@ class Experiment:
     interrupted: bool
 
 
-class Unsaved(list[Any]):
-    """Tune pickles its callbacks into the store, and a logger's may hold an API key."""
+class NeverPickled(list[Any]):
+    """Callbacks that stay out of the store, where Tune would pickle a logger with its API key."""
 
     def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[()]]:
         return list, ()
@@ -110,20 +115,20 @@ def _fit(
         run_step(config, submission)
 
     listeners = [*callbacks, *_loggers(callbacks)]
-    trials = Trials(searcher, listeners)
+    trials = ReplayingGenerator(searcher, listeners)
     tune_config = tune.TuneConfig(
         search_alg=trials,
-        scheduler=Withdrawals(trials),
+        scheduler=WithdrawingScheduler(trials),
         num_samples=-1,
-        reuse_actors=WhileNeeded(searcher) if submission.on_cluster else True,  # type: ignore[arg-type]
+        reuse_actors=ReuseWhileNeeded(searcher) if submission.on_cluster else True,  # type: ignore[arg-type]
         trial_name_creator=trial_name,
         trial_dirname_creator=trial_name,
     )
     run_config = tune.RunConfig(
         name=folder.name,
         storage_path=str(folder.parent),
-        stop=WithSearcher(searcher),
-        callbacks=Unsaved([Relay(trials), *listeners]),
+        stop=SearcherStopper(searcher),
+        callbacks=NeverPickled([TrialEvents(trials), *listeners]),
         verbose=int(verbose),
     )
     trainable = tune.with_resources(step, reserve)

@@ -12,7 +12,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tradeoff.cluster.autoscalers import EXAMPLE, OVERRIDE, declared_types, found_types
-from tradeoff.cluster.private import launch_failure
+from tradeoff.cluster.ray_internals import launch_failure
 from tradeoff.cluster.resources import Amount, Capacity, NodeType
 from tradeoff.engine.execute import UnseenStore
 from tradeoff.errors import ClusterError

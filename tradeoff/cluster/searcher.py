@@ -11,7 +11,7 @@ from typing import Any
 
 from ray.tune.search import Searcher
 
-from tradeoff.cluster.patience import MAX_LOSSES, Losses, Outage, Shortage
+from tradeoff.cluster.faults import MAX_LOSSES, LostTrials, NodeShortage, StoreOutage
 from tradeoff.cluster.replays import Records, Replays
 from tradeoff.cluster.resources import Amount, Capacity, demands, gpu_notice
 from tradeoff.cluster.schedule import Schedule
@@ -48,7 +48,7 @@ class StepSearcher(Searcher):
         self.steps: dict[str, Step] = {}
         self.schedule = Schedule([], (), {})
         self.tracker = Tracker(self.steps, self.markers, observer)
-        self.shortage = Shortage(observer, why_no_node)
+        self.shortage = NodeShortage(observer, why_no_node)
         self.trials: dict[str, Order] = {}
         """The live ones, by Tune's id."""
         self.records: dict[str, Records] = {}
@@ -66,8 +66,8 @@ class StepSearcher(Searcher):
         self._failed_before = set(self.store.failures.keys())
         self._next_poll = 0.0
         self._claimed: Order | None = None
-        self._freed, self._heirs = Amount(), set[str]()
-        self._losses, self._outage = Losses(), Outage(observer)
+        self._freed, self._reusing = Amount(), set[str]()
+        self._losses, self._outage = LostTrials(), StoreOutage(observer)
         self._admit(survey.graph)
 
     def suggest(self, trial_id: str) -> Any:
@@ -102,19 +102,19 @@ class StepSearcher(Searcher):
         started = self.trials.keys() - self.shortage.waiting.keys()
         return {trial for trial in started if self.steps[self.trials[trial].key].spec.trains}
 
-    def has_heir(self) -> bool:
+    def can_reuse_process(self) -> bool:
         """Whether a trial will at once take over the process of the one that has just ended."""
         if not self.stopped and not self._claimed:
             self._claimed = self._outage.attempt(self._next_order)
         for order in [self._claimed, *(self.trials[trial] for trial in self.shortage.waiting)]:
-            if order and order.key not in self._heirs and _amount(order) == self._freed:
-                self._heirs.add(order.key)
+            if order and order.key not in self._reusing and _amount(order) == self._freed:
+                self._reusing.add(order.key)
                 return True
         return False
 
     def on_trial_start(self, trial_id: str) -> None:
         if self.shortage.waiting.pop(trial_id, None) is not None:
-            self._heirs.discard(self.trials[trial_id].key)
+            self._reusing.discard(self.trials[trial_id].key)
             self.tracker.start(self.trials[trial_id].key)
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
@@ -138,7 +138,7 @@ class StepSearcher(Searcher):
 
     def _forget(self, trial_id: str) -> Order:
         self.shortage.waiting.pop(trial_id, None)
-        self._heirs.discard(self.trials[trial_id].key)
+        self._reusing.discard(self.trials[trial_id].key)
         return self.trials.pop(trial_id)
 
     def _make_way(self) -> None:

@@ -55,7 +55,7 @@ def _handle(number: int, handler: Any) -> None:
         signal.signal(number, handler)
 
 
-class WithSearcher(tune.Stopper):
+class SearcherStopper(tune.Stopper):
     """Ends the trials once the searcher has stopped and the trainings have saved their state.
 
     Tune's own Ctrl-C handler goes unheard for ten minutes while Tune waits for a suggestion.

@@ -29,13 +29,13 @@ class CuttingFeed:
     def __call__(self, start: int, stop: int) -> Iterator[Batch]:
         """The batches of steps `start` to `stop` - 1. Each is cut while the one before trains."""
         steps = enumerate(self.order.batches(start, stop), start)
-        with ThreadPoolExecutor(self.threads, "cut") as pool, ThreadPoolExecutor(1) as lead:
+        with ThreadPoolExecutor(self.threads, "cut") as cutters, ThreadPoolExecutor(1) as lead:
 
             def fetch() -> Batch | None:
                 step, positions = next(steps, (0, None))
                 if positions is None:
                     return None
-                return self._cut(step, positions, pool), torch.from_numpy(positions)
+                return self._cut(step, positions, cutters), torch.from_numpy(positions)
 
             ahead = lead.submit(fetch)
             while batch := ahead.result():
@@ -48,8 +48,8 @@ class CuttingFeed:
         each = [draw_boxes(rng, shapes, c.augment) for c in self.crops for _ in range(c.count)]
         return np.stack(each, axis=1).astype(int)
 
-    def _cut(self, step: int, positions: np.ndarray, pool: Executor) -> Tensor:
-        images = self.mixture.uncut(positions, pool)
+    def _cut(self, step: int, positions: np.ndarray, cutters: Executor) -> Tensor:
+        images = self.mixture.uncut(positions, cutters)
         sizes = [crops.size for crops in self.crops for _ in range(crops.count)]
         views = np.zeros((len(images), len(sizes), max(sizes), max(sizes), 3), np.uint8)
 
@@ -59,5 +59,5 @@ class CuttingFeed:
                 slot[:size, :size] = resize(torch.from_numpy(box)[None], size)[0].numpy()
 
         shapes = np.array([image.shape[:2] for image in images])
-        list(pool.map(cut, images, self.boxes(step, shapes), views))
+        list(cutters.map(cut, images, self.boxes(step, shapes), views))
         return torch.from_numpy(views)

@@ -73,12 +73,12 @@ class Mixture:
             images[wanted] = resize(torch.from_numpy(reader.read(rows)), self.image_size).numpy()
         return torch.from_numpy(images)
 
-    def uncut(self, positions: np.ndarray, pool: Executor) -> list[np.ndarray]:
+    def uncut(self, positions: np.ndarray, threads: Executor) -> list[np.ndarray]:
         """Photographs whole, and other images as `read` gives them."""
         found: dict[int, np.ndarray] = {}
         for reader, rows, wanted in self._by_source(positions):
             if _has_photos(reader):
-                found.update(zip(wanted, pool.map(reader.photo, rows), strict=True))
+                found.update(zip(wanted, threads.map(reader.photo, rows), strict=True))
             else:
                 found.update(zip(wanted, self.read(positions[wanted]).numpy(), strict=True))
         return [found[index] for index in range(len(positions))]

@@ -53,12 +53,12 @@ class CudaRecorder:
         torch.cuda.current_stream().wait_stream(self.stream)
 
     def record(self, call: Callable[[], None]) -> Callable[[], None]:
-        graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+        graph, memory = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
         stream, generator = torch.cuda.current_stream(), torch.cuda.default_generators[0]
         state = generator.clone_state()
         try:
             # "thread_local" lets the feed and the checkpoint writer go on using the device.
-            with torch.cuda.graph(graph, pool, self.stream, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, memory, self.stream, capture_error_mode="thread_local"):
                 call()
         except Exception:
             # When ending a capture raises, torch 2.11 and 2.12 leave its stream current, the
@@ -66,7 +66,7 @@ class CudaRecorder:
             torch.cuda.set_stream(stream)
             generator.graphsafe_set_state(state)
             with suppress(RuntimeError):  # Later versions have done it.
-                torch._C._cuda_endAllocateToPool(self.device.index, pool)
+                torch._C._cuda_endAllocateToPool(self.device.index, memory)
             raise
         return graph.replay
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from tradeoff.data.feed import Batch, to_device
 from tradeoff.seeding import mix
-from tradeoff.training import snapshots
 from tradeoff.training.accelerate import FastStep
+from tradeoff.training.checkpointing import BackgroundSaver, all_finite, decode, diverged
 from tradeoff.training.recipe import Recipe
 
 Record = dict[str, float]
@@ -70,7 +70,7 @@ class Trainer:
             report(record)
         save = (lambda step, data: None) if checkpoints is None else checkpoints.save
         last_tick = last_save = time.monotonic()
-        with snapshots.BackgroundSaver(save) as saver:
+        with BackgroundSaver(save) as saver:
             for images, positions in batches(progress.step, self.num_steps):
                 self.advance(images, positions)
                 last = progress.step == self.num_steps
@@ -84,8 +84,8 @@ class Trainer:
                     saver.submit(progress.step, self.state.state_dict(), asdict(progress))
                     last_save = now
         self.warnings = [*self.fast_step.fallbacks, *saver.warnings()]
-        if progress.step == self.num_steps and not snapshots.all_finite(self.state.state_dict()):
-            raise snapshots.diverged(progress.step)
+        if progress.step == self.num_steps and not all_finite(self.state.state_dict()):
+            raise diverged(progress.step)
         return progress
 
     def advance(self, images: Tensor, positions: Tensor) -> None:
@@ -100,7 +100,7 @@ class Trainer:
 
     def _resume(self, checkpoint: bytes | None) -> None:
         if checkpoint is not None:
-            state, progress = snapshots.decode(checkpoint)
+            state, progress = decode(checkpoint)
             self.state.load_state_dict(state)
             self.progress, self.resumed = Progress(**progress), Progress(**deepcopy(progress))
         self.progress.devices = sorted({*self.progress.devices, self.hardware.name})
@@ -109,7 +109,7 @@ class Trainer:
     def _record(self, means: Record) -> Record:
         progress = self.progress
         if not math.isfinite(means["loss"]):
-            raise snapshots.diverged(progress.step)
+            raise diverged(progress.step)
         before = progress.history[-1] if progress.history else {"step": 0, "seconds": 0.0}
         images = (progress.step - before["step"]) * self.recipe.batch_size
         record = {

@@ -39,9 +39,9 @@ from tradeoff.study.pretrain.plan import (
 )
 from tradeoff.study.pretrain.sources import SUBSET, SourceSpec
 from tradeoff.study.training import Training, set_up
+from tradeoff.training.checkpointing import host_copy
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import collapsed, spread
-from tradeoff.training.snapshots import host_copy
 from tradeoff.training.step import views_of
 
 SPREAD_IMAGES = 256

@@ -1,4 +1,4 @@
-"""How long the driver bears with lost trials, a store that is down and nodes that do not come."""
+"""Lost trials, a store that is down and nodes that do not come: how long the driver waits."""
 
 import math
 import os
@@ -19,7 +19,9 @@ RETRY_SECONDS = 5.0
 NODE_WAIT, NODE_WAIT_SECONDS = "TRADEOFF_NODE_WAIT_S", 300
 
 
-class Losses:
+class LostTrials:
+    """Counts the losses of each step since its last new checkpoint."""
+
     def __init__(self) -> None:
         self._seen: dict[str, tuple[int, int]] = {}
 
@@ -31,8 +33,8 @@ class Losses:
         return losses < MAX_LOSSES
 
 
-class Outage:
-    """An exception in a searcher would end every running trial, so a store's errors stop here."""
+class StoreOutage:
+    """Retries what the store refuses, since an exception in a searcher would end every trial."""
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer
@@ -59,8 +61,8 @@ class Outage:
         return self._error if time.monotonic() - self._began >= OUTAGE_SECONDS else None
 
 
-class Shortage:
-    """It lasts from when a trial has waited long with no new node, until a node comes."""
+class NodeShortage:
+    """Notices that trials have waited long for a node. It lasts until one comes."""
 
     def __init__(self, observer: Observer, reason: Callable[[], str]) -> None:
         self.observer, self.reason, self.seconds = observer, reason, node_wait_seconds()
