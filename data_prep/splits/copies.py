@@ -1,34 +1,29 @@
-"""Finds a task's test images inside a source: the same pixels, or a re-encoded or resized copy.
+"""Finds copies among images: the same pixels, or the same picture re-encoded or resized."""
 
-Near copies are judged on the low frequencies of the brightness, which JPEG and resizing keep and
-which compare across image sizes. `docs/data.md` has the rates measured at these thresholds.
-"""
-
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from data_prep.splits.likeness import (
+    FINE_FREQUENCIES,
+    alike,
+    coarse,
+    has_contrast,
+    neighbours,
+    spectra,
+)
+
 MAX_MATCHES = 1000
 """For each test image, of each kind. Without it, blank images would pair off quadratically."""
-
-# Distances are in grey levels, from 0 to 255.
-FINE_FREQUENCIES = 16
-COARSE_FREQUENCIES = 6
-COARSE_RADIUS = 4.5
-"""Root mean square. 99% of MNIST's quality-50 JPEGs lie within 3.4, and photographs closer."""
-MAX_LOCAL_ERROR = 24
-"""Those JPEGs stay within 19, and the two most alike of MNIST's 1s are 30 apart."""
-MAX_RELATIVE_ERROR = 0.17
-"""Of the image's contrast. Different dark traffic signs come as close as 0.19."""
-MAX_GAIN = 0.1
-MIN_CONTRAST = 2.0
-"""Flatter images show nothing to recognise, and match only exactly."""
-
-BLOCK_BYTES = 1 << 24
-TILE_IMAGES = 256
-VERIFIED_AT_ONCE = 2048
-LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+NEAREST = 8
+"""To join a group, an image is compared with this many of the closest earlier images."""
+MANY_IMAGES, LARGE_SHARE = 50, 1 / 3
+"""More different images than both of these are no copies. They are what the set looks like."""
+CROWDED = 100
+BLOCK_BYTES = 1 << 22
+SEARCHED_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -40,115 +35,130 @@ class Copies:
     exact: np.ndarray
 
 
+def copy_groups(chunks: Iterable[np.ndarray]) -> np.ndarray:
+    """For each image, the index of the first image in its group of exact and near copies.
+
+    Images are uint8 [n, S, S, 3]. Where much of a set looks alike, as parts on a production line
+    do, only exact copies count among those images.
+    """
+    hashes, found = [], bytearray()  # It grows in place, where joining arrays would double them.
+    for block in _blocks(chunks):
+        count = min(FINE_FREQUENCIES, block.shape[1])
+        hashes.append(fingerprints(block))
+        found += spectra(block, count).data
+    if not hashes:
+        return np.empty(0, np.int64)
+    every = np.frombuffer(found, np.float16).reshape(-1, count, count)
+    exact = by_first_index(np.concatenate(hashes))
+    is_first = exact == np.arange(len(exact))
+    near = _linked(len(exact), _near_pairs(every, np.flatnonzero(is_first & has_contrast(every))))
+    are_lookalikes = np.bincount(near)[near] > max(MANY_IMAGES, LARGE_SHARE * is_first.sum())
+    return np.where(are_lookalikes, exact, near)[exact]
+
+
+def merged_groups(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Joins two groupings of the same images transitively. Each group gets its first index."""
+    index = np.arange(len(a))
+    return _linked(len(a), np.hstack([[index, by_first_index(a)], [index, by_first_index(b)]]))
+
+
+def by_first_index(groups: np.ndarray) -> np.ndarray:
+    """Numbers each group by the index of its first member."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return first[group]
+
+
+def fingerprints(images: Iterable[np.ndarray | bytes]) -> np.ndarray:
+    """Sixteen bytes for each image, which are equal where the images are."""
+    each = (image if isinstance(image, bytes) else image.tobytes() for image in images)
+    return np.fromiter((hashlib.sha256(content).digest() for content in each), "S16")
+
+
 def find_copies(test_images: np.ndarray, source_chunks: Iterable[np.ndarray]) -> Copies:
     """Pairs each test image with up to `MAX_MATCHES` exact and near copies in a source.
 
     Images are uint8 [n, S, S, 3], and the two sides' sizes may differ. No chunk is kept.
     """
-    ids: dict[bytes, int] = {}
-    test_ids = np.array([ids.setdefault(image.tobytes(), len(ids)) for image in test_images], int)
-    distinct = np.unique(test_ids, return_index=True)[1]
-    near_room, exact_room = np.full((2, len(ids)), MAX_MATCHES)
+    hashes, distinct, test_ids = np.unique(
+        fingerprints(test_images), return_index=True, return_inverse=True
+    )
+    near_room, exact_room = np.full((2, len(hashes)), MAX_MATCHES)
     found = [np.empty((3, 0), np.int32)]
-    near, start = None, 0
-    for block in _blocks(source_chunks if ids else ()):
-        if near is None:
-            count = min(FINE_FREQUENCIES, block.shape[1], test_images.shape[1])
-            spectra = [_spectra(images, count) for images in _blocks([test_images])]
-            near = _NearIndex(np.concatenate(spectra)[distinct])
-        same = np.array([ids.get(image.tobytes(), -1) for image in block])
+    tests, start = None, 0
+    for source_hashes, sources in _runs(source_chunks if len(hashes) else (), test_images):
+        if tests is None:
+            tests = np.concatenate([spectra(x, sources.shape[1]) for x in _blocks([test_images])])
+            tests = tests[distinct]
+            near_room[~has_contrast(tests)] = 0
+        same = np.searchsorted(hashes, source_hashes) % len(hashes)
+        same[hashes[same] != source_hashes] = -1
         rows = np.flatnonzero(same >= 0)
         exact_pairs = _within_room(np.stack([rows, same[rows]]), exact_room)
-        for exact, pairs in enumerate((near.search(block, same, near_room), exact_pairs)):
+        for exact, pairs in enumerate((_near_tests(sources, tests, same, near_room), exact_pairs)):
             columns = start + pairs[0], pairs[1], np.full(pairs.shape[1], exact)
             found.append(np.array(columns, np.int32))
-        start += len(block)
+        start += len(sources)
     return _for_every_test_image(np.concatenate(found, axis=1), test_ids)
 
 
-class _NearIndex:
-    """Test images sorted by mean brightness, so that a source image meets only those near it."""
-
-    def __init__(self, spectra: np.ndarray) -> None:
-        self.spectra = spectra
-        ids = np.flatnonzero(_contrast(spectra) >= MIN_CONTRAST)
-        self.ids = ids[np.argsort(spectra[ids, 0, 0])]
-        self.coarse = _coarse(spectra[self.ids])
-
-    def search(self, images: np.ndarray, same: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """Rows of `images` over ids of test images, apart from the exact pairs in `same`."""
-        spectra = _spectra(images, self.spectra.shape[1])
-        pairs = [np.empty((2, 0), int)]
-        for rows, ids in self._candidates(_coarse(spectra), room > 0):
-            candidates = np.stack([rows, ids])[:, (same[rows] != ids) & (room[ids] > 0)]
-            for first in range(0, candidates.shape[1], VERIFIED_AT_ONCE):
-                some = candidates[:, first : first + VERIFIED_AT_ONCE]
-                alike = _alike(spectra[some[0]], self.spectra[some[1]])
-                pairs.append(_within_room(some[:, alike], room))
-        return np.concatenate(pairs, axis=1)
-
-    def _candidates(
-        self, coarse: np.ndarray, wanted: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        ids, tests = self.ids[wanted[self.ids]], self.coarse[wanted[self.ids]]
-        # |a - b|^2 < r^2 as one product: [a, 1, |a|^2 - r^2] . [-2b, |b|^2, 1] < 0
-        left = np.column_stack(
-            [coarse, np.ones(len(coarse)), (coarse**2).sum(1) - COARSE_RADIUS**2]
-        )
-        right = np.column_stack([-2 * tests, (tests**2).sum(1), np.ones(len(tests))])
-        left, right = left.astype(np.float32), right.astype(np.float32)
-        order = np.argsort(coarse[:, 0])
-        for first in range(0, len(order), TILE_IMAGES):
-            rows = order[first : first + TILE_IMAGES]
-            reach = coarse[rows[0], 0] - COARSE_RADIUS, coarse[rows[-1], 0] + COARSE_RADIUS
-            low, high = np.searchsorted(tests[:, 0], reach)
-            hits = np.flatnonzero(left[rows] @ right[low:high].T < 0)
-            if len(hits):
-                yield rows[hits // (high - low)], ids[low + hits % (high - low)]
+def _near_pairs(every: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """Each image of `index` over its near copies among the `NEAREST` earlier ones."""
+    pairs, points = [np.empty((2, 0), int)], coarse(every)[index].astype(np.float32)
+    for rows, others, excess in neighbours(points, points):
+        if np.count_nonzero(excess < 0) > CROWDED * len(rows):  # Too many to sort.
+            excess[others >= rows[:, None]] = 0
+            excess[excess > np.partition(excess, NEAREST)[:, NEAREST, None]] = 0
+        some = _inside(excess)
+        some = some[:, others[some[1]] < rows[some[0]]]
+        row, other = some[:, np.lexsort((excess[*some], some[0]))]
+        nearest = np.arange(len(row)) - np.searchsorted(row, row) < NEAREST
+        pairs.append(index[np.stack([rows[row[nearest]], others[other[nearest]]])])
+    return alike(every, every, np.concatenate(pairs, axis=1))
 
 
-def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Whether spectra [n, K, K] differ only by blur or sharpening and a little noise."""
-    n, count, _ = a.shape
-    mean, error = ((a + b) / 2).reshape(n, -1)[:, 1:], (a - b).reshape(n, -1)[:, 1:]
-    squares = (np.arange(count, dtype=np.float32) / count) ** 2
-    frequency = np.add.outer(squares, squares).reshape(-1)[1:]
-    # A resize scales each frequency by a smooth factor. Fit one, and judge what it leaves.
-    powers = np.stack([frequency**power for power in range(5)], axis=1)
-    moments = (mean**2 @ powers).astype(np.float64)
-    normal = moments[:, np.add.outer(np.arange(3), np.arange(3))] + 1e-3 * np.eye(3)
-    gains = np.linalg.solve(normal, ((mean * error) @ powers[:, :3])[..., None])[..., 0]
-    rest = error - mean * (gains.astype(np.float32) @ powers[:, :3].T)
-    inverse = _cosines(count, count) * count
-    local = inverse.T @ np.pad(rest, ((0, 0), (1, 0))).reshape(a.shape) @ inverse
-    return (
-        (np.abs(gains[:, 0]) <= MAX_GAIN)
-        & (np.abs(local).max(axis=(1, 2)) <= MAX_LOCAL_ERROR)
-        & (np.linalg.norm(rest, axis=1) <= MAX_RELATIVE_ERROR * np.linalg.norm(mean, axis=1))
-    )
+def _near_tests(
+    sources: np.ndarray, tests: np.ndarray, same: np.ndarray, room: np.ndarray
+) -> np.ndarray:
+    """Rows of the spectra `sources` over rows of `tests`, apart from the exact pairs in `same`."""
+    pairs, wanted = [np.empty((2, 0), int)], np.flatnonzero(room)
+    for rows, others, excess in neighbours(coarse(sources), coarse(tests)[wanted]):
+        row, other = _inside(excess)
+        some = np.stack([rows[row], wanted[others[other]]])
+        some = some[:, (same[some[0]] != some[1]) & (room[some[1]] > 0)]
+        if some.size:
+            pairs.append(_within_room(alike(sources, tests, some), room))
+    return np.concatenate(pairs, axis=1)
 
 
-def _spectra(images: np.ndarray, count: int) -> np.ndarray:
-    """The brightness's lowest `count` x `count` cosine coefficients. The first is its mean."""
-    n, size = images.shape[:2]
-    cosines = _cosines(count, size)
-    rows = images.reshape(n * size, size * 3).astype(np.float32) @ np.kron(cosines, LUMA).T
-    return cosines @ rows.reshape(n, size, count)
+def _inside(excess: np.ndarray) -> np.ndarray:
+    """The places [2, n] of a tile's close pairs, several times as fast as `np.nonzero`."""
+    return np.stack(np.divmod(np.flatnonzero(excess < 0), excess.shape[1]))
 
 
-def _cosines(count: int, size: int) -> np.ndarray:
-    """The DCT-II, scaled so that distances are root mean squares at every image size."""
-    basis = np.cos(np.pi * np.outer(np.arange(count), np.arange(size) + 0.5) / size) / size
-    basis[1:] *= np.sqrt(2)
-    return basis.astype(np.float32)
+def _linked(count: int, pairs: np.ndarray) -> np.ndarray:
+    """The first index of each image's connected component."""
+    first = np.arange(count)
+    while len((pairs := np.sort(first[pairs], axis=0))[0]):
+        pairs = pairs[:, pairs[0] != pairs[1]]
+        np.minimum.at(first, pairs[1], pairs[0])
+        while not np.array_equal(first, shorter := first[first]):
+            first = shorter
+    return first
 
 
-def _coarse(spectra: np.ndarray) -> np.ndarray:
-    return spectra[:, :COARSE_FREQUENCIES, :COARSE_FREQUENCIES].reshape(-1, COARSE_FREQUENCIES**2)
-
-
-def _contrast(spectra: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(spectra.reshape(len(spectra), -1)[:, 1:], axis=1)
+def _runs(
+    chunks: Iterable[np.ndarray], test_images: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Fingerprints and spectra, in runs that are long enough for the search to pay."""
+    hashes, found = [], []
+    for block in _blocks(chunks):
+        hashes.append(fingerprints(block))
+        found.append(spectra(block, min(FINE_FREQUENCIES, block.shape[1], test_images.shape[1])))
+        if sum(map(len, hashes)) >= max(SEARCHED_AT_ONCE, 2 * len(test_images)):
+            yield np.concatenate(hashes), np.concatenate(found)
+            hashes, found = [], []
+    if hashes:
+        yield np.concatenate(hashes), np.concatenate(found)
 
 
 def _blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

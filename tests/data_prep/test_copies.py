@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_sample_image
 
-from data_prep.splits.copies import MAX_MATCHES, find_copies
+from data_prep.splits.copies import MAX_MATCHES, copy_groups, find_copies, merged_groups
+from data_prep.splits.likeness import COARSE_RADIUS, neighbours
 from tests.data_prep.betons import real_data
 
 
@@ -75,9 +78,9 @@ def test_photographs_raise_no_alarm_against_mnist():
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(0, 5)), st.lists(st.integers(0, 5)), st.integers(1, 4))
 def test_repeats_pair_off_as_a_double_loop_pairs_them(photos, test, source, num_chunks):
-    pool = np.concatenate([photos[:4], np.full_like(photos[:1], 9), np.full_like(photos[:1], 10)])
+    some = np.concatenate([photos[:4], np.full_like(photos[:1], 9), np.full_like(photos[:1], 10)])
     expected = [(s, t, True) for s, a in enumerate(source) for t, b in enumerate(test) if a == b]
-    assert pairs(find_copies(pool[test], np.array_split(pool[source], num_chunks))) == expected
+    assert pairs(find_copies(some[test], np.array_split(some[source], num_chunks))) == expected
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -91,3 +94,43 @@ def test_thousands_of_repeats_take_bounded_memory(photos, exact):
     assert np.bincount(copies.test_index).tolist() == [MAX_MATCHES] * 300
     assert (copies.exact == exact).all()
     assert peak_bytes < 100e6  # All 15 million pairs would take 135 MB.
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from([0, 75, 90]))), st.integers(1, 4))
+def test_copies_of_one_picture_are_one_group(photos, drawn, num_chunks):
+    images = [jpeg(photos[[i]], quality) if quality else photos[[i]] for i, quality in drawn]
+    chunks = np.array_split(np.concatenate([photos[:0], *images]), num_chunks)
+    pictures = [i for i, _ in drawn]
+    assert copy_groups(chunks).tolist() == [pictures.index(i) for i in pictures]
+
+
+def test_mnist_has_no_groups_but_the_planted():
+    digits = np.concatenate([mnist("train"), mnist("t10k")])
+    groups = copy_groups([digits, jpeg(digits[:300], 50)])
+    assert groups.tolist() == [*range(70_000), *range(300)]
+
+
+def test_frames_of_one_scene_are_a_group_unless_they_are_most_of_the_set(photos):
+    noise = np.random.default_rng(0).integers(-3, 4, (300, 32, 32, 3))
+    frames = np.clip(photos[0] + noise, 0, 255).astype(np.uint8)
+    others = np.concatenate([np.rot90(x, n, (1, 2)) for x in (photos, ~photos) for n in range(4)])
+    assert (copy_groups([frames, others[1:]]) == 0).sum() == 300
+    assert copy_groups([frames, frames[7:8]]).tolist() == [*range(300), 7]
+
+
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(-3, 20), st.integers(0, 20)), min_size=1, max_size=40))
+def test_merged_groups_are_connected_components(both):
+    a, b = np.array(both).T
+    components = connected_components((a[:, None] == a) | (b[:, None] == b))[1].tolist()
+    assert merged_groups(a, b).tolist() == [components.index(c) for c in components]
+
+
+def test_the_tree_finds_each_pair_that_a_full_search_finds():
+    a, b = np.random.default_rng(0).normal(0, [30, 10, 5, 1], (2, 3000, 4))
+    found, distances = np.zeros((3000, 3000), int), cdist(a, b)
+    for rows, others, excess in neighbours(a, b):
+        found[np.ix_(rows, others)] += excess < 0
+    is_clear = abs(distances - COARSE_RADIUS) > 1e-3
+    assert np.array_equal(found[is_clear], distances[is_clear] < COARSE_RADIUS)
