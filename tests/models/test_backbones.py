@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests.training.small import photo_tiles
 from tradeoff.data.views import plain_view
 from tradeoff.models.backbones import built_in, named
-from tradeoff.models.build import build_backbone, freeze_all_but
+from tradeoff.models.build import build_backbone, cut_network, freeze_all_but
 from tradeoff.models.grouped_norm import group_batch_norms
 from tradeoff.models.method import Method
 
@@ -30,6 +30,36 @@ def test_the_planned_flops_are_the_counted_ones(name):
     with FlopCounterMode(display=False) as counter:
         build_backbone(named(name), 0).eval()(torch.zeros(1, 3, 32, 32))
     assert counter.get_total_flops() == pytest.approx(named(name).forward_flops(32), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("name", "keep", "layer"),
+    [
+        ("resnet_tiny", 2, "layer2"),
+        ("resnet18", 3, "layer3"),
+        ("convnet", 2, "block2"),
+        ("timm/resnet18", 3, "layer3"),
+        ("timm/convnext_atto", 2, "stages.1"),
+        ("timm/vit_tiny_patch16_224", 9, "blocks.8"),
+    ],
+)
+def test_a_cut_network_gives_that_block_of_the_whole_one_pooled(name, keep, layer):
+    whole, cut, seen = build_backbone(named(name), 0).eval(), named(name).cut(keep), []
+    whole.get_submodule(layer).register_forward_hook(lambda *call: seen.append(call[2]))
+    whole(images := torch.randn(1, 3, 32, 32))
+    expected = whole.norm(seen[0])[:, 0] if "vit" in name else seen[0].mean((2, 3))
+    network = cut_network(whole, cut).eval()
+    exported = cut.loader()({"backbone": name, "backbone_options": cut.options} | cut.card_fields())
+    exported.load_state_dict(network.state_dict())
+    with FlopCounterMode(display=False) as counter:
+        torch.testing.assert_close(network(images), expected)
+    torch.testing.assert_close(exported.eval()(images), expected)
+    assert counter.get_total_flops() == pytest.approx(cut.forward_flops(32), rel=0.01)
+    assert named(name).cut(named(name).num_blocks) == named(name)
+    if name.startswith("timm/"):
+        last = len(network.feature_info) - 1
+        found, wanted = (n.forward_intermediates(images, [last])[1] for n in (network, whole))
+        torch.testing.assert_close(found, wanted)
 
 
 def test_the_seed_decides_the_start():

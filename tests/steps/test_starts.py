@@ -121,6 +121,19 @@ def test_public_weights_are_continued_fine_tuned_and_reported(run, store):
     assert publish_report(survey).summary.figure
 
 
+@pytest.mark.slow
+def test_a_cut_network_continues_its_last_stage_beside_the_whole_one(run, store, tmp_path):
+    pretrain = {"recipe": "adapt", "init": RESNET, "steps": 2, "image_size": 32, "batch_size": 8}
+    survey = run(pretrain | {"keep_blocks": 3, "train_blocks": 1}, mixtures={"m": "tiles"})
+    (start,), (after,) = trained(survey, "outside"), trained(survey)
+    assert {name.partition(".")[0] for name in start.keys() - after.keys()} == {"layer4"}
+    assert {n.partition(".")[0] for n in after if not start[n].equal(after[n])} == {"layer3"}
+    keys = collect(survey).groupby("mixture").encoder.first()
+    widths = [tradeoff.load_encoder(keys[m], store.location).num_features for m in ("m", "initial")]
+    assert widths == [256, 512]
+    exported_features_agree(store, keys["m"], tmp_path / "out", 32)
+
+
 def test_a_vit_continues_with_dino_resumes_and_exports(run, store, tmp_path, monkeypatch):
     method = {"name": "dino", "small_size": 14, "small_views": 2, "hidden_width": 32}
     pretrain = {"recipe": "adapt", "init": VIT, "method": method, "train_blocks": 1}

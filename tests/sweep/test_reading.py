@@ -120,7 +120,7 @@ def test_names_stay_text(load):
         ("[moco_v2]", "{name: moco_v2, head: none, embedding_width: 64}", "has no widths"),
         ("[moco_v2]", "mine.Thing", "as `my_package.module:Name`"),
         ("[moco_v2]", "mine.py:Thing", "Leave out `.py`"),
-        ("resnet18", "facebook/dinov2-small", "timm/vit_small_patch14_dinov2.lvd142m"),
+        ("resnet18", "facebook/dinov2-small", "init: facebook/dinov2-small"),
         ("seeds: [0]", "encoders: {source: timm/resnet18}", "under an encoder's name"),
         ("0.0005", ".nan", "not a number"),
         ("name: study", "name:\u00a0study", "no-break spaces"),

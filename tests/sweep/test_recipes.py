@@ -75,6 +75,8 @@ def test_a_recipes_rates_and_views_do_not_follow_to_another_optimiser_or_method(
         ({"backbone": {"name": "convnet", "width": 0}}, "width: must be greater"),
         ({"init": "timm/resnet18.a1_in1"}, "init: timm has no .*`timm/resnet18.a1_in1k`"),
         ({"init": RESNET, "backbone": "resnet50"}, "follows from `init`"),
+        ({"init": RESNET, "keep_blocks": 5}, "keep_blocks: .*has 4 blocks"),
+        ({"keep_blocks": 3}, "keep_blocks: cuts an `init`"),
         ({"init": VIT, "image_size": 64}, "image_size: .*patches of 14.*Use 56 or 70"),
         ({"init": VIT, "image_size": 70, "method": "dino"}, "Use 28 or 42 for `small_size`"),
         ([{"steps": 5}, {"steps": 5}], "look the same"),
@@ -165,7 +167,7 @@ def test_a_small_file_that_aliases_a_long_string_is_refused(tmp_path):
 
 def test_planning_a_fast_sweep_loads_no_torch(tmp_path):
     code = (
-        "import sys, tradeoff.cli.main as cli\n"
+        "import sys, tradeoff.cli.sweeps as cli\n"
         "cli.plan('quickstart', sys.argv[1], ['pretrain={recipe: fast}'], True)\n"
         "assert not {'torch', 'ray', 'ffcv'} & set(sys.modules)"
     )

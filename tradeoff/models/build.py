@@ -43,6 +43,13 @@ def build_backbone(backbone: Backbone, seed: int) -> nn.Module:
         return backbone.build()
 
 
+def cut_network(network: nn.Module, backbone: Backbone) -> nn.Module:
+    """A backbone that has `keep_blocks`, with the weights of the longer network."""
+    shorter, weights = backbone.build(), network.state_dict()
+    shorter.load_state_dict({name: weights[name] for name in shorter.state_dict()})
+    return shorter
+
+
 def fit_backbone(
     backbone: Backbone,
     network: nn.Module,

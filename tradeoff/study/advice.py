@@ -134,6 +134,6 @@ def _stand_ins(sweep: ContrastiveSettings) -> Iterator[str]:
     for source, where in sweep.outside_weights.items():
         if folder_is_missing(source, sweep.document):
             yield (
-                f"There is no folder {source} here, so `{where[-1]}` has the weights that any "
-                "sweep last copied into the store from a folder written that way."
+                f"There is no folder {source} here, nor such a file, so `{where[-1]}` has the "
+                "weights that any sweep last copied into the store under that name."
             )

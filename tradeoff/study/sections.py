@@ -20,7 +20,7 @@ from tradeoff.study.pretrain.mixtures import (
     read_search,
     with_names,
 )
-from tradeoff.study.pretrain.outside import card_of, pin_weights
+from tradeoff.study.pretrain.outside import card_of, pin_weights, read_source
 from tradeoff.study.pretrain.setups import Setup, read_pretrain
 
 UNTRAINED, INITIAL = "untrained", "initial"
@@ -33,7 +33,7 @@ class Outside:
     """An encoder from outside the sweep, which is scored beside its own."""
 
     source: str
-    """`timm/NAME`, or a folder that `tradeoff export` wrote, relative to the sweep file."""
+    """The weights' name, as `read_source` gives it."""
     image_size: Annotated[int, Limits(ge=MIN_IMAGE_SIZE, le=1024)] | None = None
     """By default the encoder's own."""
 
@@ -140,7 +140,7 @@ class ContrastiveSettings(Sweep):
         )
 
     def completed(self, pins: Pins) -> Self:
-        """An exported folder's card gives the backbone and size of a setup that starts there."""
+        """The card of given weights has the backbone and size of a setup that starts there."""
 
         def complete(setup: Setup) -> Setup:
             if not isinstance(setup.backbone, str):
@@ -155,14 +155,17 @@ class ContrastiveSettings(Sweep):
 
 def _read_encoders(document: Document, raw: Any) -> dict[str, Outside]:
     if not isinstance(raw, dict | None):
-        raise document.error(("encoders",), "must map names to `timm/NAME` or an exported folder")
+        raise document.error(("encoders",), "must map names to weights, such as `timm/NAME`")
     if misplaced := hints(Outside).keys() & (raw or {}):
         remedy = "Put it under an encoder's name, as in `stock: {source: timm/NAME}`"
         raise document.error(("encoders", min(misplaced)), f"is an encoder's field. {remedy}")
-    return {
-        name: read(document, Outside, item if isinstance(item, dict) else {"source": item}, where)
-        for name, item, where in named(document, raw or {}, "encoders")
-    }
+    encoders = {}
+    for name, item, where in named(document, raw or {}, "encoders"):
+        given = dict(item) if isinstance(item, dict) else {"source": item}
+        weights = {field: given.pop(field, None) for field in ("source", "backbone")}
+        given["source"] = read_source(document, weights, where)
+        encoders[name] = read(document, Outside, given, where)
+    return encoders
 
 
 def _read_probe(document: Document, raw: Any) -> Probe:

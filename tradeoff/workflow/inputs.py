@@ -3,16 +3,19 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from data_prep.known.catalog import EXPECTED
+from tradeoff.config.document import Document, Where
 from tradeoff.engine.sweep import Pins, Sweep
 from tradeoff.errors import InputError
 from tradeoff.models.backbones.timm import Timm, timm_model, timm_network
 from tradeoff.models.card import CARD, WEIGHTS, Card
+from tradeoff.models.weights import hub
 from tradeoff.observer import Observer
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
-from tradeoff.study.pretrain.outside import SOURCES, describe, folder_of
+from tradeoff.study.pretrain.outside import describe, is_export, loading, locate, version_of
 from tradeoff.workflow.prepare import how_to_get, prepare, scratch_folder
 
 
@@ -30,7 +33,7 @@ def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
         steps = "".join(f"\n  {name}: {how_to_get(name)}" for name in manual)
         raise sweep.document.error((), f"needs data that {store.location} lacks:{steps}")
     for source in absent:
-        _import_weights(source, sweep, store.create())
+        import_weights(source, sweep.outside_weights[source], sweep.document, store.create())
         observer.say(f"Copied the weights of {source} into the store.")
     for name in missing:
         try:
@@ -40,32 +43,36 @@ def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
     return sweep.pin(store)
 
 
-def _import_weights(source: str, sweep: Sweep, store: Store) -> None:
+def import_weights(source: str, where: Where, document: Document, store: Store) -> None:
+    """Puts the weights in the store, as an encoder's two files."""
+    found = locate(source, document)
     with scratch_folder() as folder:
-        try:
+        with loading(source, where, document):
+            version = version_of(found) if isinstance(found.place, Path) else None
             if timm_model(source):
-                _download(Timm(source), folder)
+                _save(*_from_timm(Timm(source)), folder)
+            elif is_export(found):
+                _copy(Path(found.place), folder)
             else:
-                _copy(folder_of(source, sweep.document), folder)
-        except (OSError, RuntimeError, ValueError, ImportError) as error:
-            problem = f"cannot load {source}: {str(error).rstrip('.')}. {SOURCES}"
-            raise sweep.document.error(sweep.outside_weights[source], problem) from None
+                _save(found.network(), found.card, folder)
         described = describe(folder)
         (folder / CARD).write_text(json.dumps(described))
         paths = [folder / WEIGHTS, folder / CARD]
-        store.outside.publish(digest_of(source), digest_of(described), paths)
+        store.outside.publish(digest_of(source), version or digest_of(described), paths)
 
 
-def _download(backbone: Timm, folder: Path) -> None:
-    from tradeoff.models.build import count_features
+def _from_timm(backbone: Timm) -> tuple[Any, Card]:
+    with hub.explained(backbone.name):
+        network = timm_network({"backbone": backbone.name}, pretrained=True)
+    sizes = backbone.native_size, backbone.num_features(backbone.image_size)
+    return network, Card(backbone, *sizes, *backbone.normalisation)
+
+
+def _save(network: Any, card: Card, folder: Path) -> None:
     from tradeoff.models.encoder import save_weights
 
-    network = timm_network({"backbone": backbone.name}, pretrained=True)
-    sizes = backbone.native_size, count_features(network, backbone.image_size)
     save_weights(network, folder / WEIGHTS)
-    (folder / CARD).write_text(
-        json.dumps(Card(backbone, *sizes, *backbone.normalisation).to_json())
-    )
+    (folder / CARD).write_text(json.dumps(card.to_json()))
 
 
 def _copy(exported: Path, folder: Path) -> None:

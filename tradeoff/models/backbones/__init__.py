@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tradeoff.data.augment import MEAN, STD
-from tradeoff.specs import Ref, to_json
+from tradeoff.specs import Ref, later, to_json
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -30,6 +30,8 @@ class Backbone:
     name: str
     code: Ref | None = None
     """The source of a user's own backbone."""
+    keep_blocks: int | None = later(None)
+    """The network ends after this block, in a pooled output. None for all of them."""
 
     @classmethod
     def accepts(cls, name: str) -> bool:
@@ -45,6 +47,28 @@ class Backbone:
     def build(self) -> nn.Module:
         """A network with random weights that maps [B, 3, S, S] to [B, features]."""
         raise NotImplementedError
+
+    def skeleton(self) -> nn.Module:
+        """The network on the `meta` device, where it has shapes but takes no memory."""
+        return _skeleton(self)
+
+    def num_features(self, image_size: int) -> int:
+        import torch
+
+        with torch.device("meta"):
+            return self.skeleton()(torch.empty(1, 3, image_size, image_size)).shape[1]
+
+    @property
+    def num_blocks(self) -> int:
+        """What `keep_blocks` counts: stages, or a transformer's blocks. 0 if it cannot be cut."""
+        return 0
+
+    def cut(self, keep_blocks: int | None) -> Backbone:
+        return (
+            self
+            if keep_blocks in (None, self.num_blocks)
+            else replace(self, keep_blocks=keep_blocks)
+        )
 
     def forward_flops(self, image_size: int) -> float:
         """For one image, with a multiplication and its addition counted as two."""
@@ -89,6 +113,17 @@ class Backbone:
         defaults = type(self)(self.name).options
         changed = [f"{name}={v}" for name, v in self.options.items() if v != defaults.get(name)]
         return f"{self.name}({', '.join(changed)})" if changed else self.name
+
+
+@cache
+def _skeleton(backbone: Backbone) -> nn.Module:
+    import torch
+
+    try:
+        with torch.device("meta"):
+            return backbone.build().eval()
+    except RuntimeError:  # It reads a tensor while it is built, as RegNet does in timm 1.0.21.
+        return backbone.build().to("meta").eval()
 
 
 @cache

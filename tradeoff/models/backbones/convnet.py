@@ -28,7 +28,7 @@ class ConvNet(Backbone):
     """Multiplies every layer's channels."""
 
     def card_fields(self) -> dict[str, Any]:
-        channels = [8 * round(self.width * count / 8) for count in CHANNELS]
+        channels = [8 * round(self.width * count / 8) for count in CHANNELS[: self.num_blocks]]
         return {"stem": {"kernel_size": PATCH, "channels": 2 * FILTERS}, "channels": channels}
 
     def loader(self) -> Callable[..., nn.Module]:
@@ -54,13 +54,17 @@ class ConvNet(Backbone):
     def forward_flops(self, image_size: int) -> float:
         side, inputs = image_size // 2, 2 * FILTERS
         flops = 2 * side**2 * PATCH**2 * 3 * inputs
-        for channels, kernel in zip(self.card_fields()["channels"], (3, 3, 1), strict=True):
+        for channels, kernel in zip(self.card_fields()["channels"], (3, 3, 1), strict=False):
             flops += 2 * side**2 * kernel**2 * inputs * channels
             side, inputs = (side + 1) // 2, channels
         return float(flops)
 
+    @property
+    def num_blocks(self) -> int:
+        return self.keep_blocks or len(CHANNELS)
+
     def blocks(self) -> list[list[str]]:
-        return [["block1"], ["block2"], ["block3"]]
+        return [[f"block{number + 1}"] for number in range(self.num_blocks)]
 
 
 def whitening_convnet(card: dict[str, Any]) -> nn.Module:
@@ -70,7 +74,7 @@ def whitening_convnet(card: dict[str, Any]) -> nn.Module:
     stem = nn.Conv2d(3, inputs, card["stem"]["kernel_size"], 2, padding=1, bias=False)
     network.add_module("stem", nn.Sequential(stem.requires_grad_(False), nn.GELU()))
     for number, channels in enumerate(card["channels"], 1):
-        if number < len(card["channels"]):
+        if number < 3:
             conv = nn.Conv2d(inputs, channels, 3, padding=1, bias=False)
             nn.init.dirac_(conv.weight.data[:inputs])  # It starts by passing its input on.
             layers = [conv, nn.MaxPool2d(2, ceil_mode=True)]

@@ -18,14 +18,20 @@ class Shape(NamedTuple):
     depths: tuple[int, ...]
     widths: tuple[int, ...]
     stem_stride: int
-    forward_flops: float
-    """For one 32 x 32 image."""
+    forward_flops: tuple[float, ...]
+    """For one 32 x 32 image, up to the end of each stage."""
 
 
 SHAPES = {
-    "resnet_tiny": Shape("BasicBlock", (1, 1, 1, 1), (16, 32, 64, 128), 2, 8.09e6),
-    "resnet18": Shape("BasicBlock", (2, 2, 2, 2), (64, 128, 256, 512), 1, 1.11e9),
-    "resnet50": Shape("Bottleneck", (3, 4, 6, 3), (64, 128, 256, 512), 1, 2.60e9),
+    "resnet_tiny": Shape(
+        "BasicBlock", (1, 1, 1, 1), (16, 32, 64, 128), 2, (2.58e6, 4.42e6, 6.25e6, 8.09e6)
+    ),
+    "resnet18": Shape(
+        "BasicBlock", (2, 2, 2, 2), (64, 128, 256, 512), 1, (3.06e8, 5.74e8, 8.42e8, 1.11e9)
+    ),
+    "resnet50": Shape(
+        "Bottleneck", (3, 4, 6, 3), (64, 128, 256, 512), 1, (4.40e8, 1.11e9, 2.07e9, 2.60e9)
+    ),
 }
 
 
@@ -46,7 +52,8 @@ class ResNet(Backbone):
             bn1=nn.BatchNorm2d(channels),
             relu=nn.ReLU(inplace=True),
         )
-        for stage, (depth, width) in enumerate(zip(shape.depths, shape.widths, strict=True)):
+        for stage in range(self.num_blocks):
+            depth, width = shape.depths[stage], shape.widths[stage]
             stride, outputs = 2 if stage else 1, width * block.expansion
             shortcut = None
             if stride != 1 or channels != outputs:
@@ -65,10 +72,14 @@ class ResNet(Backbone):
         return network
 
     def forward_flops(self, image_size: int) -> float:
-        return SHAPES[self.name].forward_flops * (image_size / 32) ** 2
+        return SHAPES[self.name].forward_flops[self.num_blocks - 1] * (image_size / 32) ** 2
+
+    @property
+    def num_blocks(self) -> int:
+        return self.keep_blocks or 4
 
     def blocks(self) -> list[list[str]]:
-        return [["conv1", "bn1"], *([f"layer{stage}"] for stage in (1, 2, 3, 4))]
+        return [["conv1", "bn1"], *([f"layer{stage}"] for stage in range(1, self.num_blocks + 1))]
 
     def card_fields(self) -> dict[str, Any]:
         block, depths, widths, stride, _ = SHAPES[self.name]
@@ -90,5 +101,7 @@ def torchvision_resnet(card: dict[str, Any]) -> nn.Module:
     model.bn1 = nn.BatchNorm2d(model.inplanes)
     model.maxpool = model.fc = nn.Identity()
     for stage, (width, depth) in enumerate(zip(card["widths"], card["depths"], strict=True), 1):
-        setattr(model, f"layer{stage}", model._make_layer(block, width, depth, min(stage, 2)))
+        kept = stage <= card.get("backbone_options", {}).get("keep_blocks", stage)
+        layer = model._make_layer(block, width, depth, min(stage, 2)) if kept else nn.Identity()
+        setattr(model, f"layer{stage}", layer)
     return model

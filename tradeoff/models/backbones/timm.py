@@ -11,30 +11,15 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from tradeoff.models.backbones import Backbone
+from tradeoff.specs import later
 
 if TYPE_CHECKING:
     from torch import nn
 
 USUAL_SIZE, USUAL_FLOPS = 224, 4e9
+STEM = re.compile("stem|act|bn|conv")
+"""How the layers before the first stage are named. `timm_network` must stand alone."""
 INSTALL = 'needs timm. Install it with `pip install ".[timm]"` in the checkout'
-HUB_NAMES = {
-    "facebook/dinov2-small": "vit_small_patch14_dinov2.lvd142m",
-    "facebook/dinov2-base": "vit_base_patch14_dinov2.lvd142m",
-    "facebook/dinov2-large": "vit_large_patch14_dinov2.lvd142m",
-    "facebook/dinov2-giant": "vit_giant_patch14_dinov2.lvd142m",
-    "facebook/dino-vits16": "vit_small_patch16_224.dino",
-    "facebook/dino-vits8": "vit_small_patch8_224.dino",
-    "facebook/dino-vitb16": "vit_base_patch16_224.dino",
-    "facebook/dino-vitb8": "vit_base_patch8_224.dino",
-    "facebook/vit-mae-base": "vit_base_patch16_224.mae",
-    "google/vit-base-patch16-224": "vit_base_patch16_224.orig_in21k_ft_in1k",
-    "google/vit-base-patch16-224-in21k": "vit_base_patch16_224.orig_in21k",
-    "microsoft/resnet-18": "resnet18.a1_in1k",
-    "microsoft/resnet-50": "resnet50.a1_in1k",
-    "openai/clip-vit-base-patch16": "vit_base_patch16_clip_224.openai",
-    "openai/clip-vit-base-patch32": "vit_base_patch32_clip_224.openai",
-}
-"""timm's counterparts of common Hugging Face models, for messages."""
 
 
 def timm_model(name: str) -> str | None:
@@ -43,37 +28,47 @@ def timm_model(name: str) -> str | None:
     return found[1] if found else None
 
 
-def hub_hint(name: str) -> str:
-    """A sentence with the timm name for a Hugging Face one, or for a timm name with no prefix."""
-    if model := HUB_NAMES.get(name.lower()):
-        return f"For that Hugging Face model, write `timm/{model}`. "
-    bare = re.fullmatch(r"(?:hf[-_]hub:timm/)?(\w+\.[\w-]+)", name)
-    return f"For timm's model, write `timm/{bare[1]}`. " if bare else ""
-
-
 def timm_network(card: dict[str, Any], pretrained: bool = False) -> nn.Module:
     import contextlib
+    import functools
+    import json
     import re
 
     import timm
+    import torch
 
-    name = card["backbone"].removeprefix("timm/")
+    name, options = card["backbone"].removeprefix("timm/"), card.get("backbone_options", {})
+    arguments = json.loads(options.get("arguments", "{}")) | {"num_classes": 0}
     config, patch = timm.get_pretrained_cfg(name), re.search(r"_patch(\d+)_", name)
+    network: Any = None
     # A model whose patches do not divide its own size would then refuse that size.
     if config and config.fixed_input_size and not (patch and config.input_size[-1] % int(patch[1])):
         with contextlib.suppress(TypeError):  # Only some transformers can take other sizes.
-            return timm.create_model(name, pretrained, num_classes=0, dynamic_img_size=True)
-    return timm.create_model(name, pretrained, num_classes=0)
+            network = timm.create_model(name, pretrained, **arguments | {"dynamic_img_size": True})
+    if network is None:
+        network = timm.create_model(name, pretrained, **arguments)
+    if keep := options.get("keep_blocks"):
+        stems = sum(bool(re.match("stem|act|bn|conv", at["module"])) for at in network.feature_info)
+        has_tokens = hasattr(network, "num_prefix_tokens")  # Its norm and pooling fit any block.
+        network.prune_intermediate_layers([stems + keep - 1], not has_tokens, not has_tokens)
+        network.feature_info = network.feature_info[: stems + keep]
+        if not has_tokens:
+            sides = (1, 2) if getattr(network, "output_fmt", "") == "NHWC" else (2, 3)
+            network.forward_head = functools.partial(torch.mean, dim=sides)
+    return network
 
 
 @dataclass(frozen=True)
 class Timm(Backbone):
+    arguments: str | None = later(None)
+    """JSON of what a published model passes to its architecture, such as another patch size."""
+
     @classmethod
     def accepts(cls, name: str) -> bool:
         return timm_model(name) is not None
 
     def build(self) -> nn.Module:
-        return timm_network({"backbone": self.name})
+        return timm_network({"backbone": self.name, "backbone_options": self.options})
 
     def loader(self) -> Callable[..., nn.Module]:
         return timm_network
@@ -82,13 +77,19 @@ class Timm(Backbone):
         """Counted. A finished sweep can be read without timm, and then a guess stands in."""
         if self.problem(image_size):
             return USUAL_FLOPS * (image_size / USUAL_SIZE) ** 2
-        return _count_flops(self.name, image_size)
+        return _count_flops(self, image_size)
+
+    @property
+    def num_blocks(self) -> int:
+        if not hasattr(self._network, "prune_intermediate_layers"):
+            return 0
+        return sum(not STEM.match(at["module"]) for at in self._network.feature_info)
 
     def blocks(self) -> list[list[str]]:
         """timm's own coarse groups: stages, or a transformer's blocks."""
         from timm.models import group_parameters
 
-        network = _empty(self.name)
+        network = self._network
         groups = list(group_parameters(network, network.group_matcher(coarse=True)).values())
         sizes = dict(network.named_parameters())
         if len(groups) > 1 and all(sizes[name].ndim < 2 for name in groups[-1]):
@@ -96,7 +97,7 @@ class Timm(Backbone):
         return groups
 
     def problem(self, image_size: int) -> str | None:
-        return self.unknown() or _refusal(self.name, image_size)
+        return self.unknown() or _refusal(self, image_size)
 
     def unknown(self) -> str | None:
         """Why timm cannot build it."""
@@ -107,14 +108,16 @@ class Timm(Backbone):
         model = self.name.removeprefix("timm/")
         published = timm.list_pretrained()
         if model in published or ("." not in model and timm.is_model(model)):
-            return None
+            # These would have timm load weights from wherever a stranger's file says.
+            odd = re.search(r'"(pretrained|checkpoint_path|cache_dir)\w*"', self.arguments or "")
+            return f"{odd[0]} is no argument of an architecture" if odd else None
         near = difflib.get_close_matches(model, published, n=3, cutoff=0.5)
         guess = "Did you mean " + " or ".join(f"`timm/{name}`" for name in near) + "? " * bool(near)
         return f"timm has no `{model}`. {guess if near else ''}`timm.list_pretrained()` lists them"
 
     @property
     def native_size(self) -> int:
-        return USUAL_SIZE if self.unknown() else _empty(self.name).pretrained_cfg["input_size"][-1]
+        return USUAL_SIZE if self.unknown() else self._network.pretrained_cfg["input_size"][-1]
 
     @property
     def image_size(self) -> int:
@@ -124,25 +127,21 @@ class Timm(Backbone):
 
     @property
     def normalisation(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        config = _empty(self.name).pretrained_cfg
+        config = self._network.pretrained_cfg
         return tuple(config["mean"]), tuple(config["std"])
 
-
-@cache
-def _empty(name: str) -> Any:
-    """The network on the `meta` device, where it has shapes but takes no memory."""
-    import torch
-
-    with torch.device("meta"):
-        return timm_network({"backbone": name}).eval()
+    @property
+    def _network(self) -> Any:
+        return self.skeleton()
 
 
 @cache
-def _refusal(name: str, image_size: int) -> str | None:
+def _refusal(backbone: Timm, image_size: int) -> str | None:
+    name = backbone.label
     try:
-        _count_flops(name, image_size)
+        _count_flops(backbone, image_size)
     except (AssertionError, RuntimeError) as error:
-        sides = getattr(getattr(_empty(name), "patch_embed", None), "patch_size", 1)
+        sides = getattr(getattr(backbone.skeleton(), "patch_embed", None), "patch_size", 1)
         patch = sides if isinstance(sides, int) else sides[0]
         if not image_size % patch:
             return f"`{name}` cannot take {image_size}-pixel images: {str(error).splitlines()[0]}"
@@ -155,10 +154,12 @@ def _refusal(name: str, image_size: int) -> str | None:
 
 
 @cache
-def _count_flops(name: str, image_size: int) -> float:
+def _count_flops(backbone: Timm, image_size: int) -> float:
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
+    network = backbone.skeleton()
     with FlopCounterMode(display=False) as counter, torch.device("meta"):
-        _empty(name)(torch.empty(1, 3, image_size, image_size))
+        if network(torch.empty(1, 3, image_size, image_size)).ndim != 2:
+            raise RuntimeError("its output is not pooled")
     return float(counter.get_total_flops())

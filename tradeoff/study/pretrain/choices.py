@@ -19,7 +19,7 @@ from tradeoff.config.reading import (
 )
 from tradeoff.fields import INLINE, BelowOne, NonNegative, Positive
 from tradeoff.models.backbones import Backbone, built_in
-from tradeoff.models.backbones.timm import hub_hint, timm_model
+from tradeoff.models.backbones.timm import timm_model
 from tradeoff.models.settings import METHODS, MethodSpec
 from tradeoff.specs import hints, to_json
 from tradeoff.study.pretrain.plugins import read_plugin
@@ -87,14 +87,15 @@ def read_backbones(document: Document, raw: Any, section: Where) -> list[Backbon
     for name, given, where in _entries(document, raw, section):
         code = None
         if "/" in name and not timm_model(name):
-            remedy = hub_hint(name) or "Write `timm/NAME`, or use `init` for an exported folder"
-            raise document.error(where, f"`{name}` is no backbone. {remedy.strip()}")
+            remedy = f"Write `timm/NAME`. To start from those weights, write `init: {name}`"
+            raise document.error(where, f"`{name}` is no backbone. {remedy}")
         if not timm_model(name) and _is_own(name):
             code = read_plugin(document, name, where)
         elif not timm_model(name):
             name = read_choice(document, name, built_in(), where)
         family = Backbone.class_for(name)
-        given = fields_of(document, given, [n for n in hints(family) if n != "code"], where)
+        settings = [n for n in hints(family) if n not in ("code", "keep_blocks", "arguments")]
+        given = fields_of(document, given, settings, where)
         grid = read_grid(document, family, given | {"name": name}, where)
         backbones += [replace(combination.value, code=code) for combination in grid]
     refuse_repeats(document, [backbone.label for backbone in backbones], section)

@@ -146,7 +146,7 @@ def pretrained(
     """`at` are the shares of its updates at which it will have a `snapshot`."""
     recipe, backbone, method = setup.recipe(seed), setup.network, setup.method.spec
     updates = recipe.num_steps(sum(drawn.size for drawn in sources))
-    columns = _columns(mixture, setup.method.label, backbone.label, seed, setup.init)
+    columns = _columns(mixture, setup.method.label, setup.start.label, seed, setup.init)
     columns |= setup.axes
     shape = {name: value for name, value in to_json(recipe).items() if name in SHAPES_THE_STEP}
     step = Step(
@@ -183,8 +183,8 @@ def untrained(setup: Setup, seed: int, datasets: Iterable[DatasetInfo]) -> Encod
 
 
 def initial(setup: Setup, weights: Input) -> EncoderPlan:
-    """The weights of `init`, at the size at which they are continued."""
-    backbone, size = setup.network, setup.image_size
+    """The weights of `init`, at the size at which they are continued, and with no block cut."""
+    backbone, size = setup.start, setup.image_size
     columns = _columns(INITIAL, "none", backbone.label, None, setup.init)
     columns |= {"image_size": size} if "image_size" in setup.axes else {}
     return EncoderPlan(Step(OutsideSpec(weights, size), columns), columns, backbone, size)

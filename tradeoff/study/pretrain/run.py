@@ -20,6 +20,7 @@ from tradeoff.models.build import (
     build_backbone,
     build_method,
     count_features,
+    cut_network,
     fit_backbone,
     freeze_all_but,
 )
@@ -144,7 +145,11 @@ def _start(
     """The network before its first update, and its card."""
     if isinstance(spec, PretrainSpec) and spec.init:
         encoder = open_encoder(job, spec.init)
-        return encoder.backbone, encoder.card
+        if spec.backbone == encoder.card.backbone:
+            return encoder.backbone, encoder.card
+        network = cut_network(encoder.backbone, spec.backbone)
+        width = count_features(network, images.image_size)
+        return network, replace(encoder.card, backbone=spec.backbone, num_features=width)
     seed = spec.recipe.seed if isinstance(spec, PretrainSpec) else spec.seed
     backbone, size = spec.backbone, images.image_size
     make_importable(job, backbone.name, backbone.code)

@@ -32,6 +32,7 @@ from tradeoff.study.pretrain.choices import (
     read_methods,
     read_optimizers,
 )
+from tradeoff.study.pretrain.outside import read_source
 from tradeoff.training.named_recipes import RECIPES
 from tradeoff.training.recipe import CropFrom, Decay, Recipe
 
@@ -53,6 +54,7 @@ class RecipeFields(OptimizerRates):
     view_size: Side | None = None
     crop_from: CropFrom = "resized"
     train_blocks: Count | None = None
+    keep_blocks: Count | None = None
     augment: Augment = field(default_factory=Augment)
 
     def __post_init__(self) -> None:
@@ -68,7 +70,7 @@ class Setup:
     init: str | None
     method: MethodChoice
     backbone: Backbone | str
-    """Until it is completed, an exported folder may stand for its backbone."""
+    """Until it is completed, the name of given weights may stand for its backbone."""
     optimizer: OptimizerChoice
     given: RecipeFields = field(metadata=INLINE)
     axes: Mapping[str, Any] = field(repr=False)
@@ -76,9 +78,14 @@ class Setup:
     where: Where = field(repr=False)
 
     @property
-    def network(self) -> Backbone:
+    def start(self) -> Backbone:
+        """The backbone before `keep_blocks` cuts it."""
         assert isinstance(self.backbone, Backbone)
         return self.backbone
+
+    @property
+    def network(self) -> Backbone:
+        return self.start.cut(self.given.keep_blocks) if self.given.keep_blocks else self.start
 
     @property
     def image_size(self) -> int:
@@ -105,6 +112,7 @@ class Setup:
     def recipe(self, seed: int) -> Recipe:
         """A setting that comes to the usual thing is None, so that it makes no new key."""
         values = {name: getattr(self.given, name) for name in hints(RecipeFields)}
+        del values["keep_blocks"]  # It is in the backbone.
         usual = {"view_size": self.image_size, "views": self.method.spec.settings.num_views}
         values |= {name: None for name, value in usual.items() if values[name] == value}
         if self.given.train_blocks and self.given.train_blocks >= len(self.network.blocks()):
@@ -112,10 +120,16 @@ class Setup:
         return Recipe(**values, seed=seed, optimizer=self.optimizer.spec)
 
     def _problems(self) -> Iterator[tuple[str, str]]:
-        given, method, backbone = self.given, self.method.spec.settings, self.network
+        given, method, start = self.given, self.method.spec.settings, self.start
         side, named_by = given.view_size or self.image_size, "init" if self.init else "backbone"
-        if problem := backbone.problem(backbone.image_size):
+        if problem := start.problem(start.image_size):
             yield named_by, problem
+        if given.keep_blocks and not self.init:
+            yield "keep_blocks", "cuts an `init`. Give a start with none a grid of its own"
+        if given.keep_blocks and given.keep_blocks > start.num_blocks:
+            remedy = "Lower it" if start.num_blocks else "Remove it"
+            yield "keep_blocks", f"`{start.label}` has {start.num_blocks} blocks to keep. {remedy}"
+        backbone = self.network
         small = method.small_crops(side)
         sizes = {"image_size": self.image_size, "view_size": side}
         for name, size in (sizes | ({"method": small.size} if small else {})).items():
@@ -175,7 +189,8 @@ def _read_grid(document: Document, raw: Any, where: Where) -> list[Setup]:
     names = read_list(document, str, given.pop("recipe", "paper"), (*where, "recipe"))
     recipes = [read_choice(document, name, RECIPES, (*where, "recipe")) for name in names]
     refuse_repeats(document, recipes, (*where, "recipe"))
-    listed = [item or "none" for item in as_list(given.pop("init", "none"))]
+    listed = as_list(given.pop("init", "none"))
+    listed = [read_source(document, item or "none", (*where, "init")) for item in listed]
     sources = read_list(document, str, listed, (*where, "init"))
     inits = [None if source.lower() == "none" else source for source in sources]
     setups: list[Setup] = []
@@ -233,5 +248,6 @@ def _backbones(
     if not init and (raw or not implied):
         return read_backbones(document, raw or "resnet18", (*where, "backbone"))
     if is_given and None not in inits and raw != init:
-        raise document.error((*where, "backbone"), "follows from `init`. Remove it")
+        remedy = "Remove it. For a checkpoint, write `init: {source: FILE, backbone: NAME}`"
+        raise document.error((*where, "backbone"), f"follows from `init`. {remedy}")
     return implied
