@@ -21,7 +21,7 @@ from tradeoff.data.augment import Augment
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import COMMON_KEYS, Pins, Request, Runtime
 from tradeoff.evaluation.budget import Finetune, Probe
-from tradeoff.models.settings import METHODS
+from tradeoff.models.methods import METHODS
 from tradeoff.observer import Observer
 from tradeoff.study.pretrain.setups import RecipeFields
 from tradeoff.study.sections import ContrastiveSettings, Outside

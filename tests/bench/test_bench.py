@@ -24,6 +24,7 @@ runpy.run_module("tradeoff.bench", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_it_runs_on_a_bare_host_and_says_what_it_skipped():
     options = ["--json", "--backbone", "resnet_tiny", "--batch-size", "4", "--rounds", "1"]
     command = [sys.executable, "-c", BARE_HOST, *options, "--no-compile"]
@@ -37,6 +38,7 @@ def test_it_runs_on_a_bare_host_and_says_what_it_skipped():
 
 
 @pytest.mark.parametrize("name", pretraining.METHODS)
+@pytest.mark.slow
 def test_lightly_trains_a_model_of_our_size(name, tmp_path):
     pytest.importorskip("lightly")
     pixels, setup = images.noise(64), pretraining.Setup(CPU, "resnet_tiny", 4, 1, 1, False)
@@ -52,11 +54,13 @@ def test_lightly_trains_a_model_of_our_size(name, tmp_path):
     assert not torch.equal(before, next(stock.model.parameters()))
 
 
+@pytest.mark.slow
 def test_the_probe_row_compares_at_equal_accuracy():
     row = probe.compare(3000, 1, CPU.device)
     assert row["ours_accuracy"] == pytest.approx(row["baseline_accuracy"], abs=0.003)
 
 
+@pytest.mark.slow
 def test_the_check_runs_on_a_bare_host_and_says_that_it_had_no_gpu(tmp_path):
     options = ["--check", "--out", tmp_path, "--only", "views", "--minutes", "0.15", "--no-compile"]
     done = subprocess.run(
@@ -99,6 +103,7 @@ def test_time_to_accuracy_is_interpolated_in_log_time_and_never_extrapolated():
     assert (row(0.4)["ours"], row(0.4)["is_a_bound"], row(0.8)["speedup"]) == (10, True, None)
 
 
+@pytest.mark.slow
 def test_the_accuracy_benchmark_runs_each_side_and_draws_them(tmp_path):
     digits = load_digits()
     for index, (image, label) in enumerate(

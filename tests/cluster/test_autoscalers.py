@@ -65,6 +65,7 @@ def kubernetes(manifest, tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_head_pod_reads_its_worker_groups_or_says_why_not(kubernetes, tmp_path):
     (tmp_path / "token").write_text("dummy")
     with machine(**kubernetes) as pod:

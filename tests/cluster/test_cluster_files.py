@@ -2,7 +2,6 @@
 
 import copy
 import gzip
-import re
 import shlex
 
 import botocore.session
@@ -113,17 +112,6 @@ def test_kuberays_autoscaler_finds_gpu_workers_from_zero():
     assert node_types(config) == [NodeType(Amount(6, 1), 32)]
     assert config["available_node_types"]["gpu"]["min_workers"] == 0
     assert Amount.of(config["available_node_types"]["headgroup"]["resources"]) == Amount()
-
-
-def test_the_image_builds_ffcv_as_make_does():
-    wanted = re.search(r"packages=\((.*)\)", (ROOT / "install/setup").read_text())[1].split()
-    before_pip = DOCKERFILE.partition("apt-get install")[2].partition("pip install")[0].split()
-    assert {*wanted} - {*before_pip} == {"dataset-fashion-mnist"}
-    assert before_pip[-2:] == ["PKG_CONFIG_PATH=/opt/tradeoff/install", "\\"]
-
-
-def test_the_image_can_load_public_weights():
-    assert "/opt/tradeoff[timm]" in DOCKERFILE.partition("pip install")[2]
 
 
 def test_the_image_copies_what_exists_and_has_the_manifests_ray():

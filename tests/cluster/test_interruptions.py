@@ -18,6 +18,8 @@ from tradeoff.store.leases import STOP_POLL_SECONDS, Leases, claimed
 from tradeoff.store.store import Store
 from tradeoff.workflow.report import publish_report
 
+pytestmark = pytest.mark.slow
+
 UPDATES = 300
 STOPPED = "Stopped. Finished steps and checkpoints are kept"
 

@@ -26,6 +26,8 @@ from tradeoff.store.store import Store
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 
+pytestmark = pytest.mark.slow
+
 UPDATES = 200
 
 

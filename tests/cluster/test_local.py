@@ -28,6 +28,8 @@ from pathlib import Path
 from ray import tune
 import tradeoff
 
+pytestmark = pytest.mark.slow
+
 class Logger(tune.Callback):
     def __init__(self, api_key):
         self.api_key, self.lock, self.results = api_key, threading.Lock(), []

@@ -10,6 +10,8 @@ from tests.cluster.processes import machine, wait_for
 from tradeoff.engine.survey import Survey
 from tradeoff.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 
 def blind_to(folder):
     """The start of a command, to which the folder looks empty."""

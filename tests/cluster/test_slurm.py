@@ -14,6 +14,8 @@ from tests.steps_runner import run_steps
 from tradeoff.engine.survey import Survey
 from tradeoff.store.leases import STOP_POLL_SECONDS
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.skipif(
     not os.environ.get("CI") and (os.geteuid() != 0 or not shutil.which("sbatch")),
     reason="needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2",

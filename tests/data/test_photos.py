@@ -120,6 +120,7 @@ def test_groups_are_pooled_without_encoding_again(flowers, path, tmp_path):
     assert "pooled" in pooled.notes and len(jpegs) == 125 and Beton(path).jpeg(5) in jpegs
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(
     flowers, store, tmp_path, monkeypatch
 ):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from tradeoff.models.heads import Queue, unit
+from tradeoff.models.heads import unit
+from tradeoff.models.layers import Queue
 from tradeoff.models.methods.barlow_twins import redundancy_loss
 from tradeoff.models.methods.byol import regression_loss
 from tradeoff.models.methods.moco import info_nce

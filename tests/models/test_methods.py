@@ -72,7 +72,7 @@ def test_a_key_shares_its_statistics_with_other_images_than_its_query(count):
         return (encode(changed) - encode(view)).abs().amax(1).gt(1e-6).nonzero().flatten().tolist()
 
     assert moved(method.backbone) == [0, 1, 2, 3]
-    assert moved(method.encode_keys) == [0, 4, 8, 12]
+    assert moved(lambda x: method.settings.encode_keys(method, x)) == [0, 4, 8, 12]
 
 
 @pytest.mark.parametrize(

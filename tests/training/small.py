@@ -13,7 +13,7 @@ from tradeoff.data.feed import Feed
 from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.models.build import build_method, seeded
-from tradeoff.models.settings import METHODS, MethodSpec
+from tradeoff.models.methods import METHODS, MethodSpec
 from tradeoff.training.accelerate import FastStep
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer

@@ -14,7 +14,7 @@ from tests.training.small import (
 )
 from tradeoff.evaluation.labels import LabelPool
 from tradeoff.evaluation.probes import Prober
-from tradeoff.models.settings import METHODS
+from tradeoff.models.methods import METHODS
 from tradeoff.training.hardware import Hardware
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

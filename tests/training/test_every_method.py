@@ -18,7 +18,7 @@ from tests.training.small import (
 )
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.build import seeded
-from tradeoff.models.settings import METHODS
+from tradeoff.models.methods import METHODS
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.step import TrainStep
 
@@ -43,6 +43,7 @@ def test_the_step_never_syncs_or_leaves_its_device(name):
 
 
 @every_method
+@pytest.mark.slow
 def test_it_compiles_whole_and_once_and_gives_the_eager_result(name):
     eager, compiled = (TrainStep(build(name), RECIPE, CPU) for _ in range(2))
     counter = CompileCounterWithBackend("aot_eager")

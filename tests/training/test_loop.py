@@ -135,6 +135,7 @@ def test_spread_runs_from_a_point_to_a_sphere():
     assert spread(torch.randn(512, 64)) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_when_compiling_fails_it_warns_and_loses_nothing():
     def fails_on_the_update(graph, inputs):
         if "foreach" in graph.code:
@@ -151,6 +152,7 @@ def test_when_compiling_fails_it_warns_and_loses_nothing():
     torch.testing.assert_close(fast.step.state_dict(), eager.state_dict(), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_inductor_gives_the_eager_result():
     eager = TrainStep(small_method("moco_v2"), RECIPE, CPU)
     fast = FastStep(TrainStep(small_method("moco_v2"), RECIPE, CPU), True)

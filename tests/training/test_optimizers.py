@@ -104,6 +104,7 @@ def test_muon_is_torchs_with_the_singular_value_form_of_its_iteration(monkeypatc
 
 
 @every_optimizer
+@pytest.mark.slow
 def test_it_never_syncs_and_compiles_whole_and_once(name):
     settings = recipe(optimizer=optimizers()[name]())
     on_meta = TrainStep(small_method("simsiam"), settings, Hardware(torch.device("meta"), "fp32"))

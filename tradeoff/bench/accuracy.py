@@ -23,7 +23,7 @@ from tradeoff.evaluation.labels import LabelPool
 from tradeoff.evaluation.probes import Prober
 from tradeoff.models.backbones import Backbone, named
 from tradeoff.models.build import build_backbone, build_method, fit_backbone
-from tradeoff.models.settings import MethodSpec
+from tradeoff.models.methods import MethodSpec
 from tradeoff.seeding import permutation
 from tradeoff.training.accelerate import FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware

@@ -22,7 +22,7 @@ from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.models.backbones import named
 from tradeoff.models.build import build_backbone, build_method, fit_backbone
-from tradeoff.models.settings import MethodSpec
+from tradeoff.models.methods import MethodSpec
 from tradeoff.training.accelerate import FastStep
 from tradeoff.training.hardware import Hardware, keep_freed_memory
 from tradeoff.training.loop import Trainer
@@ -57,7 +57,7 @@ class ReadsBack(nn.Dropout):
         return super().forward(x) if x.isfinite().all().item() else x
 
 
-class Kept(dict[int, bytes]):
+class MemoryCheckpoints(dict[int, bytes]):
     """Checkpoints in memory. A run resumes from the first."""
 
     def newest(self) -> bytes | None:
@@ -85,7 +85,7 @@ def train(
     hardware: Hardware,
     compiled: bool = False,
     capture: bool = False,
-    checkpoints: Kept | None = None,
+    checkpoints: MemoryCheckpoints | None = None,
     last_layer: nn.Module | None = None,
 ) -> Trainer:
     mixture, recipe = Mixture.whole(ArrayReader(pixels), side.recipe.image_size), side.recipe
@@ -118,7 +118,7 @@ def graph_follows_eager(run: Callable[..., Trainer], compiled: bool) -> Result:
 
 
 def resumes(run: Callable[..., Trainer]) -> Result:
-    whole = run(capture=True, checkpoints=(kept := Kept()))
+    whole = run(capture=True, checkpoints=(kept := MemoryCheckpoints()))
     resumed = run(capture=True, checkpoints=kept)
     return agree(resumed, whole, resumed.resumed.step > 0 and not resumed.warnings)
 

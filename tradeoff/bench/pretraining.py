@@ -20,7 +20,7 @@ from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.models.backbones import named
 from tradeoff.models.build import build_backbone, build_method, count_features
-from tradeoff.models.settings import MethodSpec
+from tradeoff.models.methods import MethodSpec
 from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE, FastStep
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from tradeoff.data.augment import MEAN, STD
 from tradeoff.models.heads import head_width
-from tradeoff.models.settings import MoCoSettings
+from tradeoff.models.methods.moco import MoCo
 
 
 def lightly_view(size: int) -> Callable[[Image.Image], Tensor]:
@@ -46,7 +46,7 @@ class LightlyMoCo(nn.Module):
 
     def __init__(self, backbone: nn.Module, num_features: int) -> None:
         super().__init__()
-        same = MoCoSettings()
+        same = MoCo()
         head = MoCoProjectionHead(num_features, head_width(num_features), same.embedding_width)
         self.query = nn.Sequential(backbone, head)
         self.key = copy.deepcopy(self.query)

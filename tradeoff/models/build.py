@@ -12,8 +12,8 @@ from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.data.views import plain_view
 from tradeoff.models.backbones import Backbone
-from tradeoff.models.method import Method
-from tradeoff.models.settings import METHODS, MethodSpec
+from tradeoff.models.method import BuiltIn, Method
+from tradeoff.models.methods import METHODS, MethodSpec
 from tradeoff.seeding import mix
 
 FIT_PIXELS = 2048 * 32 * 32
@@ -80,12 +80,12 @@ def freeze_all_but(backbone: Backbone, network: nn.Module, num_blocks: int) -> N
 
 
 def build_method(spec: MethodSpec, network: nn.Module, run: Run, num_images: int = 0) -> Method:
-    known, options = METHODS.get(spec.name), spec.build_options()
-    if known and known.needs_num_images:
-        options["num_images"] = num_images
     with seeded(run.seed, "heads"):
-        cls = resolve_name(known.module if known else spec.name)
-        method = cls(network, count_features(network, run.image_size), **options)
+        sizes = network, count_features(network, run.image_size)
+        if spec.name in METHODS:
+            method: Method = BuiltIn(*sizes, spec.settings, num_images)
+        else:
+            method = resolve_name(spec.name)(*sizes, **spec.options)
     method.num_views = run.views or method.num_views
     return method
 

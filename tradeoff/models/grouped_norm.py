@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tradeoff.models.settings import num_groups
+from tradeoff.models.methods.base import num_groups
 
 
 class GroupedBatchNorm2d(nn.BatchNorm2d):

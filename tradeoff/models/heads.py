@@ -1,12 +1,18 @@
-"""Parts that several methods share: heads, a momentum copy and a queue."""
+"""What several methods share: heads, a momentum copy, and exact products.
+
+Planning imports this module, so it imports torch only inside the functions that need it.
+"""
+
+from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from itertools import combinations, pairwise
+from typing import TYPE_CHECKING
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def head_width(num_features: int) -> int:
@@ -16,6 +22,8 @@ def head_width(num_features: int) -> int:
 
 def mlp(*widths: int, norm: bool = True, last_norm: bool = False) -> nn.Sequential:
     """Linear layers with batch norm and ReLU between them."""
+    from torch import nn
+
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers.append(nn.Linear(inputs, outputs, bias=not norm))
@@ -28,11 +36,15 @@ def mlp(*widths: int, norm: bool = True, last_norm: bool = False) -> nn.Sequenti
 
 def unit(embeddings: Tensor) -> Tensor:
     """Rows of length one, in float32 whatever the autocast."""
+    import torch.nn.functional as F
+
     return F.normalize(embeddings.float(), dim=1)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """A float32 matrix product: bf16's three digits are too few once a temperature divides them."""
+    import torch
+
     if left.is_meta:  # It has no autocast to turn off.
         return left @ right
     with torch.autocast(left.device.type, enabled=False):
@@ -41,18 +53,25 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 def mean_over_pairs(loss: Callable[[Tensor, Tensor], Tensor], views: Sequence[Tensor]) -> Tensor:
     """A loss of two views' embeddings, averaged over every pair of views."""
+    import torch
+
     return torch.stack([loss(a, b) for a, b in combinations(views, 2)]).mean()
 
 
 def frozen_copy(*modules: nn.Module) -> nn.Sequential:
+    """A copy that takes no gradient, so that autograd records nothing of it."""
+    from torch import nn
+
     return copy.deepcopy(nn.Sequential(*modules)).requires_grad_(False)
 
 
 def follow(copy: nn.Module, modules: list[nn.Module], ema: float | Tensor) -> None:
     """Moves the copy's weights to ema * copy + (1 - ema) * modules, as multi-tensor operations."""
+    import torch
+
     slow: list[Tensor] = list(copy.parameters())
     fast: list[Tensor] = [weight for module in modules for weight in module.parameters()]
-    if isinstance(ema, Tensor):
+    if isinstance(ema, torch.Tensor):
         moves = torch._foreach_sub(fast, slow)
         torch._foreach_mul_(moves, 1 - ema)
         torch._foreach_add_(slow, moves)
@@ -60,14 +79,6 @@ def follow(copy: nn.Module, modules: list[nn.Module], ema: float | Tensor) -> No
         torch._foreach_lerp_(slow, fast, 1 - ema)
 
 
-class Queue(nn.Module):
-    """The newest `size` unit vectors, newest first. It starts random."""
-
-    keys: Tensor
-
-    def __init__(self, size: int, width: int) -> None:
-        super().__init__()
-        self.register_buffer("keys", unit(torch.randn(size, width)))
-
-    def push(self, keys: Tensor) -> None:
-        self.keys.copy_(torch.cat([keys, self.keys])[: len(self.keys)])
+def rising(ema: float, progress: Tensor) -> Tensor:
+    """From `ema` to 1 along a cosine."""
+    return 1 - (1 - ema) * ((math.pi * progress).cos() + 1) / 2

@@ -1,19 +1,11 @@
 """What the training loop asks of a method."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 from torch import Tensor, nn
 
-
-class Output(NamedTuple):
-    loss: Tensor
-    features: Tensor
-    """[B, F]: the backbone's output for the first view."""
-    embeddings: Tensor
-    """[B, D]: what the loss compares. Their spread is the monitor of collapse."""
-    keys: Tensor | None = None
-    """Handed to `after_step`."""
+from tradeoff.models.methods.base import MethodSettings, Output
 
 
 class Method(nn.Module):
@@ -50,3 +42,27 @@ class Method(nn.Module):
 
     def forward(self, views: list[Tensor], positions: Tensor) -> Output:
         return self.loss(views)
+
+
+class BuiltIn(Method):
+    """Holds the parts that a built-in method asks for, and leaves the rest to it."""
+
+    def __init__(
+        self, backbone: nn.Module, num_features: int, settings: MethodSettings, num_images: int
+    ) -> None:
+        super().__init__(backbone, num_features)
+        self.settings, self.num_views = settings, settings.num_views
+        for name, part in settings.parts(backbone, num_features, num_images).items():
+            setattr(self, name, nn.Buffer(part) if isinstance(part, Tensor) else part)
+
+    def loss(self, views: list[Tensor]) -> Output:
+        return self.settings.loss(self, views, None)
+
+    def forward(self, views: list[Tensor], positions: Tensor) -> Output:
+        return self.settings.loss(self, views, positions)
+
+    def after_step(self, keys: Any, progress: Tensor) -> None:
+        self.settings.after_step(self, keys, progress)
+
+    def constant_rate_parameters(self) -> Iterable[nn.Parameter]:
+        return self.settings.constant_rate_parameters(self)

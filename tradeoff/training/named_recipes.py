@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tradeoff.models.settings import MethodSettings
+from tradeoff.models.methods.base import MethodSettings
 from tradeoff.training.optimizers import Optimizer
 
 SMALLEST_VIEW = 16

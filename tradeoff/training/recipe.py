@@ -6,7 +6,7 @@ from typing import Literal
 
 from tradeoff.data.augment import Augment
 from tradeoff.models.backbones import Backbone
-from tradeoff.models.settings import MethodSettings
+from tradeoff.models.methods.base import MethodSettings
 from tradeoff.specs import later
 from tradeoff.training.optimizers import SGD, Optimizer
 

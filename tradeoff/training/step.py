@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tradeoff.data.augment import MEAN, STD
 from tradeoff.data.views import Crops, Views
 from tradeoff.models.method import Method, Output
-from tradeoff.models.settings import SmallCrops
+from tradeoff.models.methods.base import SmallCrops
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import Monitors
 from tradeoff.training.optimizers import Update

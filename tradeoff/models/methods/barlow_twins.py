@@ -1,10 +1,16 @@
 """Barlow Twins: Zbontar, Jing, Misra, LeCun and Deny."""
 
-import torch
-from torch import Tensor, nn
+from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tradeoff.fields import NonNegative, Width
 from tradeoff.models.heads import head_width, mean_over_pairs, mlp, product
-from tradeoff.models.method import Method, Output
+from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def redundancy_loss(z1: Tensor, z2: Tensor, redundancy_weight: float) -> Tensor:
@@ -16,29 +22,33 @@ def redundancy_loss(z1: Tensor, z2: Tensor, redundancy_weight: float) -> Tensor:
 
 
 def _standardise(z: Tensor) -> Tensor:
+    import torch
+
     variance, mean = torch.var_mean(z.float(), dim=0, correction=0)
     return (z - mean) * torch.rsqrt(variance + 1e-5)
 
 
-class BarlowTwins(Method):
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        hidden_width: int | None,
-        embedding_width: int | None,
-        redundancy_weight: float,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        hidden, width = hidden_width or head_width(num_features), head_width(num_features)
-        self.projector = mlp(num_features, hidden, hidden, embedding_width or width)
-        self.redundancy_weight = redundancy_weight
+@dataclass(frozen=True)
+class BarlowTwins(MethodSettings):
+    takes_more_views = True
+    learning_rate = 0.01
+    warmup = 10 / 800
 
-    def loss(self, views: list[Tensor]) -> Output:
-        features = [self.backbone(view) for view in views]
-        z = [self.projector(found) for found in features]
-        return Output(mean_over_pairs(self.pair_loss, z), features[0], z[0])
+    hidden_width: Width | None = None
+    embedding_width: Width | None = None
+    redundancy_weight: NonNegative = 0.005
 
-    def pair_loss(self, z1: Tensor, z2: Tensor) -> Tensor:
-        return redundancy_loss(z1, z2, self.redundancy_weight)
+    @property
+    def slow_start(self) -> tuple[int, str] | None:
+        return None if self.embedding_width else (SHORT_RUN, "set a small `embedding_width`")
+
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        usual = head_width(num_features)
+        hidden = self.hidden_width or usual
+        return {"projector": mlp(num_features, hidden, hidden, self.embedding_width or usual)}
+
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        features = [net.backbone(view) for view in views]
+        z = [net.projector(found) for found in features]
+        loss = mean_over_pairs(lambda a, b: redundancy_loss(a, b, self.redundancy_weight), z)
+        return Output(loss, features[0], z[0])

@@ -1,12 +1,16 @@
 """BYOL: Grill et al., "Bootstrap your own latent"."""
 
-import math
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from tradeoff.models.heads import follow, frozen_copy, head_width, mlp, unit
-from tradeoff.models.method import Method, Output
+from tradeoff.fields import BelowOne, Width
+from tradeoff.models.heads import follow, frozen_copy, head_width, mlp, rising, unit
+from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def regression_loss(q: Tensor, z: Tensor) -> Tensor:
@@ -14,31 +18,31 @@ def regression_loss(q: Tensor, z: Tensor) -> Tensor:
     return 2 - 2 * (unit(q) * unit(z)).sum(dim=1).mean()
 
 
-class BYOL(Method):
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        hidden_width: int | None,
-        embedding_width: int,
-        ema: float,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        hidden_width = hidden_width or head_width(num_features)
-        self.projector = mlp(num_features, hidden_width, embedding_width)
-        self.predictor = mlp(embedding_width, hidden_width, embedding_width)
-        self.target = frozen_copy(backbone, self.projector)
-        self.ema = ema
+@dataclass(frozen=True)
+class BYOL(MethodSettings):
+    passes = 8
+    warmup = 10 / 800
 
-    def loss(self, views: list[Tensor]) -> Output:
-        features = [self.backbone(view) for view in views]
-        z1, z2 = self.projector(features[0]), self.projector(features[1])
-        with torch.no_grad():
-            target1, target2 = self.target(views[0]), self.target(views[1])
-        first = regression_loss(self.predictor(z1), target2)
-        return Output(first + regression_loss(self.predictor(z2), target1), features[0], z1)
+    hidden_width: Width | None = None
+    embedding_width: Width = 256
+    ema: BelowOne = 0.99
 
-    def after_step(self, keys: Tensor | None, progress: Tensor) -> None:
-        ema = 1 - (1 - self.ema) * (torch.cos(math.pi * progress) + 1) / 2
-        follow(self.target, [self.backbone, self.projector], ema)
+    @property
+    def slow_start(self) -> tuple[int, str] | None:
+        return (SHORT_RUN, "lower `ema`") if self.ema >= 0.99 else None
+
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        hidden, width = self.hidden_width or head_width(num_features), self.embedding_width
+        projector, predictor = mlp(num_features, hidden, width), mlp(width, hidden, width)
+        target = frozen_copy(backbone, projector)
+        return {"projector": projector, "predictor": predictor, "target": target}
+
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        features = [net.backbone(view) for view in views]
+        z1, z2 = net.projector(features[0]), net.projector(features[1])
+        target1, target2 = net.target(views[0]), net.target(views[1])
+        first = regression_loss(net.predictor(z1), target2)
+        return Output(first + regression_loss(net.predictor(z2), target1), features[0], z1)
+
+    def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
+        follow(net.target, [net.backbone, net.projector], rising(self.ema, progress))

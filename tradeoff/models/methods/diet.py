@@ -1,25 +1,40 @@
 """DIET: Balestriero, "Unsupervised learning on a DIET". Each image is a class of its own."""
 
-import torch.nn.functional as F
-from torch import Tensor, nn
+from __future__ import annotations
 
-from tradeoff.models.method import Method, Output
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tradeoff.fields import BelowOne
+from tradeoff.models.methods.base import MethodSettings, Output, Parts
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
-class DIET(Method):
+@dataclass(frozen=True)
+class DIET(MethodSettings):
+    passes = 3
+    learning_rate = 0.3
+    warmup = 0.1
     num_views = 1
+    needs_num_images = True
 
-    def __init__(
-        self, backbone: nn.Module, num_features: int, *, num_images: int, label_smoothing: float
-    ) -> None:
-        super().__init__(backbone, num_features)
-        self.classifier = nn.Linear(num_features, num_images, bias=False)
+    label_smoothing: BelowOne = 0.3
+
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        from torch import nn
+
+        classifier = nn.Linear(num_features, num_images, bias=False)
         # At zero it sends the backbone no gradient, so the head learns before the features move.
-        nn.init.zeros_(self.classifier.weight)
-        self.label_smoothing = label_smoothing
+        nn.init.zeros_(classifier.weight)
+        return {"classifier": classifier}
 
-    def forward(self, views: list[Tensor], positions: Tensor) -> Output:
-        features = self.backbone(views[0])
-        logits = self.classifier(features).float()
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        import torch.nn.functional as F
+
+        assert positions is not None
+        features = net.backbone(views[0])
+        logits = net.classifier(features).float()
         loss = F.cross_entropy(logits, positions, label_smoothing=self.label_smoothing)
         return Output(loss, features, features.float() - features.float().mean(dim=0))

@@ -1,12 +1,16 @@
 """DINO: Caron et al., "Emerging properties in self-supervised vision transformers"."""
 
-import math
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
-from tradeoff.models.heads import follow, frozen_copy, head_width, product, unit
-from tradeoff.models.method import Method, Output
+from tradeoff.fields import BelowOne, Fraction, Limits, Positive, Width
+from tradeoff.models.heads import follow, frozen_copy, head_width, rising
+from tradeoff.models.methods.base import MethodSettings, Output, Parts, SmallCrops
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def distillation_loss(student: Tensor, teacher: Tensor) -> Tensor:
@@ -15,64 +19,62 @@ def distillation_loss(student: Tensor, teacher: Tensor) -> Tensor:
     Both are logits after their temperatures: student [V, B, K], and teacher [L, B, K] for the
     first L of those views.
     """
+    import torch
+
     pairs = -torch.einsum("lbk,vbk->lv", teacher.softmax(dim=2), student.log_softmax(dim=2))
     count = (pairs.numel() - len(teacher)) * student.shape[1]
     return (pairs.sum() - pairs.diagonal().sum()) / count
 
 
-class Head(nn.Module):
-    """An MLP to a bottleneck, then its cosine with each prototype."""
+@dataclass(frozen=True)
+class DINO(MethodSettings):
+    passes = 8
+    warmup = 0.1
+    takes_more_views = True
 
-    def __init__(self, inputs: int, hidden: int, bottleneck: int, prototypes: int) -> None:
-        super().__init__()
-        layers = nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, hidden), nn.GELU()
-        self.mlp = nn.Sequential(nn.BatchNorm1d(inputs), *layers, nn.Linear(hidden, bottleneck))
-        self.prototypes = nn.Parameter(torch.randn(prototypes, bottleneck) / bottleneck**0.5)
+    hidden_width: Width | None = None
+    embedding_width: Width = 256
+    prototypes: Width = 2048
+    temperature: Positive = 0.1
+    teacher_temperature: Positive = 0.04
+    ema: BelowOne = 0.99
+    centre_ema: BelowOne = 0.9
+    small_views: Annotated[int, Limits(ge=0, le=16)] = 4
+    small_size: Annotated[int, Limits(ge=8, le=512)] | None = None
+    """By default half the large views' side."""
+    small_area: tuple[Fraction, Fraction] = (0.05, 0.4)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return product(unit(self.mlp(features)), unit(self.prototypes).T)
+    def __post_init__(self) -> None:
+        if self.small_area[0] > self.small_area[1]:
+            raise ValueError("write `small_area` with the smaller number first")
 
+    def small_crops(self, view_size: int) -> SmallCrops | None:
+        size, (low, high) = self.small_size or max(8, view_size // 2), self.small_area
+        return SmallCrops(self.small_views, size, (low, high)) if self.small_views else None
 
-class DINO(Method):
-    """The views are `num_views` large crops, then `small_views` small ones for the student."""
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        import torch
 
-    centre: Tensor
+        from tradeoff.models.layers import PrototypeHead
 
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        hidden_width: int | None,
-        embedding_width: int,
-        prototypes: int,
-        temperature: float,
-        teacher_temperature: float,
-        ema: float,
-        centre_ema: float,
-        **small_crops: object,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        hidden_width = hidden_width or head_width(num_features)
-        self.head = Head(num_features, hidden_width, embedding_width, prototypes)
-        self.teacher = frozen_copy(backbone, self.head)
-        self.register_buffer("centre", torch.zeros(prototypes))
-        self.temperature, self.teacher_temperature = temperature, teacher_temperature
-        self.ema, self.centre_ema = ema, centre_ema
+        hidden = self.hidden_width or head_width(num_features)
+        head = PrototypeHead(num_features, hidden, self.embedding_width, self.prototypes)
+        teacher = frozen_copy(backbone, head)
+        return {"head": head, "teacher": teacher, "centre": torch.zeros(self.prototypes)}
 
-    def loss(self, views: list[Tensor]) -> Output:
-        count, large, small = len(views[0]), views[: self.num_views], views[self.num_views :]
-        features = torch.cat([self.backbone(torch.cat(group)) for group in (large, small) if group])
-        student = self.head(features).unflatten(0, (-1, count))
-        with torch.no_grad():
-            teacher = self.teacher(torch.cat(large))
-            targets = (teacher - self.centre).unflatten(0, (-1, count)) / self.teacher_temperature
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        """The views are `num_views` large crops, then `small_views` small ones for the student."""
+        import torch
+
+        count, large, small = len(views[0]), views[: net.num_views], views[net.num_views :]
+        features = torch.cat([net.backbone(torch.cat(group)) for group in (large, small) if group])
+        student = net.head(features).unflatten(0, (-1, count))
+        teacher = net.teacher(torch.cat(large))
+        targets = (teacher - net.centre).unflatten(0, (-1, count)) / self.teacher_temperature
         with torch.autocast("cpu" if student.is_meta else student.device.type, enabled=False):
             loss = distillation_loss(student / self.temperature, targets)
         return Output(loss, features[:count], student[0], teacher.mean(dim=0))
 
-    def after_step(self, keys: Tensor | None, progress: Tensor) -> None:
-        assert keys is not None
-        ema = 1 - (1 - self.ema) * (torch.cos(math.pi * progress) + 1) / 2
-        follow(self.teacher, [self.backbone, self.head], ema)
-        self.centre.lerp_(keys, 1 - self.centre_ema)
+    def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
+        follow(net.teacher, [net.backbone, net.head], rising(self.ema, progress))
+        net.centre.lerp_(keys, 1 - self.centre_ema)

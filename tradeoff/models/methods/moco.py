@@ -1,12 +1,16 @@
 """MoCo v2: Chen, Fan, Girshick and He, "Improved baselines with momentum contrastive learning"."""
 
-import torch
-from torch import Tensor, nn
+from __future__ import annotations
 
-from tradeoff.models.grouped_norm import group_batch_norms
-from tradeoff.models.heads import Queue, follow, frozen_copy, head_width, mlp, product, unit
-from tradeoff.models.method import Method, Output
-from tradeoff.models.settings import num_groups
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from tradeoff.fields import BelowOne, Count, Positive, Width
+from tradeoff.models.heads import follow, frozen_copy, head_width, mlp, product, unit
+from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts, num_groups
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def info_nce(q: Tensor, k: Tensor, queue: Tensor, temperature: float) -> Tensor:
@@ -14,65 +18,85 @@ def info_nce(q: Tensor, k: Tensor, queue: Tensor, temperature: float) -> Tensor:
     q = q / temperature
     positive = (q * k).sum(dim=1)
     negative = product(q, queue.T).logsumexp(dim=1)
-    return (torch.logaddexp(positive, negative) - positive).mean()
+    return (positive.logaddexp(negative) - positive).mean()
 
 
-class MoCo(Method):
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        head: str,
-        hidden_width: int | None,
-        embedding_width: int,
-        queue_size: int,
-        temperature: float,
-        ema: float,
-        bn_groups: int,
-        symmetric: bool,
-        reduction: str,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        if bn_groups > 1:
-            group_batch_norms(backbone, bn_groups)
-        self.head: nn.Module = nn.Identity()
-        if head == "mlp":
-            hidden_width = hidden_width or head_width(num_features)
-            self.head = mlp(num_features, hidden_width, embedding_width, norm=False)
-        self.key_encoder = frozen_copy(backbone, self.head)
-        self.queue = Queue(queue_size, embedding_width if head == "mlp" else num_features)
-        self.temperature, self.ema, self.bn_groups = temperature, ema, bn_groups
-        self.symmetric, self.reduction = symmetric, reduction
+@dataclass(frozen=True)
+class MoCo(MethodSettings):
+    head: Literal["mlp", "none"] = "mlp"
+    hidden_width: Width | None = None
+    embedding_width: Width = 128
+    queue_size: Count = 4096
+    temperature: Positive = 0.1
+    ema: BelowOne = 0.99
+    bn_groups: Count = 8
+    symmetric: bool = False
+    reduction: Literal["mean", "sum"] = "mean"
 
-    def loss(self, views: list[Tensor]) -> Output:
-        features = self.backbone(views[0])
-        q, k = unit(self.head(features)), self.encode_keys(views[1])
-        loss = info_nce(q, k, self.queue.keys, self.temperature)
+    def __post_init__(self) -> None:
+        if self.reduction == "sum" and not self.symmetric:
+            raise ValueError("`reduction: sum` adds two directions, so set `symmetric: true` too")
+        has_widths = self.hidden_width or self.embedding_width != MoCo.embedding_width
+        if self.head == "none" and has_widths:
+            raise ValueError("`head: none` has no widths. Remove them")
+
+    @property
+    def passes(self) -> int:  # type: ignore[override]
+        return 8 if self.symmetric else 4
+
+    @property
+    def slow_start(self) -> tuple[int, str] | None:
+        return (SHORT_RUN, "set `head: none`") if self.head == "mlp" else None
+
+    def changes_for_batch(self, original: int, batch_size: int) -> dict[str, Any]:
+        """Groups no smaller than they were: batch norm over two or three images costs accuracy."""
+        groups = max(1, num_groups(self.bn_groups, original) * batch_size // original)
+        return {"bn_groups": groups} if groups < num_groups(self.bn_groups, batch_size) else {}
+
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        from torch import nn
+
+        from tradeoff.models.grouped_norm import group_batch_norms
+        from tradeoff.models.layers import Queue
+
+        if self.bn_groups > 1:
+            group_batch_norms(backbone, self.bn_groups)
+        hidden, has_head = self.hidden_width or head_width(num_features), self.head == "mlp"
+        width = self.embedding_width if has_head else num_features
+        head = mlp(num_features, hidden, width, norm=False) if has_head else nn.Identity()
+        key_encoder = frozen_copy(backbone, head)
+        return {"head": head, "key_encoder": key_encoder, "queue": Queue(self.queue_size, width)}
+
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        import torch
+
+        features = net.backbone(views[0])
+        q, k = unit(net.head(features)), self.encode_keys(net, views[1])
+        loss = info_nce(q, k, net.queue.keys, self.temperature)
         if not self.symmetric:
             return Output(loss, features, q, k)
-        other_q, other_k = unit(self.head(self.backbone(views[1]))), self.encode_keys(views[0])
-        loss = loss + info_nce(other_q, other_k, self.queue.keys, self.temperature)
+        other_q, other_k = unit(net.head(net.backbone(views[1]))), self.encode_keys(net, views[0])
+        loss = loss + info_nce(other_q, other_k, net.queue.keys, self.temperature)
         loss = loss if self.reduction == "sum" else loss / 2
         return Output(loss, features, q, torch.cat([other_k, k]))
 
-    @torch.no_grad()
-    def encode_keys(self, view: Tensor) -> Tensor:
+    def encode_keys(self, net: Any, view: Tensor) -> Tensor:
         """The batch-norm shuffle: a key must not share its statistics with its query.
 
         Queries are grouped in runs, and keys are dealt out like cards. The batch is already in
         random order, so this fixed shuffle needs no draw, and it mixes the groups evenly.
         """
+        import torch
+
         groups = num_groups(self.bn_groups, len(view))
         if groups == 1:
-            return unit(self.key_encoder(view))
+            return unit(net.key_encoder(view))
         index = torch.arange(len(view), device=view.device)
         shuffle = torch.cat([index[group::groups] for group in range(groups)])
         shuffled = view.permute(0, 2, 3, 1).index_select(0, shuffle).permute(0, 3, 1, 2)
-        keys = unit(self.key_encoder(shuffled))
+        keys = unit(net.key_encoder(shuffled))
         return torch.empty_like(keys).index_copy_(0, shuffle, keys)
 
-    def after_step(self, keys: Tensor | None, progress: Tensor) -> None:
-        assert keys is not None
-        follow(self.key_encoder, [self.backbone, self.head], self.ema)
-        self.queue.push(keys)
+    def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
+        follow(net.key_encoder, [net.backbone, net.head], self.ema)
+        net.queue.push(keys)

@@ -1,47 +1,51 @@
 """NNCLR: Dwibedi et al., "With a little help from my friends"."""
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from __future__ import annotations
 
-from tradeoff.models.heads import Queue, head_width, mlp, product, unit
-from tradeoff.models.method import Method, Output
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tradeoff.fields import Count, Positive, Width
+from tradeoff.models.heads import head_width, mlp, product, unit
+from tradeoff.models.methods.base import MethodSettings, Output, Parts
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def neighbour_loss(z: Tensor, p: Tensor, support: Tensor, temperature: float) -> Tensor:
     """The neighbour of z [B, D] in the support set [K, D] must pick its image's p [B, D]."""
+    import torch
+
     neighbours = support.index_select(0, product(unit(z.detach()), support.T).argmax(dim=1))
     logits = product(neighbours / temperature, unit(p).T)
-    return F.cross_entropy(logits, torch.arange(len(z), device=z.device))
+    return torch.nn.functional.cross_entropy(logits, torch.arange(len(z), device=z.device))
 
 
-class NNCLR(Method):
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        hidden_width: int | None,
-        embedding_width: int,
-        predictor_width: int | None,
-        queue_size: int,
-        temperature: float,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        hidden_width = hidden_width or head_width(num_features)
-        predictor_width = predictor_width or 2 * head_width(num_features)
-        self.projector = mlp(num_features, hidden_width, embedding_width, last_norm=True)
-        self.predictor = mlp(embedding_width, predictor_width, embedding_width)
-        self.support = Queue(queue_size, embedding_width)
-        self.temperature = temperature
+@dataclass(frozen=True)
+class NNCLR(MethodSettings):
+    hidden_width: Width | None = None
+    embedding_width: Width = 256
+    predictor_width: Width | None = None
+    queue_size: Count = 4096
+    temperature: Positive = 0.1
 
-    def loss(self, views: list[Tensor]) -> Output:
-        features = [self.backbone(view) for view in views]
-        z1, z2 = self.projector(features[0]), self.projector(features[1])
-        first = neighbour_loss(z1, self.predictor(z2), self.support.keys, self.temperature)
-        second = neighbour_loss(z2, self.predictor(z1), self.support.keys, self.temperature)
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        from tradeoff.models.layers import Queue
+
+        usual, width = head_width(num_features), self.embedding_width
+        return {
+            "projector": mlp(num_features, self.hidden_width or usual, width, last_norm=True),
+            "predictor": mlp(width, self.predictor_width or 2 * usual, width),
+            "support": Queue(self.queue_size, width),
+        }
+
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        features = [net.backbone(view) for view in views]
+        z1, z2 = net.projector(features[0]), net.projector(features[1])
+        first = neighbour_loss(z1, net.predictor(z2), net.support.keys, self.temperature)
+        second = neighbour_loss(z2, net.predictor(z1), net.support.keys, self.temperature)
         return Output((first + second) / 2, features[0], z1, unit(z1.detach()))
 
-    def after_step(self, keys: Tensor | None, progress: Tensor) -> None:
-        assert keys is not None
-        self.support.push(keys)
+    def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
+        net.support.push(keys)

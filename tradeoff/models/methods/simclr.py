@@ -1,10 +1,17 @@
 """SimCLR: Chen, Kornblith, Norouzi and Hinton, "A simple framework for contrastive learning"."""
 
-import torch
-from torch import Tensor, nn
+from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from tradeoff.fields import Positive, Width
 from tradeoff.models.heads import head_width, mlp, product, unit
-from tradeoff.models.method import Method, Output
+from tradeoff.models.methods.base import MethodSettings, Output, Parts
+from tradeoff.specs import later
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def nt_xent(z: Tensor, temperature: float, decoupled: bool = False) -> Tensor:
@@ -12,6 +19,8 @@ def nt_xent(z: Tensor, temperature: float, decoupled: bool = False) -> Tensor:
 
     The decoupled form (Yeh et al.) leaves those views out of the denominator too.
     """
+    import torch
+
     num_views, count = z.shape[:2]
     rows = unit(z.flatten(0, 1))
     index = torch.arange(len(rows), device=z.device)
@@ -22,28 +31,36 @@ def nt_xent(z: Tensor, temperature: float, decoupled: bool = False) -> Tensor:
     return logits.logsumexp(dim=1).mean() - pairs / (len(rows) * (num_views - 1) * temperature)
 
 
-class SimCLR(Method):
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        hidden_width: int | None,
-        embedding_width: int,
-        temperature: float,
-        decoupled: bool,
-        one_pass: bool,
-        head: str,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        self.projector: nn.Module = nn.BatchNorm1d(num_features, affine=False)
-        if head == "mlp":
-            hidden_width = hidden_width or head_width(num_features)
-            self.projector = mlp(num_features, hidden_width, embedding_width, last_norm=True)
-        self.temperature, self.decoupled, self.one_pass = temperature, decoupled, one_pass
+@dataclass(frozen=True)
+class SimCLR(MethodSettings):
+    takes_more_views = True
+    learning_rate = 0.3
+    warmup = 10 / 800
 
-    def loss(self, views: list[Tensor]) -> Output:
+    hidden_width: Width | None = None
+    embedding_width: Width = 128
+    temperature: Positive = 0.5
+    decoupled: bool = later(False)
+    one_pass: bool = later(False)
+    head: Literal["mlp", "none"] = later("mlp")
+
+    def __post_init__(self) -> None:
+        has_widths = self.hidden_width or self.embedding_width != SimCLR.embedding_width
+        if self.head == "none" and has_widths:
+            raise ValueError("`head: none` has no widths. Remove them, or set `head: mlp`")
+
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        from torch import nn
+
+        if self.head == "none":
+            return {"projector": nn.BatchNorm1d(num_features, affine=False)}
+        hidden = self.hidden_width or head_width(num_features)
+        return {"projector": mlp(num_features, hidden, self.embedding_width, last_norm=True)}
+
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        import torch
+
         batches, count = [torch.cat(views)] if self.one_pass else views, len(views[0])
-        features = [self.backbone(batch) for batch in batches]
-        z = torch.cat([self.projector(found) for found in features]).unflatten(0, (-1, count))
+        features = [net.backbone(batch) for batch in batches]
+        z = torch.cat([net.projector(found) for found in features]).unflatten(0, (-1, count))
         return Output(nt_xent(z, self.temperature, self.decoupled), features[0][:count], z[0])

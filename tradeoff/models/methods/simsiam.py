@@ -1,12 +1,17 @@
 """SimSiam: Chen and He, "Exploring simple Siamese representation learning"."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
-import torch
-from torch import Tensor, nn
-
+from tradeoff.fields import Width
 from tradeoff.models.heads import head_width, mlp, unit
-from tradeoff.models.method import Method, Output
+from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def negative_cosine(p: Tensor, z: Tensor) -> Tensor:
@@ -14,32 +19,38 @@ def negative_cosine(p: Tensor, z: Tensor) -> Tensor:
     return -(unit(p) * unit(z.detach())).sum(dim=1).mean()
 
 
-class SimSiam(Method):
-    def __init__(
-        self,
-        backbone: nn.Module,
-        num_features: int,
-        *,
-        hidden_width: int | None,
-        embedding_width: int | None,
-        predictor_width: int | None,
-        projector_layers: int,
-        constant_predictor_rate: bool,
-    ) -> None:
-        super().__init__(backbone, num_features)
-        hidden = [hidden_width or head_width(num_features)] * (projector_layers - 1)
-        width = embedding_width or head_width(num_features)
-        self.projector = mlp(num_features, *hidden, width, last_norm=True)
-        self.predictor = mlp(width, predictor_width or max(1, width // 4), width)
-        self.constant_predictor_rate = constant_predictor_rate
+@dataclass(frozen=True)
+class SimSiam(MethodSettings):
+    takes_more_views = True
+    warmup = 10 / 800
 
-    def loss(self, views: list[Tensor]) -> Output:
-        features = [self.backbone(view) for view in views]
-        z = [self.projector(found) for found in features]
+    hidden_width: Width | None = None
+    embedding_width: Width | None = None
+    predictor_width: Width | None = None
+    projector_layers: Literal[2, 3] = 2
+    constant_predictor_rate: bool = True
+
+    @property
+    def slow_start(self) -> tuple[int, str] | None:
+        return SHORT_RUN, "try another `learning_rate`"
+
+    def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
+        hidden = [self.hidden_width or head_width(num_features)] * (self.projector_layers - 1)
+        width = self.embedding_width or head_width(num_features)
+        return {
+            "projector": mlp(num_features, *hidden, width, last_norm=True),
+            "predictor": mlp(width, self.predictor_width or max(1, width // 4), width),
+        }
+
+    def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
+        import torch
+
+        features = [net.backbone(view) for view in views]
+        z = [net.projector(found) for found in features]
         # With more than two views, each predicts the mean of the others, as in FastSiam.
         others = [torch.stack(z[:n] + z[n + 1 :]).mean(dim=0) for n in range(len(z))]
-        losses = [negative_cosine(self.predictor(a), b) for a, b in zip(z, others, strict=True)]
+        losses = [negative_cosine(net.predictor(a), b) for a, b in zip(z, others, strict=True)]
         return Output(torch.stack(losses).mean(), features[0], z[0])
 
-    def constant_rate_parameters(self) -> Iterable[nn.Parameter]:
-        return self.predictor.parameters() if self.constant_predictor_rate else ()
+    def constant_rate_parameters(self, net: Any) -> Iterable[nn.Parameter]:
+        return net.predictor.parameters() if self.constant_predictor_rate else ()

@@ -8,7 +8,7 @@ from tradeoff.data.order import quotas, share
 from tradeoff.engine.graph import Input, Spec, Step
 from tradeoff.models.backbones import Backbone
 from tradeoff.models.backbones.timm import Timm
-from tradeoff.models.settings import MethodSpec
+from tradeoff.models.methods import MethodSpec
 from tradeoff.specs import Ref, Unordered, later, to_json
 from tradeoff.study.pretrain.outside import card_of
 from tradeoff.study.pretrain.setups import Setup

@@ -22,7 +22,7 @@ from tradeoff.data.augment import Augment
 from tradeoff.fields import INLINE, BatchSize, Count, Limits
 from tradeoff.models.backbones import Backbone, named
 from tradeoff.models.backbones.timm import timm_model
-from tradeoff.models.settings import METHODS
+from tradeoff.models.methods import METHODS
 from tradeoff.specs import hints
 from tradeoff.study.pretrain.choices import (
     MethodChoice,

@@ -1,19 +1,26 @@
 """Searches on made-up responses whose best mixture is known, with the product's design and fit.
 
-    python -m tests.search.regret OUT
+    python -m tradeoff.bench.search_regret OUT
 
 writes two tables into the folder OUT. No response here has the form that the search fits.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from tradeoff.report.paired import compare
 from tradeoff.study.search.response import Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
+
+Surface = Callable[[np.ndarray], np.ndarray]
+"""From mixtures' weights to their scores."""
+Family = Callable[[Generator, int], Surface]
+Noise = Callable[[Generator, np.ndarray], np.ndarray]
 
 LENGTH, SEEDS = 0.1, 3
 NOISE = 0.005
@@ -25,21 +32,21 @@ SHORT_SHARE, SHORT_BIAS = 0.6, 0.25
 WAYS = ("search", "random short runs", "random full runs", "union")
 
 
-def saturating(rng, count):
+def saturating(rng: Generator, count: int) -> Surface:
     """Each source helps less and less, and the last one only does harm."""
     gains, scales = rng.exponential(size=count), rng.uniform(0.05, 0.5, count)
     gains[-1] = 0
     return lambda w: np.log1p(w / scales) @ gains - gains.sum() / count * w[..., -1]
 
 
-def bowl(rng, count):
+def bowl(rng: Generator, count: int) -> Surface:
     """A peak at some mixture, with sources that stand in for one another."""
     best, shape = rng.dirichlet(np.ones(count)), rng.normal(size=(count, count))
     shape = np.eye(count) + shape @ shape.T / count
     return lambda w: -(((w - best) @ shape) * (w - best)).sum(axis=-1)
 
 
-def scaled(family, rng, grid):
+def scaled(family: Family, rng: Generator, grid: np.ndarray) -> Surface:
     """As a function of percents that is 0 at its best, and -SPAN on average."""
     response = family(rng, grid.shape[1])
     values = response(grid / 100)
@@ -47,12 +54,12 @@ def scaled(family, rng, grid):
     return lambda percents: SPAN * (response(percents / 100) - top) / (top - mean)
 
 
-def design(rng, count):
+def design(rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
     names, sizes = [str(n) for n in range(count)], np.exp(rng.uniform(7, 11, count))
-    return first_weights(names, sizes, "0", 4 * (count + 1), rng.integers(2**31)), sizes
+    return first_weights(names, list(sizes), "0", 4 * (count + 1), int(rng.integers(2**31))), sizes
 
 
-def regrets(family, count, searches):
+def regrets(family: Family, count: int, searches: int) -> np.ndarray:
     """[searches, WAYS] points below the best mixture. The first three cost the same."""
     rng, names = np.random.default_rng(count), [str(n) for n in range(count)]
     grid, found = random_weights(names, 20_000, 0, "grid"), []
@@ -60,7 +67,7 @@ def regrets(family, count, searches):
         truth, bias = scaled(family, rng, grid), scaled(family, rng, grid)
         tried, sizes = design(rng, count)
 
-        def short(percents, truth=truth, bias=bias):
+        def short(percents: np.ndarray, truth: Surface = truth, bias: Surface = bias) -> np.ndarray:
             seen = (1 - SHORT_BIAS) * truth(percents) + SHORT_BIAS * bias(percents)
             return SHORT_SHARE * seen + rng.normal(0, NOISE, len(percents))
 
@@ -76,7 +83,7 @@ def regrets(family, count, searches):
     return np.array(found)
 
 
-NOISES = {
+NOISES: dict[str, Noise] = {
     "normal": lambda rng, percents: rng.normal(size=len(percents)),
     "heavy-tailed": lambda rng, percents: rng.standard_t(3, len(percents)),
     "twice as large for one source alone": lambda rng, percents: (
@@ -85,7 +92,7 @@ NOISES = {
 }
 
 
-def false_claims(noise, count, searches):
+def false_claims(noise: Noise, count: int, searches: int) -> np.ndarray:
     """With no true difference: how often the fit, the full runs, and either, claim one."""
     rng, claims = np.random.default_rng(count), []
     for _ in range(searches):
