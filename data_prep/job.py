@@ -1,6 +1,7 @@
 """What every reader is given, and what it gives back."""
 
 import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -10,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from data_prep.errors import DataError
+from data_prep.images.bands import to_image
 from data_prep.images.photos import ScratchPhotos, to_photo
 from data_prep.images.pixels import resize_batch, to_rgb
 from data_prep.images.scratch import CHUNK_BYTES, Scratch, ScratchImages
@@ -21,7 +22,7 @@ from data_prep.options import Options
 
 Progress = Callable[[str, int, int], None]
 Batch = tuple[np.ndarray | list[bytes], np.ndarray]
-"""uint8 images, [n, H, W] or [n, H, W, 3], or finished photographs; and their labels."""
+"""uint8 images, [n, H, W] or [n, H, W, 1, 3 or 4], or finished photographs; and their labels."""
 
 MAX_CLASSES = 25_000
 
@@ -40,10 +41,12 @@ class Samples:
     labels: np.ndarray
     groups: np.ndarray | None = None
     """Images with the same number must stay on one side of every split."""
+    paths: np.ndarray | None = None
+    """Each image's file, or its array and row. A known set has none."""
 
     def select(self, index: np.ndarray) -> "Samples":
-        groups = None if self.groups is None else self.groups[index]
-        return Samples(self.images.select(index), self.labels[index], groups)
+        columns = (None if x is None else x[index] for x in (self.groups, self.paths))
+        return Samples(self.images.select(index), self.labels[index], *columns)
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class RawSet:
     test: Samples | None
     unlabeled: Samples | None = None
     """More images to pre-train on, beside a labelled `train`."""
+    test_share: float | None = None
+    """The share with which `test` was drawn, if it was."""
 
     @property
     def splits(self) -> dict[str, Samples]:
@@ -61,10 +66,11 @@ class RawSet:
         return {split: samples for split, samples in found.items() if samples}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     name: str
     size: int
+    """0 until the images' own size has chosen it."""
     scratch: Path
     skip_unreadable: bool
     progress: Progress
@@ -75,10 +81,19 @@ class Job:
     """What was understood, by topic: Layout, Labels, Splits, Values and so on."""
     scale: dict[str, Any] = field(default_factory=dict)
     """The fields of the Scale that the images' values settled."""
+    copies: dict[str, Any] = field(default_factory=dict)
+    """The copies that the notes name, in full."""
+    excluded_by: set[str] = field(default_factory=set)
+    """The patterns of --exclude that have matched."""
+    folder: str = ""
+    """What the images' paths are stored from: the source, or the folder that holds it."""
 
     def say(self, topic: str, text: str) -> None:
         if text not in self.summary.setdefault(topic, []):
             self.summary[topic].append(text)
+
+    def path_of(self, file: object) -> str:
+        return os.path.normpath(str(file)).removeprefix(f"{self.folder.rstrip('/')}/")
 
     @property
     def stretch(self) -> bool:
@@ -110,7 +125,7 @@ class Job:
             else:
                 for chunk in chunks():
                     file.write(resize_batch(np.asarray(chunk), self.size, self.stretch).data)
-                stored = ScratchImages(file.name, self.size, np.arange(done))
+                stored = ScratchImages.filling(file.name, self.size, done)
         if not done:
             raise DataError(f"{what} of {self.name} gave no images. Check the files in --from.")
         if done < total:
@@ -120,7 +135,7 @@ class Job:
     def _photo(self, image: np.ndarray | bytes) -> bytes:
         if isinstance(image, bytes):
             return image
-        return to_photo(to_rgb(Image.fromarray(image)), self.size)
+        return to_photo(to_rgb(to_image(np.atleast_3d(image))), self.size)
 
     def _check_space(self, num_images: int) -> None:
         bytes_a_pixel = 0.5 if self.options.keep_aspect else 3
@@ -132,6 +147,22 @@ class Job:
                 f"{self.scratch.parent} has {free / 1e9:,.1f} GB free. Free some space, or choose "
                 "a smaller --size, or set TRADEOFF_CACHE to a folder with room."
             )
+
+
+@contextmanager
+def working_in(out: Path, name: str) -> Iterator[Path]:
+    """A scratch folder inside `out`. While it is in use, the system's errors are DataErrors."""
+    try:
+        # The leading dot hides the folder from the search, when `out` lies under the source.
+        with tempfile.TemporaryDirectory(prefix=".scratch-", dir=out.absolute()) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        remedy = "Check that path"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Free some space, or set TRADEOFF_CACHE to a folder with room"
+        raise DataError(
+            f"Cannot prepare {name}: {error.filename or out}: {error.strerror or error}. {remedy}."
+        ) from error
 
 
 @contextmanager
@@ -172,6 +203,11 @@ def check_num_classes(source: object, count: int) -> None:
             f"{source} has {count:,} classes, and the limit is {MAX_CLASSES:,}. "
             "Check that its labels are classes and not image ids, or pass --unlabeled."
         )
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 image` or `2,000 images`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(names: Iterable[object], limit: int = 5, separator: str = ", ") -> str:

@@ -14,7 +14,7 @@ class Options:
     unlabeled: bool = False
     """Read no labels, and set no images aside."""
     test_share: float | None = None
-    """The share of the images in a test split that has to be drawn."""
+    """The share of the images in a test split that has to be drawn. With 0, none is."""
     label_column: str | None = None
     labels_from: tuple[str, ...] = ()
     """Tables by name, `sidecars`, `top-folder` or `last-folder`: what to believe."""
@@ -26,12 +26,18 @@ class Options:
     """The bands for red, green and blue, or one for grey. The first band is 1."""
     keep_aspect: bool = False
     """Store whole photographs as JPEGs, and not their central squares as pixels."""
+    keep_copies: bool = False
+    """Keep the training and unlabeled images that are copies of test images."""
+    exclude: tuple[str, ...] = ()
+    """Patterns, as a shell has them, of the files and folders to leave out."""
+    no_label: tuple[str, ...] = ()
+    """The labels that mean none, in place of the usual spellings."""
 
     def __post_init__(self) -> None:
-        if self.test_share is not None and not 0 < self.test_share < 1:
+        if self.test_share is not None and not 0 <= self.test_share < 1:
             raise DataError(
                 f"--test-share is {self.test_share:g}. Give a share between 0 and 1, such as 0.2 "
-                "or 20%. To set nothing aside, pass --unlabeled."
+                "or 20%. To set nothing aside, give 0."
             )
         if self.range and not -math.inf < self.range[0] < self.range[1] < math.inf:
             raise DataError("--range needs a low value and then a higher one, as in 0:4095.")
@@ -40,7 +46,7 @@ class Options:
                 "--bands takes three bands, for red, green and blue, or one for grey. They are "
                 "numbered from 1, as in --bands 4,3,2."
             )
-        needing_labels = {"--test-share", "--label-column", "--group-by"} & set(self.flags)
+        needing_labels = {"--test-share", "--label-column"} & set(self.flags)
         if self.unlabeled and needing_labels:
             raise DataError(
                 f"--unlabeled reads no labels and draws no split, so {min(needing_labels)} "
@@ -50,7 +56,8 @@ class Options:
     @property
     def flags(self) -> list[str]:
         """The flags that were given."""
-        return [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value]
+        given = (name for name, x in vars(self).items() if x is not False and x not in (None, ()))
+        return [f"--{name.replace('_', '-')}" for name in given]
 
     @property
     def folder_level(self) -> str | None:

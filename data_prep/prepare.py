@@ -1,15 +1,14 @@
 """From a name and raw files to a folder of betons, a manifest and a contact sheet."""
 
-import errno
-import json
 import os
-import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from data_prep.errors import DataError
-from data_prep.job import Job, Progress, RawSet, Samples, listing
+from data_prep.images.scratch import chunks
+from data_prep.job import Job, Progress, RawSet, working_in
 from data_prep.known.balance import balanced
 from data_prep.known.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from data_prep.known.digits import read_digits
@@ -17,58 +16,60 @@ from data_prep.known.download import read_download
 from data_prep.known.random_pixels import read_random_pixels
 from data_prep.known.read import read_known
 from data_prep.options import Options
-from data_prep.output.contact_sheet import save_contact_sheet
-from data_prep.output.manifest import CONTACT_SHEET, MANIFEST, Manifest, Split
+from data_prep.output.folder import write_folder
+from data_prep.output.manifest import Manifest
+from data_prep.output.stored import Stored
+from data_prep.own.arrays import read_arrays_in_memory
 from data_prep.own.read import read_own
+from data_prep.splits.copies import find_copies
 from data_prep.splits.holdout import with_test_split
-from data_prep.splits.overlap import report_overlap
+
+Source = Path | Mapping[str, np.ndarray]
+"""Files, or arrays by the names that they would have in an npz."""
 
 BUILT_IN = {"digits": read_digits, "random-pixels": read_random_pixels}
-DEFAULT_IMAGE_SIZE = 32
-TOPICS = ("Layout", "Labels", "Splits", "Groups", "Values", "Stored", "Overlap", "Passed over")
 
 
 def prepare(
     name: str,
     out: Path,
     *,
-    source: Path | None = None,
+    source: Source | None = None,
     size: int | None = None,
     skip_unreadable: bool = False,
     options: Options | None = None,
     downloads: Path,
+    earlier: Sequence[Stored] = (),
     progress: Progress = lambda what, done, total: None,
 ) -> Manifest:
-    """Fills the empty folder `out`. `downloads` is torchvision's root, used without `source`."""
-    size, options = _checked_size(name, size), _checked_options(name, options or Options())
-    try:
-        source = _checked_source(name, source)
-        # The leading dot hides the folder from the search, when `out` lies under `source`.
-        with tempfile.TemporaryDirectory(prefix=".scratch-", dir=out.absolute()) as scratch:
-            job = Job(name, size, Path(scratch), skip_unreadable, progress, options)
-            return _write(job, _read(job, source, downloads.absolute()), out)
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = (
-            "Free some space, or set TRADEOFF_CACHE to a folder with room"
-            if full
-            else "Check that path"
-        )
-        raise DataError(
-            f"Cannot prepare {name}: {error.filename or out}: {error.strerror or error}. {remedy}."
-        ) from error
+    """Fills the empty folder `out`. `downloads` is torchvision's root, used without `source`.
+
+    `earlier` are the stored versions of this name, newest first.
+    """
+    size, options = _checked_size(name, size, earlier), _checked_options(name, options or Options())
+    with working_in(out, name) as scratch:
+        job = Job(name, size, scratch, skip_unreadable, progress, options)
+        raw = with_test_split(job, _read(job, source, downloads.absolute()), earlier)
+        raw = balanced(job, raw) if name == "gtsrb-balanced" else raw
+        if name in KNOWN:
+            _note_counts(job, raw)
+        return write_folder(job, raw, out, earlier)
 
 
-def _checked_size(name: str, size: int | None) -> int:
+def _checked_size(name: str, size: int | None, earlier: Sequence[Stored]) -> int:
+    """A set of the user's own keeps the size that it has, and with it its keys."""
+    if size is None and name in KNOWN:
+        return KNOWN[name].image_size
     if size is None:
-        return KNOWN[name].image_size if name in KNOWN else DEFAULT_IMAGE_SIZE
+        return earlier[0].manifest.image_size if earlier else 0
     if not MIN_IMAGE_SIZE <= size <= MAX_IMAGE_SIZE:
         raise DataError(f"--size is {size}. Choose from {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}.")
     return size
 
 
 def _checked_options(name: str, options: Options) -> Options:
-    if name in KNOWN and (flags := [flag for flag in options.flags if flag != "--test-share"]):
+    allowed = "--test-share", "--keep-copies"
+    if name in KNOWN and (flags := [flag for flag in options.flags if flag not in allowed]):
         raise DataError(
             f"{name} is a known data set, which is always read one way, so {flags[0]} does not "
             "apply. Drop it, or prepare the images under another name."
@@ -76,82 +77,45 @@ def _checked_options(name: str, options: Options) -> Options:
     return options
 
 
-def _checked_source(name: str, source: Path | None) -> Path | None:
-    if source is None:
-        if name not in KNOWN:
-            raise DataError(
-                f"{name} is not a known data set ({', '.join(KNOWN)}). "
-                "For your own images, pass --from PATH."
-            )
-        return None
-    source = Path(os.path.normpath(source.expanduser().absolute()))
-    if not (source.is_file() or source.is_dir()):
-        raise DataError(f"{source} does not exist. Pass --from a file, an archive or a folder.")
-    return source
-
-
-def _read(job: Job, source: Path | None, downloads: Path) -> RawSet:
-    if source and job.name not in KNOWN:
-        raw = read_own(job, source)
-    elif source:
-        raw = read_known(job, source)
+def _read(job: Job, source: Source | None, downloads: Path) -> RawSet:
+    is_known = job.name in KNOWN
+    if isinstance(source, Path):
+        source = Path(os.path.normpath(source.expanduser().absolute()))
+        if not (source.is_file() or source.is_dir()):
+            raise DataError(f"{source} does not exist. Pass --from a file, an archive or a folder.")
+        job.folder = str(source if source.is_dir() else source.parent)
+        raw = read_known(job, source) if is_known else read_own(job, source)
+    elif is_known != (source is None):
+        raise DataError(
+            f"The known data sets are {', '.join(KNOWN)}. Give your own images another name, and "
+            "pass --from PATH."
+        )
+    elif source is not None:
+        raw = read_arrays_in_memory(job, source)
     else:
         raw = BUILT_IN[job.name](job) if job.name in BUILT_IN else read_download(job, downloads)
-    if raw.classes:
-        raw = with_test_split(job, raw)
-    else:
-        job.summary.update(Labels=["none"], Splits=["one, named train"], Groups=[])
-        if not job.options.unlabeled and job.name not in BUILT_IN:
+    if not raw.classes:
+        job.summary.update(Labels=["none"], Splits=["one, named train"])
+        if not (job.options.unlabeled or is_known):
             job.notes.append(
-                "The images have no labels: they can be pre-trained on, but not probed."
+                "The images have no labels: they can be pre-trained on, but not probed. "
+                "`tradeoff label` adds some."
             )
-    raw = balanced(job, raw) if job.name == "gtsrb-balanced" else raw
-    report_overlap(job, raw)
     return raw
 
 
-def _write(job: Job, raw: RawSet, out: Path) -> Manifest:
-    splits = {
-        split: _write_split(job, out / f"{split}.beton", samples, len(raw.classes))
-        for split, samples in raw.splits.items()
-    }
-    notes = (*dict.fromkeys(job.notes), *_count_notes(job.name, raw))
-    said = {"Values": ["8-bit, with 0 black and 255 white"]} | job.summary
-    if job.options.keep_aspect:
-        said["Stored"] = [f"whole, as JPEGs whose shorter side is {job.size} pixels"]
-    summary = tuple(
-        f"{topic}: {listing(said[topic], 8, '; ')}." for topic in TOPICS if said.get(topic)
+def _note_counts(job: Job, raw: RawSet) -> None:
+    known, text = KNOWN[job.name], "{:,} train and {:,} test images in {:,} classes".format
+    counts = len(raw.train.labels), len(raw.test.labels) if raw.test else 0, len(raw.classes)
+    official = known.train_images, known.test_images, known.num_classes
+    if counts == official:
+        return
+    job.notes.append(
+        f"This copy has {text(*counts)}; the official {job.name} has {text(*official)}."
     )
-    options = job.options
-    reading = options.range, options.bands, options.keep_aspect, job.scale
-    manifest = Manifest(job.name, job.size, raw.classes, splits, notes, summary, *reading)
-    save_contact_sheet(out / CONTACT_SHEET, raw)
-    (out / MANIFEST).write_text(json.dumps(manifest.to_json(), indent=2) + "\n")
-    return manifest
-
-
-def _write_split(job: Job, path: Path, samples: Samples, num_classes: int) -> Split:
-    from data_prep.output.beton import (
-        write_split,  # FFCV takes seconds to import: refuse bad input first.
-    )
-
-    def progress(done: int) -> None:
-        job.progress(f"Writing {path.stem}", done, len(samples.labels))
-
-    return write_split(path, samples.images, samples.labels, num_classes, samples.groups, progress)
-
-
-def _count_notes(name: str, raw: RawSet) -> list[str]:
-    notes = []
-    if name in KNOWN and raw.test:
-        known = KNOWN[name]
-        counts = len(raw.train.labels), len(raw.test.labels), len(raw.classes)
-        official = known.train_images, known.test_images, known.num_classes
-        if counts != official:
-            text = "{:,} train and {:,} test images in {:,} classes".format
-            notes.append(
-                f"This copy has {text(*counts)}; the official {name} has {text(*official)}."
-            )
-    if absent := np.setdiff1d(np.arange(len(raw.classes)), raw.train.labels).tolist():
-        notes.append(f"No training image is of: {listing(raw.classes[i] for i in absent)}.")
-    return notes
+    copies = raw.test and find_copies(raw.test.images[:], chunks(raw.train.images))
+    if copies and (count := len(np.unique(copies.test_index))):
+        job.notes.append(
+            f"Train overlaps with {count:,} of the test images, and a known set keeps its split. "
+            "To leave the copies out, prepare the images under another name."
+        )

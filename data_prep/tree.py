@@ -7,6 +7,7 @@ import re
 import tempfile
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,11 +15,13 @@ from typing import IO, NamedTuple
 
 from data_prep import archives
 from data_prep.errors import DataError
+from data_prep.images.pixels import DICOM_MARK
 from data_prep.job import IncompleteError, Job, listing
 
 MAX_ARCHIVE_DEPTH = 3
 IMAGE = re.compile(
-    r"\.(jpe?g|jfif|png|p[pgbn]m|bmp|gif|tiff?|webp|heic|heif|avif)$", flags=re.IGNORECASE
+    r"\.(jpe?g|jfif|png|p[pgbn]m|bmp|gif|tiff?|webp|heic|heif|avif|dcm|dicom|ima)$",
+    flags=re.IGNORECASE,
 )
 
 
@@ -168,7 +171,12 @@ def _add(files: dict[tuple[str, ...], Entry], file: Entry) -> None:
 
 
 def _stray(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
+    return name.startswith((".", "~$")) or name in (
+        "__MACOSX",
+        "@eaDir",
+        "$RECYCLE.BIN",
+        "lost+found",
+    )
 
 
 def _walk(folder: str, parts: tuple[str, ...], shown: str, above: frozenset) -> Iterator[Entry]:
@@ -185,8 +193,20 @@ def _walk(folder: str, parts: tuple[str, ...], shown: str, above: frozenset) -> 
         item_parts = (*parts, unicodedata.normalize("NFC", name))
         if item.is_dir():
             yield from _walk(item.path, item_parts, f"{shown}/{item.name}", above | {real})
+        elif item.is_file() and _is_bare_dicom(item):
+            yield Entry((*parts, f"{item_parts[-1]}.dcm"), home, item.name)
         elif item.is_file() or not Path(item.path).exists():  # A broken link is unreadable.
             yield Entry(item_parts, home, item.name)
+
+
+def _is_bare_dicom(item: os.DirEntry) -> bool:
+    """Scanners name their files `IM0001`, or by an id of numbers and dots."""
+    _, dot, ending = item.name.rpartition(".")
+    if (dot and not ending.isdecimal()) or item.name == "DICOMDIR":
+        return False
+    with suppress(OSError), Path(item.path).open("rb") as file:
+        return file.read(132)[128:] == DICOM_MARK
+    return False
 
 
 def _unpack(job: Job, archive: Entry, folders: set[tuple[str, ...]]) -> Iterator[Entry]:

@@ -8,6 +8,7 @@ from typing import Any
 
 # Resolved on first use, so that importing the package loads neither torch nor Ray.
 _PUBLIC = {
+    "prepare": "tradeoff.api:prepare",
     "load_sweep": "tradeoff.workflow.load:load_sweep",
     "run": "tradeoff.api:run",
     "results": "tradeoff.api:results",

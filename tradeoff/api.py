@@ -22,6 +22,38 @@ Place = str | os.PathLike[str]
 SweepLike = Sweep | Place | Mapping[str, Any]
 
 
+def prepare(
+    name: str,
+    images: Any = None,
+    labels: Any = None,
+    *,
+    test_images: Any = None,
+    test_labels: Any = None,
+    unlabeled_images: Any = None,
+    groups: Any = None,
+    store: Place | None = None,
+    size: int | None = None,
+    skip_unreadable: bool = False,
+    quiet: bool = False,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Does what `tradeoff prepare` does, and returns the set as `datasets --json` lists it.
+
+    `images` is a path, as for `--from`, or an array. The other arrays go with an array, and None,
+    NaN or -1 among the labels is no label. `flags` are the command's, as in `test_share=0`.
+    """
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow import prepare as workflow
+
+    arrays = {"labels": labels, "test_images": test_images, "test_labels": test_labels}
+    arrays |= {"unlabeled_images": unlabeled_images, "groups": groups}
+    source, options = workflow.from_python(images, arrays, flags)
+    opened = Store(store)
+    with Terminal(quiet) as terminal:
+        dataset = workflow.prepare(name, opened, terminal, source, size, skip_unreadable, options)
+    return workflow.describe(dataset, opened)
+
+
 def run(
     sweep: SweepLike,
     store: Place | None = None,

@@ -1,111 +1,103 @@
 """Decodes many image files on all cores, in order."""
 
 import logging
-import warnings
-from collections.abc import Generator, Mapping, Sequence
+import pickle
+from collections.abc import Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from PIL import UnidentifiedImageError
 
 from data_prep.errors import DataError
+from data_prep.images.bands import BandsError
 from data_prep.images.photos import to_photo
 from data_prep.images.pixels import read_image, square
-from data_prep.images.values import BandsError, Scale, Seen, cautions, describe, settled
-from data_prep.job import Batch, Job, Samples, listing
+from data_prep.images.scratch import CHUNK_BYTES
+from data_prep.images.values import Scale, Seen
+from data_prep.temporary import scratch
 from data_prep.tree import Entry
 
 FILES_A_TASK = 128
 MAX_WORKERS = 16
+TASKS_AHEAD = 8
+UNKNOWN_FORMAT = "it is not a JPEG, PNG, PPM, BMP, GIF, TIFF, WebP, AVIF, HEIC or DICOM"
 
 
-def decode_files(job: Job, splits: Mapping[str, Sequence[Entry]]) -> dict[str, Samples]:
-    """Each split's readable images, whose `labels` are their positions among its files.
+@dataclass(frozen=True)
+class Form:
+    """How a set's images are stored."""
 
-    One scale serves all splits. Where the values show the first one wrong, all are read again.
-    """
-    scale = Scale(job.options.range, job.options.bands)
-    while True:
-        seen = Seen()
-        found = {split: _decode(job, split, files, scale, seen) for split, files in splits.items()}
-        if (fitting := settled(scale, seen)) == scale:
-            break
-        scale = fitting
-        for samples in found.values():
-            samples.images.delete()
-    for split, files in splits.items():
-        missing = np.delete(np.arange(len(files)), found[split].labels).tolist()
-        if skipped := [files[position] for position in missing]:
-            job.notes.append(
-                f"Skipped {len(skipped):,} unreadable in {split}: {listing(skipped, 20)}."
-            )
-    job.scale.update(float_white=scale.float_white, alpha_is_band=scale.alpha_is_band)
-    job.say("Values", describe(scale, seen))
-    job.notes.extend(cautions(scale, seen))
-    return found
+    size: int
+    stretch: bool
+    keep_aspect: bool
+    scale: Scale
 
 
-def _decode(job: Job, split: str, files: Sequence[Entry], scale: Scale, seen: Seen) -> Samples:
-    # Leaving early, on an error, makes joblib warn of the tasks that it cancels.
-    with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-        closing(_batches(job, files, scale, seen)) as batches,
-    ):
-        return job.collect(f"Decoding {split}", batches, len(files))
+@dataclass(frozen=True)
+class Decoded:
+    """A run of images. Positions count from the first of all that were asked for."""
+
+    images: np.ndarray | list[bytes]
+    """uint8 [n, size, size, 3], or photographs."""
+    positions: np.ndarray
+    failures: dict[int, str]
+    """By position, why each other image could not be read."""
+    seen: Seen
 
 
-def _batches(
-    job: Job, files: Sequence[Entry], scale: Scale, seen: Seen
-) -> Generator[Batch, None, None]:
-    step = min(FILES_A_TASK, job.chunk_images)
+def decode_files(files: Sequence[Entry], form: Form) -> Generator[Decoded, None, None]:
+    step = min(FILES_A_TASK, CHUNK_BYTES // 4 // (3 * form.size**2))
     starts = range(0, len(files), step)
-    form = job.size, job.stretch, job.options.keep_aspect, scale
-    tasks = (delayed(_decode_all)(files[i : i + step], *form) for i in starts)
     num_workers = min(cpu_count(), MAX_WORKERS, max(1, len(starts) // 2))
-    results = Parallel(num_workers, return_as="generator", batch_size=1)(tasks)
-    with closing(results):
-        for start in starts:
+    if num_workers == 1:
+        yield from (_decode_run(files[i : i + step], i, form) for i in starts)
+        return
+    with scratch() as folder:
+        # A window at a time, or the workers would run ever further ahead of a slow reader.
+        for first in range(0, len(starts), length := TASKS_AHEAD * num_workers):
+            window = starts[first : first + length]
+            tasks = (delayed(_decode_to)(folder, files[i : i + step], i, form) for i in window)
             try:
-                images, failures, seen_here = next(results)
+                paths = Parallel(num_workers, batch_size=1)(tasks)
             except BrokenProcessPool as error:
                 raise DataError(
-                    f"A decoding process died at or soon after {files[start]}. It may have run "
-                    "out of memory: free some, or remove very large images, and try again."
+                    f"A decoding process died at or soon after {files[window[0]]}. It may have "
+                    "run out of memory: free some, or remove very large images, and try again."
                 ) from error
-            if failures and not job.skip_unreadable:
-                offset, reason = min(failures.items())
-                raise DataError(
-                    f"Cannot read the image {files[start + offset]}: {reason}. "
-                    "Replace or remove it, or pass --skip-unreadable."
-                )
-            seen.add(seen_here)
-            yield images, start + np.delete(np.arange(len(images) + len(failures)), list(failures))
+            for path in paths:
+                yield pickle.loads(path.read_bytes())
+                path.unlink()
 
 
-def _decode_all(
-    files: Sequence[Entry], size: int, stretch: bool, keep_aspect: bool, scale: Scale
-) -> tuple[np.ndarray | list[bytes], dict[int, str], Seen]:
-    """The readable images, by position why each other one failed, and what their values were."""
+def _decode_to(folder: Path, files: Sequence[Entry], start: int, form: Form) -> Path:
+    """Through a file: a worker that is killed in the middle of a long answer hangs its parent."""
+    (path := folder / str(start)).write_bytes(pickle.dumps(_decode_run(files, start, form)))
+    return path
+
+
+def _decode_run(files: Sequence[Entry], start: int, form: Form) -> Decoded:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It logs each odd tag of each file.
-    squares, photos, failures, seen = [], [], {}, Seen()
-    for position, file in enumerate(files):
+    squares, photos, positions, failures, seen = [], [], [], {}, Seen()
+    for position, file in enumerate(files, start):
         try:
             with file.open() as stream:
-                image = read_image(stream, size, scale, seen)
-                if keep_aspect:
-                    photos.append(to_photo(image, size))
+                image = read_image(stream, form.size, form.scale, seen)
+                if form.keep_aspect:
+                    photos.append(to_photo(image, form.size))
                 else:
-                    squares.append(square(image, size, stretch))
+                    squares.append(square(image, form.size, form.stretch))
+            positions.append(position)
         except BandsError as error:
-            raise DataError(
-                f"Cannot make a picture of {file}: {error}. Choose red, green and blue with "
-                "--bands R,G,B, or one band for grey. The first band is 1."
-            ) from None
+            raise error.of(file) from None
+        except DataError as error:
+            raise DataError(f"Cannot read {file}: {error}") from None
         except UnidentifiedImageError:
-            failures[position] = "it is not a JPEG, PNG, PPM, BMP, GIF, TIFF, WebP, AVIF or HEIC"
+            failures[position] = UNKNOWN_FORMAT
         except Exception as error:  # Decoders raise many kinds on damaged bytes.
             reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
             failures[position] = reason.rstrip(".")
-    return photos or np.array(squares, np.uint8).reshape(-1, size, size, 3), failures, seen
+    images = photos or np.array(squares, np.uint8).reshape(-1, form.size, form.size, 3)
+    return Decoded(images, np.array(positions, int), failures, seen)

@@ -9,14 +9,17 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
+from data_prep.errors import MissingExtraError
+from data_prep.images.bands import Alpha, to_image, to_pixels
 from data_prep.images.photos import central_square, to_photo
-from data_prep.images.values import BYTE, Scale, Seen, pick_bands, settled, to_bytes
+from data_prep.images.values import BYTE, Scale, Seen, settled
 from data_prep.known.catalog import check_pixels
 
 FILTER = Image.Resampling.BILINEAR
-FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "WEBP", "AVIF")
 """Chosen by content. Left open, Pillow would hand a PostScript file to Ghostscript."""
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+DICOM_MARK = b"DICM"
 HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
@@ -36,22 +39,28 @@ def decode(
 
 def read_image(file: IO[bytes], size: int, scale: Scale, seen: Seen) -> Image.Image:
     """The first frame, upright and RGB, to be shrunk to `size`. `seen` learns of its values."""
-    start = file.read(12)
+    start = file.read(132)
     file.seek(0)
     with warnings.catch_warnings(action="ignore"):
-        image = None
-        if start[:4] in TIFF_STARTS:
-            from data_prep.images.tiff import read_tiff  # Every decoding process would pay for it.
+        # These readers are imported on demand, since every decoding process would pay for them.
+        if start[128:] == DICOM_MARK:
+            from data_prep.images.dicom import read_dicom
 
-            if image := read_tiff(file, scale, seen):
-                ImageOps.exif_transpose(image, in_place=True)
-        image = image or _read_with_pillow(file, _formats(start), size, scale, seen)
+            image = read_dicom(file, scale, seen)
+        elif start[:4] in TIFF_STARTS:
+            from data_prep.images.tiff import read_tiff
+
+            image = ImageOps.exif_transpose(read_tiff(file, scale, seen))
+        else:
+            image = _read_with_pillow(file, _formats(start[:12]), size, scale, seen)
+        seen.sides[image.info.get("side", min(image.size))] += 1
         image.load()
         return to_rgb(image)
 
 
 def resize_batch(images: np.ndarray, size: int, stretch: bool) -> np.ndarray:
-    """uint8 [n, H, W] or [n, H, W, 3 or 4] as contiguous [n, size, size, 3]."""
+    """uint8 [n, H, W] or [n, H, W, 1, 3 or 4] as contiguous [n, size, size, 3]."""
+    images = images[..., 0] if images.shape[3:] == (1,) else images
     if images.shape[1:3] != (size, size) or images.shape[3:] == (4,):
         images = np.stack([square(to_rgb(Image.fromarray(one)), size, stretch) for one in images])
     if images.ndim == 3:
@@ -65,7 +74,7 @@ def _formats(start: bytes) -> tuple[str, ...]:
     if _reads_heic():
         return (*FORMATS, "HEIF")
     if start[8:].startswith(b"he"):  # The other brands may be AVIF.
-        raise ValueError("HEIC needs an extra: in the checkout, run pip install '.[heic]'")
+        raise MissingExtraError("HEIC", "heic")
     return FORMATS
 
 
@@ -84,6 +93,7 @@ def _read_with_pillow(
 ) -> Image.Image:
     image = Image.open(file, formats=formats)
     check_pixels(image.width, image.height)
+    image.info["side"] = min(image.size)
     image.draft(None, (4 * size, 4 * size))  # A large JPEG decodes at a fraction of its size.
     if is_deep_colour := _is_deep_colour(image):
         deep = _from_values(_deep_colour(file, image), scale, seen)
@@ -121,13 +131,7 @@ def _deep_colour(file: IO[bytes], image: Image.Image) -> np.ndarray:
 
 
 def _from_values(values: np.ndarray, scale: Scale, seen: Seen) -> Image.Image:
-    """[H, W, 1, 3 or 4]. A fourth band is alpha, unless bands are chosen."""
-    colours = pick_bands(values, scale.bands) if scale.bands else values[..., :3]
-    pixels = to_bytes(colours, scale, seen)
-    if values.shape[2] == 4 and not scale.bands:
-        alpha = values[..., 3] >> 8 * (values.itemsize - 1)
-        pixels = np.dstack([pixels, alpha.astype(np.uint8)])
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return to_image(to_pixels(values, scale, seen, Alpha.YES))
 
 
 def to_rgb(image: Image.Image) -> Image.Image:

@@ -1,51 +1,66 @@
-"""Scientific TIFF: deep, planar or with many bands, which Pillow scrambles or refuses."""
+"""TIFF of every kind: compressed, deep, planar, with many bands, or a microscope's stack."""
 
 from typing import IO
 
 import numpy as np
 import tifffile
 from PIL import ExifTags, Image
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from data_prep.images.values import BandsError, Scale, Seen, pick_bands, to_bytes, to_uint8
+from data_prep.images.bands import Alpha, to_image, to_pixels
+from data_prep.images.values import Scale, Seen, to_uint8
 from data_prep.known.catalog import check_pixels
 
-COLOURS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.RGB: 3}
+GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}
 MAX_BYTES = 1 << 31
 
 
-def read_tiff(file: IO[bytes], scale: Scale, seen: Seen) -> Image.Image | None:
-    """The first image, in 8 bits. None for an everyday TIFF, which Pillow reads best."""
+def read_tiff(file: IO[bytes], scale: Scale, seen: Seen) -> Image.Image:
+    """The first picture, in 8 bits, with its orientation as an EXIF tag."""
     with tifffile.TiffFile(file) as tiff:
-        series = tiff.series[0]
-        page = series.keyframe
-        bands_are_pages = _bands_are_pages(series, scale)
-        if len(series) > 1 and not bands_are_pages:
-            seen.remarks["have several pages, of which the first was read (see --bands)"] += 1
-        if page.photometric not in COLOURS or (_is_everyday(page) and not bands_are_pages):
-            return None
+        page = tiff.series[0].keyframe
         check_pixels(page.imagewidth, page.imagelength)
-        source = series if bands_are_pages else page
-        if source.nbytes > MAX_BYTES:
-            raise ValueError(f"it unpacks to over {MAX_BYTES >> 30} GiB")
-        image = _to_image(_bands_last(source.asarray(), source.axes), page, scale, seen)
+        values = _colours(_first_picture(tiff, scale, seen), page)
+        extra = page.extrasamples[0] if page.extrasamples else None
+        is_grey = page.photometric in GREYS
+        may_be_alpha = bool(extra) or (extra is None and not is_grey)
+        pixels = to_pixels(values, scale, seen, Alpha.MAYBE if may_be_alpha else Alpha.NO, is_grey)
+        if page.photometric == PHOTOMETRIC.MINISWHITE:
+            pixels = np.dstack([255 - pixels[..., :3], pixels[..., 3:]])
+        if extra == EXTRASAMPLE.ASSOCALPHA and pixels.shape[2] == 4:
+            image = Image.frombytes("RGBa", pixels.shape[1::-1], pixels.tobytes()).convert("RGBA")
+        else:
+            image = to_image(pixels)
         image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
         return image
 
 
-def _is_everyday(page: tifffile.TiffPage) -> bool:
-    is_bytes = np.max(page.bitspersample) <= 8 and page.sampleformat == SAMPLEFORMAT.UINT
-    return bool(is_bytes and page.samplesperpixel == COLOURS[PHOTOMETRIC(page.photometric)])
-
-
-def _bands_are_pages(series: tifffile.TiffPageSeries, scale: Scale) -> bool:
-    """Microscopes name a channel axis, and an array saved with tifffile records its shape."""
-    if series.ndim != 3 or "S" in series.axes:
-        return False
-    return bool(scale.bands) or "C" in series.axes or series.kind == "shaped"
-
-
-def _bands_last(values: np.ndarray, axes: str) -> np.ndarray:
+def _first_picture(tiff: tifffile.TiffFile, scale: Scale, seen: Seen) -> np.ndarray:
+    """[H, W, bands]. Pages are bands along a channel axis, in a saved array, or on request."""
+    series = tiff.series[0]
+    page, axes = series.keyframe, series.axes
+    numbers = np.arange(series.size // page.size)
+    if page.samplesperpixel > 1:
+        numbers, remark = numbers[:1], "the first was read"
+    elif "C" in axes[:-2]:
+        first = tuple(slice(None) if axis == "C" else 0 for axis in axes[:-2])
+        numbers = numbers.reshape(series.shape[:-2])[first]
+        remark = "the channels of the first depth and time were read"
+    else:
+        is_array = series.ndim == 3 and series.kind == "shaped"
+        numbers = numbers if scale.bands or is_array else numbers[:1]
+        remark = "the first was read (see --bands)"
+    if len(numbers) * page.nbytes > MAX_BYTES:
+        raise ValueError(f"it unpacks to over {MAX_BYTES >> 30} GiB")
+    if len(numbers) * page.size < series.size:
+        seen.remarks[f"have several pages, of which {remark}"] += 1
+    if len(numbers) == 1:
+        values, axes = page.asarray(), page.axes
+    elif series.ndim == 3:
+        values = series.asarray()
+    else:
+        values, axes = tiff.asarray(numbers.tolist(), series=0), "CYX"
     if values.ndim == 2:
         return values[..., None]
     if values.ndim != 3:
@@ -55,33 +70,18 @@ def _bands_last(values: np.ndarray, axes: str) -> np.ndarray:
     return values if is_last else np.moveaxis(values, 0, -1)
 
 
-def _to_image(values: np.ndarray, page: tifffile.TiffPage, scale: Scale, seen: Seen) -> Image.Image:
-    count, colours = values.shape[2], COLOURS[PHOTOMETRIC(page.photometric)]
-    extra = page.extrasamples[0] if page.extrasamples else None
-    tagged_alpha = extra in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-    has_alpha = count == colours + 1 and (tagged_alpha or (colours == 3 and extra is None))
-    if scale.bands:
-        chosen = pick_bands(values, scale.bands)
-    elif count == colours or has_alpha:
-        chosen = values[..., :colours]
-    elif count == 3 or (colours, count) == (3, 4):
-        seen.remarks[f"have {count} bands, of which 1,2,3 were read as RGB (see --bands)"] += 1
-        chosen = values[..., :3]
-    else:
-        raise BandsError(f"it has {count} bands")
-    pixels = to_bytes(chosen, scale, seen)
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        pixels = 255 - pixels
-    if scale.bands or not has_alpha or scale.alpha_is_band:
-        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    rgba = np.dstack([np.broadcast_to(pixels, (*pixels.shape[:2], 3)), _alpha(values, seen)])
-    mode = "RGBa" if extra == EXTRASAMPLE.ASSOCALPHA else "RGBA"
-    return Image.frombytes(mode, rgba.shape[1::-1], rgba.tobytes()).convert("RGBA")
-
-
-def _alpha(values: np.ndarray, seen: Seen) -> np.ndarray:
-    """Transparency is nearly all clear or opaque, and a measurement lies in between."""
-    band = values[..., -1]
-    opaque = 1 if band.dtype.kind == "f" else np.iinfo(band.dtype).max
-    seen.alphas[bool(np.mean((band != 0) & (band != opaque)) > 0.5)] += 1
-    return (band >> 8).astype(np.uint8) if band.dtype == np.uint16 else to_uint8(band, opaque)
+def _colours(values: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
+    """Grey or RGB in at least 8 bits, from a palette, fewer bits or another colour space."""
+    bits, kind = int(np.max(page.bitspersample)), PHOTOMETRIC(page.photometric)
+    if kind == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        return (page.colormap.T >> 8).astype(np.uint8)[values[..., 0].astype(int)]
+    if bits < 8:
+        values = to_uint8(values, 2**bits - 1)
+    is_decoded = kind == PHOTOMETRIC.YCBCR and "JP" in tifffile.COMPRESSION(page.compression).name
+    if kind in (*GREYS, PHOTOMETRIC.RGB) or is_decoded:
+        return values
+    if kind not in MODES or values.dtype.kind != "u":
+        raise ValueError(f"its colours are {kind.name} in {values.dtype}; save it as RGB")
+    inks = values[..., : Image.getmodebands(MODES[kind])] >> 8 * (values.itemsize - 1)
+    image = Image.frombytes(MODES[kind], values.shape[1::-1], inks.astype(np.uint8).tobytes())
+    return np.asarray(image.convert("RGB"))

@@ -1,7 +1,9 @@
-"""From a file's bands and numbers to 8-bit colour, by one rule for the whole set."""
+"""From any container's bands and numbers to 8-bit colour, by one rule for the whole set."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from statistics import median_high
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +11,9 @@ from data_prep.errors import DataError
 
 DARKEST_WHITE = 64
 """Values that peak between 1 and this are more likely on another scale than a dark 0 to 255."""
-SHALLOW_BITS = (8, 10, 12, 14)
-"""The depths that cameras and scanners put into 16-bit files."""
-BYTE, INTEGER, FLOAT = "8-bit", "integer", "floating-point"
-
-
-class BandsError(DataError):
-    """The image is whole, but --bands does not fit it. Skipping it would not help."""
+WHITES = (1, 255, 1023, 4095, 16383, 65535)
+"""Of the depths that cameras, scanners and programs put into wider integers."""
+BYTE, INTEGER, FLOAT, DICOM = "8-bit", "integer", "floating-point", "DICOM"
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,18 @@ class Scale:
     bands: tuple[int, ...] | None = None
     float_white: int = 1
     alpha_is_band: bool = False
-    """Whether a TIFF's alpha holds a measurement, such as infrared, and no transparency."""
+    """Whether a fourth band holds a measurement, such as infrared, and no transparency."""
+    range_is_found: bool = False
+    """Whether the range is the integers' depth, and not the user's choice."""
+    spans: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The lowest and the highest value that the set had, by kind of number."""
+
+    def span(self, kind: str) -> tuple[float, float]:
+        """Black and white. A range that is not one of bytes is meant for the deeper images."""
+        black, white = self.range or (0, self.float_white if kind == FLOAT else 65535)
+        return (
+            (0, 255) if kind == BYTE and not (black >= 0 and 1 < white <= 255) else (black, white)
+        )
 
 
 @dataclass
@@ -35,10 +44,12 @@ class Seen:
 
     spans: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The lowest and the highest value, by kind of number."""
-    peak_bits: Counter[int] = field(default_factory=Counter)
-    """Integer images of over 8 bits, by the bits that their brightest value needs."""
+    depths: Counter[int] = field(default_factory=Counter)
+    """Integer images of over 8 bits, by the white that their brightest value needs."""
     alphas: Counter[bool] = field(default_factory=Counter)
-    """TIFFs with alpha, by whether most of it lies between clear and opaque."""
+    """Images whose last band may be alpha, by whether it looks like a measurement."""
+    sides: Counter[int] = field(default_factory=Counter)
+    """Images, by their shorter side."""
     remarks: Counter[str] = field(default_factory=Counter)
     """Images, by what the user should know of them."""
 
@@ -46,16 +57,17 @@ class Seen:
         before = self.spans.get(kind, (low, high))
         self.spans[kind] = min(before[0], low), max(before[1], high)
 
-    def see_integers(self, low: int, high: int) -> None:
-        self.see(INTEGER, low, high)
-        self.peak_bits[max(high, 0).bit_length()] += 1
-
     def add(self, other: "Seen") -> None:
         for kind, span in other.spans.items():
             self.see(kind, *span)
-        self.peak_bits += other.peak_bits
+        self.depths += other.depths
         self.alphas += other.alphas
+        self.sides += other.sides
         self.remarks += other.remarks
+
+
+def white_for(peak: float) -> int:
+    return next((white for white in WHITES if peak <= white), WHITES[-1])
 
 
 def to_uint8(values: np.ndarray, white: float, black: float = 0) -> np.ndarray:
@@ -64,94 +76,74 @@ def to_uint8(values: np.ndarray, white: float, black: float = 0) -> np.ndarray:
     return np.rint(np.fmin(np.fmax(scaled, 0), 255)).astype(np.uint8)
 
 
-def pick_bands(values: np.ndarray, bands: tuple[int, ...]) -> np.ndarray:
-    """`values` has its bands last."""
-    if max(bands) > values.shape[-1]:
-        raise BandsError(f"--bands asks for band {max(bands)}, and its last is {values.shape[-1]}")
-    return values[..., [band - 1 for band in bands]]
-
-
 def to_bytes(values: np.ndarray, scale: Scale, seen: Seen) -> np.ndarray:
-    """One image, [H, W, 1 or 3] of any kind of number, as uint8."""
-    if values.dtype == np.uint8:
+    """An image [H, W, 1 or 3] or an array of them, of any kind of number, as uint8."""
+    values = values * np.uint8(255) if values.dtype == bool else values
+    kind = BYTE if values.dtype == np.uint8 else FLOAT if values.dtype.kind == "f" else INTEGER
+    if kind == BYTE:
         seen.see(BYTE, 0, 255)
-        return in_range(values, scale.range) if scale.range else values
-    if values.dtype.kind == "f":
+    elif kind == FLOAT:
         finite = values[np.isfinite(values)]
         if finite.size < values.size and not scale.range:
             raise ValueError("it has values that are not finite; with --range, NaN becomes black")
         if finite.size:
             seen.see(FLOAT, float(finite.min()), float(finite.max()))
     else:
-        seen.see_integers(int(values.min()), int(values.max()))
-    if scale.range:
-        return in_range(values, scale.range)
-    if values.dtype.kind == "f":
-        return to_uint8(values, scale.float_white)
-    # Colour keeps its high byte, as in Pillow, so that every format gives the same pixels.
-    return to_uint8(values, 65535) if values.shape[2] == 1 else (values >> 8).astype(np.uint8)
-
-
-def in_range(values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
-    black, white = _for_bytes(span) if values.dtype == np.uint8 else span
-    return to_uint8(values, white, black)
-
-
-def _for_bytes(span: tuple[float, float]) -> tuple[float, float]:
-    """A range that is not one of bytes is meant for the set's deeper images."""
-    return span if span[0] >= 0 and 1 < span[1] <= 255 else (0, 255)
+        peaks = values.max(axis=(-3, -2, -1)).reshape(-1).tolist()
+        seen.see(INTEGER, int(values.min()), max(peaks))
+        seen.depths.update(map(white_for, peaks))
+    if kind == INTEGER and not scale.range and values.shape[2:] == (3,):
+        return (values >> 8).astype(np.uint8)  # As Pillow does, so that all files agree.
+    black, white = scale.span(kind)
+    return values if (kind, black, white) == (BYTE, 0, 255) else to_uint8(values, white, black)
 
 
 def settled(scale: Scale, seen: Seen) -> Scale:
     """The scale that fits all that was seen. If it differs, the images must be read again."""
+    scale = replace(scale, spans=seen.spans)
     if seen.alphas[True] > seen.alphas[False]:
         scale = replace(scale, alpha_is_band=True)
-    if scale.range:
-        return scale
-    for kind, (low, high) in seen.spans.items():
-        if kind == FLOAT and low >= 0 and DARKEST_WHITE <= high <= 255:
-            scale = replace(scale, float_white=255)
-        elif low < 0 or high > (scale.float_white if kind == FLOAT else 65535):
-            raise unclear_range(f"The {kind} images", low, high)
+    for kind, (low, high) in seen.spans.items() if not scale.range else ():
+        if kind == FLOAT and 0 <= low <= high <= scale.float_white:
+            continue
+        if low < 0 or 1 < high < DARKEST_WHITE or high > (255 if kind == FLOAT else 65535):
+            raise DataError(
+                f"The {kind} images run from {low:g} to {high:g}, so black and white are unclear. "
+                f"Pass the values that stand for them, such as --range {min(low, 0):g}:{high:g}."
+            )
+        if kind == FLOAT:
+            scale = replace(scale, float_white=white_for(high))
+        elif kind == INTEGER and white_for(high) < 65535 and FLOAT not in seen.spans:
+            scale = replace(scale, range=(0.0, float(white_for(high))), range_is_found=True)
     return scale
 
 
-def unclear_range(images: str, low: float, high: float) -> DataError:
-    return DataError(
-        f"{images} run from {low:g} to {high:g}, so black and white are unclear. Pass the values "
-        "that stand for them, as --range LO:HI."
-    )
-
-
-def describe(scale: Scale, seen: Seen) -> str:
-    whites = {BYTE: 255, INTEGER: 65535, FLOAT: scale.float_white}
+def describe(scale: Scale) -> str:
     parts = []
-    for kind, (low, high) in sorted(seen.spans.items()):
-        span = scale.range or (0, whites[kind])
-        black, white = _for_bytes(span) if kind == BYTE else span
+    for kind, (low, high) in sorted(scale.spans.items()):
         found = kind if kind == BYTE else f"{kind} from {low:g} to {high:g}"
-        parts.append(f"{found}, with {black:g} black and {white:g} white")
+        text = "{}, with {:g} black and {:g} white".format(found, *scale.span(kind))
+        parts.append("DICOM, in each file's own window or depth" if kind == DICOM else text)
     bands = f"; bands {','.join(map(str, scale.bands))}" if scale.bands else ""
-    return "; ".join(parts) + bands
+    return "; ".join(parts) + bands + " (see --range)" * scale.range_is_found
 
 
 def cautions(scale: Scale, seen: Seen) -> list[str]:
-    notes = [f"{count:,} TIFFs {remark}." for remark, count in seen.remarks.items()]
-    shallow = {bits: n for bits, n in seen.peak_bits.items() if bits <= SHALLOW_BITS[-1]}
-    if not scale.range and 2 * sum(shallow.values()) > seen.peak_bits.total():
-        bits = min(depth for depth in SHALLOW_BITS if depth >= max(shallow))
+    notes = [f"{count:,} images {remark}." for remark, count in seen.remarks.items()]
+    usual = median_high(seen.depths.elements()) if seen.depths else WHITES[-1]
+    if (scale.range_is_found or not scale.range) and 16 * usual <= scale.span(INTEGER)[1]:
         notes.append(
-            f"Most 16-bit images use only {bits} of their bits, so they are stored very dark. "
-            f"Prepare them again with --range 0:{2**bits - 1}."
+            f"Most images reach only {usual}, so they are stored very dark. If the brighter ones "
+            f"are faulty, prepare them again with --range 0:{usual}."
         )
     if scale.alpha_is_band:
         notes.append(
-            "The TIFFs' last band is tagged as alpha, but looks like a measurement such as "
-            "infrared, so it was left out. Choose the bands with --bands."
+            "The images' last band looks like a measurement such as infrared, and not like "
+            "transparency, so it was left out. Choose the bands with --bands."
         )
     elif seen.alphas[True]:
         notes.append(
-            f"{seen.alphas[True]:,} TIFFs are half transparent, and were laid on white. If their "
+            f"{seen.alphas[True]:,} images are half transparent, and were laid on white. If their "
             "last band is a measurement such as infrared, pass --bands 1,2,3."
         )
     return notes

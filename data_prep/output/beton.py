@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,7 +19,7 @@ from ffcv.writer import MIN_PAGE_SIZE, DatasetWriter, handle_sample
 
 from data_prep.errors import DataError
 from data_prep.images.photos import ScratchPhotos, open_photo
-from data_prep.images.scratch import Scratch, chunks
+from data_prep.images.scratch import Scratch, as_stored, chunks
 from data_prep.output.manifest import File, Split
 
 REPORT_EVERY = 1024
@@ -49,7 +48,7 @@ def write_split(
     )
     try:
         field = _JpegField() if is_photos else RGBImageField(write_mode="raw")
-        _InProcessWriter(path, field).write(_each(images), labels, progress)
+        _InProcessWriter(path, field).write(as_stored(images), labels, progress)
         if groups is not None:
             np.save(groups_path, groups)
     except OSError as error:
@@ -65,12 +64,6 @@ def write_split(
         class_counts=tuple(counts),
         groups=None if groups is None else File.of(groups_path),
     )
-
-
-def _each(images: Images) -> Iterator[np.ndarray | bytes]:
-    if isinstance(images, ScratchPhotos):
-        return images.jpegs()
-    return chain.from_iterable(chunks(images))
 
 
 class _JpegField(RGBImageField):

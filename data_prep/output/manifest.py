@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 MANIFEST = "manifest.json"
+COPIES = "copies.json"
 CONTACT_SHEET = "contact-sheet.png"
 
 
@@ -30,11 +32,23 @@ class Split:
     beton: File
     num_images: int
     digest: str
-    """SHA-256 of the pixels, labels and groups: not of file names, class names or beton bytes."""
+    """SHA-256 of the pixels, the labels, and a labelled `train`'s groups. Keys depend on it."""
     class_counts: tuple[int, ...]
     """Images in each class. Empty when the split is unlabeled."""
     groups: File | None = None
-    """An `.npy` with, for each image, its group: a track, a patient, an original's copies."""
+    """An `.npy` with, for each image, its group: a track, a patient, an original's copies.
+
+    A group's number is the index of its first image. For `unlabeled`, which may share groups with
+    `train`, that is counted through `train` and on.
+    """
+    paths: File | None = None
+    """A JSON list of each image's file, or its array and row."""
+    earliest_rows: File | None = None
+    """An `.npy` with each image's row in `train` followed by `unlabeled` of `same_images_as`."""
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in vars(self).values() if isinstance(file, File)]
 
     @classmethod
     def from_json(cls, raw: dict[str, Any]) -> "Split":
@@ -43,7 +57,11 @@ class Split:
             num_images=raw["num_images"],
             digest=raw["digest"],
             class_counts=tuple(raw["class_counts"]),
-            groups=File(**raw["groups"]) if raw["groups"] else None,
+            **{
+                key: File(**raw[key])
+                for key in ("groups", "paths", "earliest_rows")
+                if raw.get(key)
+            },
         )
 
 
@@ -53,7 +71,7 @@ class Manifest:
     image_size: int
     classes: tuple[str, ...]
     splits: dict[str, Split]
-    """`train`; `test` unless the set has no labels; and `unlabeled`, if a labelled set has more."""
+    """`train`; and where a labelled set has them, `test` and `unlabeled`."""
     notes: tuple[str, ...] = ()
     """What the user should know: unofficial counts, a test split that was made, skipped files."""
     summary: tuple[str, ...] = field(default=(), compare=False)
@@ -65,19 +83,33 @@ class Manifest:
     """Whether the betons hold JPEGs of uneven shapes. `image_size` is then their shorter side."""
     scale: dict[str, Any] = field(default_factory=dict, compare=False)
     """What the whole set's values settled about how each image is read."""
+    test_share: float | None = None
+    """The share with which `prepare` drew the test split, if it did."""
+    same_images_as: str | None = None
+    """The earliest other version with the same images in `train` and `unlabeled` together."""
+
+    @property
+    def version(self) -> str:
+        """Names the folder. It is the digest, unless more is stored than the digest covers."""
+        splits = [self.splits[name] for name in sorted(self.splits)]
+        if not any(split.paths for split in splits):
+            return self.digest
+        files = [file and file.sha256 for split in splits for file in (split.groups, split.paths)]
+        return _short_hash([self.digest, files, self.value_range, self.bands, self.scale])
 
     @property
     def digest(self) -> str:
-        """Names this version of the data set."""
+        """Of the splits' digests and the classes' names."""
         splits = {name: split.digest for name, split in self.splits.items()}
-        text = json.dumps([splits, self.classes], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
+        return _short_hash([splits, self.classes])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, raw: dict[str, Any]) -> "Manifest":
+        # Manifests without `test_share` say it only in their summary.
+        drawn = re.search(r"a seeded draw of ([\d.]+)%", " ".join(raw.get("summary", ())))
         return cls(
             name=raw["name"],
             image_size=raw["image_size"],
@@ -89,4 +121,15 @@ class Manifest:
             bands=tuple(raw.get("bands") or ()) or None,
             keep_aspect=raw.get("keep_aspect", False),
             scale=raw.get("scale", {}),
+            test_share=raw.get("test_share", drawn and float(drawn[1]) / 100),
+            same_images_as=raw.get("same_images_as"),
         )
+
+
+def numbered_paths(name: str, split: Split) -> list[str]:
+    """What stands for the paths of a split that has none."""
+    return [f"{name}/{row}" for row in range(split.num_images)]
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

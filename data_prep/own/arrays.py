@@ -1,183 +1,188 @@
-"""The user's own `.npz` of images and labels."""
+"""The user's own arrays of images and labels, in npy, npz or HDF5 files or in memory."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from data_prep import archives
 from data_prep.errors import DataError
-from data_prep.images.scratch import chunks
-from data_prep.images.values import in_range, pick_bands
-from data_prep.job import Batch, Job, RawSet, check_num_classes, listing, parsing
-from data_prep.known.class_names import in_order
-from data_prep.own.array_values import channels_last, class_names, value_range
-from data_prep.own.tables.table import header_key
-from data_prep.splits.groups import number_groups
-from data_prep.splits.names import HELD_OUT, SPLIT_OF, split_in
-from data_prep.tree import Entry, ambiguous
+from data_prep.images.arrays import Array, decode_rows, open_arrays
+from data_prep.job import Job, RawSet, listing
+from data_prep.own.items import Item
+from data_prep.own.labelled import read_items
+from data_prep.own.labels import clear_blanks
+from data_prep.own.left_out import is_excluded
+from data_prep.own.tables.table import as_text, header_key, plain
+from data_prep.splits.names import HELD_OUT, SPLIT_OF, split_along, words
+from data_prep.tree import Entry
 
 IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "features", "arr0")
 LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr1")
-CLASS_KEYS = ("classes", "classnames", "labelnames")
-
-
-@dataclass
-class Npz:
-    """An npz is a zip, and unpacked its arrays can be mapped instead of loaded."""
-
-    file: Entry
-    arrays: dict[str, Path]
-    used: set[str] = field(default_factory=set)
-
-    @classmethod
-    def unpack(cls, job: Job, file: Entry) -> "Npz":
-        target = Path(tempfile.mkdtemp(dir=job.scratch))
-        progress = partial(job.progress, f"Unpacking {file.name}")
-        archives.unpack(Path(file.path), str(file), target, progress)
-        return cls(file, {header_key(path.stem): path for path in sorted(target.glob("*.npy"))})
-
-    def key(self, names: Sequence[str], split: str = "") -> str | None:
-        keys = (key for name in map(header_key, names) for key in (split + name, name + split))
-        return next((key for key in keys if key in self.arrays), None)
-
-    def load(self, names: Sequence[str], split: str = "") -> np.ndarray | None:
-        if not (key := self.key(names, split)):
-            return None
-        self.used.add(key)
-        with parsing(f"`{self.arrays[key].stem}` of {self.file}", "an array of numbers or strings"):
-            return np.load(self.arrays[key], mmap_mode="r", allow_pickle=False)
+CLASS_KEYS = ("classes", "classnames", "labelnames", "listclasses")
+_SPLIT = f"({'|'.join(sorted(SPLIT_OF, key=len, reverse=True))})(?:set)?"
 
 
 @dataclass(frozen=True)
-class Part:
-    """One split's arrays. Labels and groups are text, or empty."""
+class Named:
+    """An array, and what its name says."""
 
-    file: Entry
-    images: np.ndarray
-    labels: list[str]
-    groups: list[str]
+    array: Array
+    split: str
+    role: str
+    """Its name without the split, in lower case and without punctuation."""
+
+    @classmethod
+    def of(cls, array: Array, split: str = "train") -> "Named":
+        key = header_key(array.key)
+        says = split_along(tuple(array.key.split("/")))
+        if says or re.fullmatch(rf"[xy]{_SPLIT}|{_SPLIT}[xy]", key):
+            word = re.search(f"^{_SPLIT}|{_SPLIT}$", key) or re.search(_SPLIT, key)
+            assert word is not None
+            key, split = key.replace(word[0], "", 1), says or SPLIT_OF[word[word.lastindex or 0]]
+        return cls(array, split, key)
 
 
-def read_arrays(job: Job, files: list[Entry]) -> RawSet:
-    """One file with any of the splits, or files whose names say their splits."""
-    job.say("Layout", "arrays in an npz")
-    opened = {split: Npz.unpack(job, file) for split, file in _by_split(job, files).items()}
-    parts = _parts(job, opened)
-    for npz in opened.values():
-        if unused := [p.stem for k, p in npz.arrays.items() if k not in {*npz.used, *CLASS_KEYS}]:
-            job.notes.append(f"Not used: the arrays {listing(unused, 10)} of {npz.file}.")
-    classes = _classes(opened["train"], parts["train"].labels)
-    span = value_range(job, parts["train"].file, [part.images for part in parts.values()])
-    groups = number_groups(job, {s: p.groups or [""] * len(p.images) for s, p in parts.items()})
-    samples = {}
-    for split, part in parts.items():
-        batches = _batches(job, part.images, _labels(part, classes), span)
-        collected = job.collect(f"Reading {split}", batches, len(part.images))
-        samples[split] = replace(collected, groups=groups.get(split) if classes else None)
-    if not classes and "unlabeled" in samples:
-        both = ((c, np.full(len(c), -1)) for s in samples.values() for c in chunks(s.images))
-        return RawSet(
-            (), job.collect("Pooling", both, sum(len(s.labels) for s in samples.values())), None
+def read_array_files(job: Job, source: object, files: Sequence[Entry]) -> RawSet:
+    """An array's split is in its own name, or else among several files in its file's path."""
+    job.say("Layout", f"arrays in {listing(dict.fromkeys(file.suffix for file in files))} files")
+    splits = {file: split_along(file.parts) for file in files}
+    named = [
+        Named.of(array, splits[file] if splits[file] and len(files) > 1 else "train")
+        for file in files
+        for array in open_arrays(file, job.scratch, job.progress)
+        if not is_excluded(job, Entry.of(Path(array.shown)))
+    ]
+    return _read(job, source, named)
+
+
+def read_arrays_in_memory(job: Job, arrays: Mapping[str, np.ndarray]) -> RawSet:
+    job.say("Layout", "arrays")
+    return _read(job, job.name, [Named.of(Array.of(*pair)) for pair in arrays.items()])
+
+
+def partners(file: Entry, beside: Sequence[Entry]) -> list[Entry]:
+    """A file, and those that are named as it is but for labels: `y.npy` for `X.npy`."""
+
+    def rest(one: Entry, roles: Sequence[str]) -> str:
+        return re.sub(
+            "|".join(rf"(?<![a-z]){role}(?![a-z])" for role in roles), "/", one.name.lower()
         )
-    names = tuple(classes.values())
-    return RawSet(names, samples["train"], samples.get("test"), samples.get("unlabeled"))
+
+    own = rest(file, IMAGE_KEYS)
+    return [file, *(x for x in beside if "/" in own and rest(x, LABEL_KEYS) == own)]
 
 
-def _by_split(job: Job, files: list[Entry]) -> dict[str, Entry]:
-    if len(files) == 1:
-        return {"train": files[0]}
-    splits = ("train", *HELD_OUT, "unlabeled")
-    named = {split: [file for file in files if split_in(file.stem) == split] for split in splits}
-    if len(named["train"]) != 1:
-        raise ambiguous(named["train"] or files)
-    chosen = {split: found[0] for split, found in named.items() if found}
-    if unused := [file for file in files if file not in chosen.values()]:
-        job.notes.append(f"Not used: {listing(unused)}.")
-    return chosen
-
-
-def _parts(job: Job, opened: dict[str, Npz]) -> dict[str, Part]:
-    main = opened["train"]
-    train = _part(job, opened, "train")
-    if train is None:
+def _read(job: Job, source: object, named: list[Named]) -> RawSet:
+    used: list[Array] = []
+    items = []
+    for split in ("train", *HELD_OUT, "unlabeled"):
+        own = [one for one in named if one.split == split]
+        fitting = [one for one in own if one.array.may_be_images]
+        images = _find(fitting or own, IMAGE_KEYS) or _only([one.array for one in fitting])
+        if images:
+            items += _items(job, images, split, [x for x in own if x.array is not images], used)
+            if split != "train":
+                job.say("Splits", "the arrays' names")
+    if not items:
         raise DataError(
-            f"{main.file} has the arrays {listing(main.arrays)}. Name them `images` and `labels`, "
-            "or `x_train`, `y_train`, `x_test` and `y_test`."
+            f"{source} has the arrays {listing(one.array.key for one in named)}. Name them "
+            "`images` and `labels`, or `x_train`, `y_train`, `x_test` and `y_test`."
         )
-    options = job.options
-    for flag, name, found in (
-        ("--label-column", options.label_column, train.labels),
-        ("--group-by", options.group_by, train.groups),
-    ):
-        if name and not found:
+    declared: tuple[str, ...] = ()
+    clear_blanks(job, items)
+    labels = {item.label for item in items} - {""}
+    names = _find([one for one in named if one.split == "train"], CLASS_KEYS)
+    if names and all(label.isdecimal() for label in labels):
+        declared = tuple(_texts(names.read(...).reshape(-1)))
+        name_of = {"": ""} | {str(number): name for number, name in enumerate(declared)}
+        if unknown := labels - set(name_of):
             raise DataError(
-                f"{flag} `{name}` is not among {main.file}'s {listing(main.arrays, 20)}."
+                f"{names} names {len(declared)} classes, and {min(unknown)} is a label."
             )
-    parts = {"train": train}
-    for split in HELD_OUT if train.labels else ():
-        if "test" not in parts and (part := _part(job, opened, split)):
-            parts["test"] = part
-            job.say("Splits", "the arrays' names" + "; val serves as test" * (split == "val"))
-    if pool := _part(job, opened, "unlabeled"):
-        parts["unlabeled"] = pool
-    job.say("Labels", "an array")
-    return parts
+        for item in items:
+            item.label = name_of[item.label]
+    if unused := [x.array for x in named if x.array not in used and x.role not in CLASS_KEYS]:
+        job.notes.append(f"Not used: the arrays {listing(map(job.path_of, unused), 10)}.")
+    return read_items(job, source, items, declared, partial(decode_rows, used))
 
 
-def _part(job: Job, opened: dict[str, Npz], split: str) -> Part | None:
-    """None if the split is absent, or is a test split without labels."""
-    npz, options = opened.get(split, opened["train"]), job.options
-    prefixes = [word for word in SPLIT_OF if SPLIT_OF[word] == split] + [""] * (split in opened)
-    for prefix in prefixes:
-        if (images := npz.load(IMAGE_KEYS, prefix)) is None:
-            continue
-        count = len(np.atleast_1d(images))
-        labels, groups = [], []
-        if split != "unlabeled" and not options.unlabeled:
-            found = npz.load([options.label_column] if options.label_column else LABEL_KEYS, prefix)
-            labels = [] if found is None else class_names(npz.file, found, count)
-        if split in HELD_OUT and not labels:
-            npz.used.discard(npz.key(IMAGE_KEYS, prefix) or "")
-            return None
-        if options.group_by and (found := npz.load([options.group_by], prefix)) is not None:
-            groups = [str(group) for group in found.reshape(-1).tolist()]
-            if len(groups) != count:
-                raise DataError(f"{npz.file} has {len(groups):,} groups for {count:,} images.")
-        return Part(npz.file, channels_last(npz.file, images, options.bands), labels, groups)
-    return None
+def _find(named: Sequence[Named], roles: Sequence[str]) -> Array | None:
+    """The array with the first of these names, or else with a name that ends in one."""
+    for role in map(header_key, roles):
+        if found := _only([one.array for one in named if one.role == role]):
+            return found
+    ends = {x.array: [w for w in words(x.array.key) if w not in SPLIT_OF][-1:] for x in named}
+    found_by_end = [array for array, end in ends.items() if set(end) & set(roles)]
+    return found_by_end[0] if len(found_by_end) == 1 else None
 
 
-def _classes(npz: Npz, labels: list[str]) -> dict[str, str]:
-    """Each class's name by its label, in order."""
-    classes = {label: label for label in in_order(set(labels))}
-    names = npz.load(CLASS_KEYS)
-    if names is not None and labels and all(label.isdecimal() for label in classes):
-        classes = {str(i): name for i, name in enumerate(names.astype(str).reshape(-1).tolist())}
-    check_num_classes(npz.file, len(classes))
-    return classes
-
-
-def _labels(part: Part, classes: dict[str, str]) -> np.ndarray:
-    if unknown := set(part.labels) - set(classes):
+def _only(arrays: list[Array]) -> Array | None:
+    if len(arrays) > 1:
         raise DataError(
-            f"{part.file} has the labels {listing(sorted(unknown))}, which are not among the "
-            f"training classes ({listing(classes)}). Label both splits alike."
+            f"Cannot tell which array to use: {listing(arrays)}. Leave the others out with "
+            "--exclude, or save all the images as one array."
         )
-    label_of = {name: label for label, name in enumerate(classes)}
-    return np.array([label_of[name] for name in part.labels] or [-1] * len(part.images))
+    return next(iter(arrays), None)
 
 
-def _batches(
-    job: Job, images: np.ndarray, labels: np.ndarray, span: tuple[float, float]
-) -> Iterator[Batch]:
-    done = 0
-    for chunk in chunks(images):
-        if bands := job.options.bands:
-            chunk = pick_bands(chunk, bands * (3 // len(bands)))
-        as_is = chunk.dtype == np.uint8 and span == (0, 255)
-        yield chunk if as_is else in_range(chunk, span), labels[done : done + len(chunk)]
-        done += len(chunk)
+def _items(
+    job: Job, images: Array, split: str, others: list[Named], used: list[Array]
+) -> list[Item]:
+    """Adds the arrays that it reads to `used`."""
+    options, rows = job.options, images.rows()
+    count, choices = len(rows), listing((one.array.key for one in others), 20) or "it has no others"
+    labels = groups = [""] * count
+    used.append(images)
+    if split != "unlabeled" and not options.unlabeled:
+        if found := _find(others, [options.label_column] if options.label_column else LABEL_KEYS):
+            labels = _labels(found, count)
+            used.append(found)
+            job.say("Labels", "an array")
+        elif split == "train" and (options.label_column or _may_be_labels(job, others, count)):
+            raise DataError(
+                f"Found no labels for {images} among the arrays: {choices}. Pass --label-column "
+                "with the name of one, or --unlabeled if none holds labels."
+            )
+    if options.group_by and (found := _find(others, [options.group_by])):
+        groups = _texts(found.read(...).reshape(-1))
+        used.append(found)
+        if len(groups) != count:
+            raise DataError(f"{found} has {len(groups):,} groups for {count:,} images.")
+    elif options.group_by and split == "train":
+        raise DataError(f"--group-by `{options.group_by}` is not among the arrays: {choices}.")
+    return [Item(row, split, *pair) for row, *pair in zip(rows, labels, groups, strict=True)]
+
+
+def _may_be_labels(job: Job, others: list[Named], count: int) -> bool:
+    """Whether an array has a value for each image, and repeats some."""
+    arrays = [x.array for x in others if x.role != header_key(job.options.group_by or "")]
+    flat = (x for x in arrays if x.shape[:1] == (count,) and math.prod(x.shape) == count)
+    return any(len(set(_texts(array.read(...).reshape(-1)))) < count for array in flat)
+
+
+def _labels(array: Array, count: int) -> list[str]:
+    """Each image's label as text, from numbers, strings or one-hot rows."""
+    values = np.broadcast_to(0, array.shape) if array.may_be_images else array.read(...)
+    is_column = values.size == count == max(values.shape, default=0)
+    is_bits = values.ndim == 2 and len(values) == count and np.isin(values, (0, 1)).all()
+    if not is_column and is_bits and values.sum(axis=1).max() == 1:
+        values = np.where(values.any(axis=1), values.argmax(axis=1), np.nan)
+    elif not is_column:
+        raise DataError(
+            f"{array} has the shape {values.shape}, for {count:,} images. Save one number or name "
+            "for each image, or pass --unlabeled to pre-train on images that have several."
+        )
+    if values.dtype.kind == "f" and len(wrong := values[np.isfinite(values) & (values % 1 > 0)]):
+        raise DataError(f"{array} has the label {wrong[0]:g}. Use names or whole numbers.")
+    return _texts(values.reshape(-1).astype(int) if values.dtype == bool else values.reshape(-1))
+
+
+def _texts(values: np.ndarray) -> list[str]:
+    cells = (
+        x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in values.tolist()
+    )
+    return [plain(as_text(cell)) for cell in cells]

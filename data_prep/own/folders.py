@@ -15,6 +15,7 @@ from data_prep.splits.names import (
     SPLIT_OF,
     TEST_NAMES,
     TRAIN_NAMES,
+    UNLABELED,
     UNLABELED_NAMES,
     names_a_part,
     split_in,
@@ -114,6 +115,8 @@ def read_folders(job: Job, root: Folder) -> Placed:
             placed.add(folders[name].all_images(), split, unused=f"a second {split} folder")
             continue
         classes = {item.label.casefold() for item in placed.items if item.split not in HELD_OUT}
+        for other in (x for x in folders.values() if split == "train" and len(x.children) > 1):
+            classes |= {*map(str.casefold, other.children)}  # train/good, beside test/good and more
         _by_class(job, placed, _descend(placed, folders[name], split, classes), split)
     return placed
 
@@ -134,7 +137,7 @@ def _take_unlabeled(placed: Placed, folder: Folder) -> None:
     for name, child in list(folder.children.items()):
         if split_in(name) in HELD_OUT:
             continue
-        if set(words(name)) & set(UNLABELED_NAMES):
+        if set(words(name)) & set(UNLABELED_NAMES) or UNLABELED.fullmatch(name):
             is_test = bool(set(words(name)) & set(TEST_NAMES))
             placed.add(child.all_images(), "test" if is_test else "unlabeled")
             child = Folder()

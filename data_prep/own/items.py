@@ -1,9 +1,9 @@
-"""An image file with what is known of it, and the naming of those that go unused."""
+"""An image with what is known of it, and the naming of those that go unused."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from data_prep.job import Job, listing
+from data_prep.job import Job, counted, listing
 from data_prep.tree import Entry
 
 
@@ -29,9 +29,8 @@ def name_unused(job: Job, items: Sequence[Item]) -> None:
         name = next((folder for folder in folders if folder not in used), item.file.shown)
         by_reason.setdefault(item.unused, []).append(name)
     for reason, names in by_reason.items():
-        count = f"{len(names):,} image{'s' * (len(names) > 1)}"
         shown = listing(dict.fromkeys(names)).encode(errors="replace").decode()
-        job.notes.append(f"Not used: {shown} ({count}): {reason}.")
+        job.notes.append(f"Not used: {shown} ({counted(len(names), 'image')}): {reason}.")
 
 
 def _folders_down_to(folder: str) -> Iterator[str]:

@@ -1,19 +1,22 @@
 """Reads the user's own images, and accounts for every file that lies with them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os.path import commonprefix
 from pathlib import Path
 
 from data_prep.errors import DataError
+from data_prep.images import arrays
 from data_prep.job import Job, RawSet, listing
-from data_prep.own.arrays import read_arrays
+from data_prep.own.arrays import partners, read_array_files
 from data_prep.own.evidence import combine
 from data_prep.own.folders import Folder, Placed, read_folders
 from data_prep.own.items import Item
 from data_prep.own.labelled import read_items
-from data_prep.own.shards import caution_on_classes, merge_shards
-from data_prep.own.tables.delimited import mentions_images
+from data_prep.own.labels import clear_blanks
+from data_prep.own.left_out import find_left_out
+from data_prep.own.others import account_for
+from data_prep.own.shards import caution_on_archives, merge_shards
 from data_prep.own.tables.find import PROSE, SUFFIXES, no_images_in, read_table, read_tables
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.rows import Listing, list_rows
@@ -22,39 +25,40 @@ from data_prep.splits.names import split_along, words
 from data_prep.tree import Entry, Tree
 
 MAX_PREVIEWS = 2
-"""So few pictures beside an archive or an npz only show what it holds."""
-UNREAD_DATA = (
-    *("xlsx", "xls", "ods", "xml", "mat", "npy", "npz", "h5", "hdf5", "pkl", "arrow", "tfrecord"),
-    *("cls", "json", "jsonl", "parquet", "rar", "7z", "gz"),
-    *("jp2", "jxl", "dcm", "nii", "exr", "dng", "cr2", "nef", "arw", "svg", "psd", "tga"),
-)
-"""Files that may hold labels or images. Passing over one deserves a warning."""
+"""So few pictures beside an archive or arrays only show what it holds."""
 
 
 def read_own(job: Job, source: Path) -> RawSet:
-    if source.is_file() and Entry.of(source).suffix in SUFFIXES:
+    if source.is_file() and (file := Entry.of(source)).suffix in SUFFIXES:
         return _read_listed(job, source)
-    tree = _unwrapped(merge_shards(job, _unpacked(job, source)))
+    if source.is_file() and file.suffix in arrays.SUFFIXES:
+        return read_array_files(job, source, partners(file, Tree.beside(source).files))
+    tree = merge_shards(job, _unpacked(job, source))
+    left_out = find_left_out(job, tree.files)
+    tree = _unwrapped(replace(tree, files=[x for x in tree.files if x not in left_out]))
     images = [file for file in tree.files if file.is_image]
-    arrays = [file for file in tree.files if file.suffix == "npz"]
-    if arrays and len(images) <= MAX_PREVIEWS:
-        raw = read_arrays(job, arrays)
-        _name_others(job, tree.files, set(arrays), bool(raw.classes))
+    containers = [file for file in tree.files if file.suffix in arrays.SUFFIXES]
+    if containers and len(images) <= MAX_PREVIEWS:
+        raw = read_array_files(job, source, containers)
+        others = [file for file in tree.files if file not in containers]
+        account_for(job, others, bool(raw.classes), Lookup(list), {})
         return raw
     placed = read_folders(job, Folder.of(images))
     folder_of = {item.file: item for item in placed.items}
-    tables = read_tables(job, tree, folder_of)
+    lookup = Lookup(lambda: list(folder_of), left_out=[x for x in left_out if x.is_image])
+    tables = read_tables(job, tree, lookup, folder_of)
     if not (images or tables.listings):
         only = f", only {listing(file.name for file in tree.files)}" if tree.files else ""
         raise DataError(
             f"Found no images in {source}{only}. Pass --from a folder of images, a table that "
-            "lists them, Parquet files, an npz, or a zip or tar of one of these."
+            "lists them, Parquet files, arrays, or a zip or tar of one of these."
         )
-    items = combine(job, placed, folder_of, tables.listings)
-    others = [file for file in tree.files if not file.is_image]
-    _name_others(job, others, tables.accounted, any(item.label for item in items))
+    items = [x for x in combine(job, placed, folder_of, tables.listings) if x.file not in left_out]
+    others = [file for file in tree.files if not (file.is_image or file in tables.accounted)]
+    account_for(job, others, any(item.label for item in items), lookup, folder_of)
+    items += [Item(file, unused=why) for file, why in left_out.items() if file.is_image]
     raw = _read(job, source, items, tables.listings, tables.classes)
-    caution_on_classes(job, tree, raw.classes)
+    caution_on_archives(job, tree, raw.classes)
     return raw
 
 
@@ -74,9 +78,9 @@ def _unpacked(job: Job, source: Path) -> Tree:
 def _contents(tree: Tree) -> tuple[bool, set[str]]:
     """Whether images lie there unpacked, and of which splits."""
     images = [file for file in tree.files if file.is_image]
-    arrays = [file for file in tree.files if file.suffix == "npz"]
-    paths = {file.parts[:-1] for file in images} | {file.parts for file in arrays}
-    has_data = len(images) > MAX_PREVIEWS or bool(arrays)
+    containers = {file.parts for file in tree.files if file.suffix in arrays.SUFFIXES}
+    paths = {file.parts[:-1] for file in images} | containers
+    has_data = len(images) > MAX_PREVIEWS or bool(containers)
     return has_data, {split_along(path) or "train" for path in paths}
 
 
@@ -101,6 +105,7 @@ def _read_listed(job: Job, source: Path) -> RawSet:
     one = table and list_rows(job, table, file, lookup, {}, chosen=True)
     if not one:
         raise no_images_in(file)
+    clear_blanks(job, one.items, one.table.classes)
     in_order = sorted(item.file for item in one.items if not item.file.span)
     placed = read_folders(job, Folder.of(in_order))
     if not job.options.folder_level:
@@ -138,34 +143,3 @@ def _read(
     elif options.group_by:
         group_by_name(job, items, options.group_by)
     return read_items(job, source, items, classes)
-
-
-def _name_others(
-    job: Job, files: Sequence[Entry], accounted: Collection[Entry], has_labels: bool
-) -> None:
-    """What may hold labels, splits or images gets a warning, and the rest a line of the summary."""
-    packed, warned, passed = [], [], []
-    for file in (file for file in files if file not in accounted):
-        is_table = file.suffix in SUFFIXES and not PROSE.search(file.stem)
-        may_matter = is_table and (not has_labels or _looks_like_labels(file))
-        if file.is_archive:
-            packed.append(file)
-        elif file.is_image or file.suffix in UNREAD_DATA or may_matter:
-            warned.append(file)
-        else:
-            passed.append(file.name)
-    if packed:
-        job.notes.append(f"Archives beside the images were left packed: {listing(packed)}.")
-    if warned:
-        has_tables = any(file.suffix in SUFFIXES for file in warned)
-        hint = " To take labels from a table, pass --labels-from with its name." * has_tables
-        job.notes.append(f"Not used: {listing(warned, 10)}.{hint}")
-    if passed:
-        job.say("Passed over", listing(passed, 10))
-
-
-def _looks_like_labels(file: Entry) -> bool:
-    is_named_so = any(
-        word in file.stem.lower() for word in ("train", "test", "val", "label", "split")
-    )
-    return is_named_so or mentions_images(file, Lookup(list))

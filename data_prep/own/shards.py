@@ -41,7 +41,7 @@ def merge_shards(job: Job, tree: Tree) -> Tree:
     return Tree(tree.source, files, tree.packed - set(shards))
 
 
-def caution_on_classes(job: Job, tree: Tree, classes: tuple[str, ...]) -> None:
+def caution_on_archives(job: Job, tree: Tree, classes: tuple[str, ...]) -> None:
     named = sorted({folder[-1] for folder in tree.packed} & set(classes))
     if named and not job.options.folder_level:
         job.notes.append(

@@ -33,14 +33,16 @@ def group_by_name(job: Job, items: Sequence[Item], text: str) -> None:
 
 def group_tracks(job: Job, items: Sequence[Item]) -> None:
     """GTSRB names a frame `<track>_<frame>`, and each class numbers its tracks from 0."""
-    train = [item for item in items if item.split == "train" and not item.unused]
-    tracks = [re.fullmatch(r"((?:\d{5}_){1,2})\d{5}", item.file.stem) for item in train]
-    if not all(tracks):
-        job.notes.append(NO_TRACKS)
-        return
-    for item, track in zip(train, filter(None, tracks), strict=True):
-        item.group = f"{item.label}/{track[1]}"
-    job.say("Groups", "the tracks in the files' names")
+    for split in ("train", "test", "val"):  # The official test images name no track.
+        some = [item for item in items if item.split == split and not item.unused]
+        tracks = [re.fullmatch(r"((?:\d{5}_){1,2})\d{5}", item.file.stem) for item in some]
+        if all(tracks):
+            for item, track in zip(some, filter(None, tracks), strict=True):
+                item.group = f"{split}/{item.label}/{track[1]}"
+            job.say("Groups", "the tracks in the files' names")
+        elif split == "train":
+            job.notes.append(NO_TRACKS)
+            return
 
 
 NO_TRACKS = (
@@ -50,18 +52,15 @@ NO_TRACKS = (
 
 
 def number_groups(job: Job, names: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
-    """One numbering for all splits. An image without a group's name is a group of its own."""
-    if not any(any(split) for split in names.values()):
-        return {}
-    numbers: dict[object, int] = {}
+    """One numbering for all splits. An image without a group's name has -1."""
+    numbers: dict[str, int] = {}
     groups = {
-        split: np.array(
-            [numbers.setdefault(n or (split, i), len(numbers)) for i, n in enumerate(of)]
-        )
+        split: np.array([numbers.setdefault(name, len(numbers)) if name else -1 for name in of])
         for split, of in names.items()
     }
-    count = sum(isinstance(key, str) for key in numbers)
-    job.say("Groups", f"{count:,} in all, each on one side of every split")
+    if not numbers:
+        return {}
+    job.say("Groups", f"{len(numbers):,} in all, each on one side of every split")
     for split in ("train", "test") if job.options.group_by else ():
         if lacking := sum(not name for name in names.get(split, ())):
             job.notes.append(f"{lacking:,} {split} images have no group, so each is its own.")

@@ -1,136 +1,146 @@
-"""The test split: drawn for a set that has none, and with no group on both of its sides."""
+"""The test split: drawn for a set that has none, and with no group or copy on both its sides."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from math import isclose
 
 import numpy as np
 
 from data_prep.errors import DataError
-from data_prep.images.photos import ScratchPhotos
-from data_prep.images.scratch import Scratch, chunks
-from data_prep.job import Job, RawSet, Samples
+from data_prep.images.scratch import as_stored
+from data_prep.job import Job, RawSet, counted, listing
+from data_prep.known.catalog import KNOWN
+from data_prep.output.manifest import COPIES
+from data_prep.output.stored import Stored, rows_among
+from data_prep.splits.copies import fingerprints
+from data_prep.splits.draws import grouped_draw, stratified_draw
+from data_prep.splits.rows import LEFT_OUT, TEST, TRAIN, UNLABELED, Rows
 
 TEST_SHARE = 0.2
 
 
-def with_test_split(job: Job, raw: RawSet) -> RawSet:
-    """`raw` numbers its groups across all splits. The result keeps only the training split's."""
-    if raw.test and _shared_groups(raw.train, raw.test):
-        raw = _pooled(job, raw.train, raw.test, raw)
-    if not raw.test:
-        raw = _drawn(job, raw)
-    elif job.options.test_share:
+def with_test_split(job: Job, raw: RawSet, earlier: Sequence[Stored]) -> RawSet:
+    """`raw` numbers its groups across all splits. A known set is not searched for copies."""
+    rows = Rows.of(job, raw, find_copies=bool(raw.classes) and job.name not in KNOWN)
+    share = TEST_SHARE if job.options.test_share is None else job.options.test_share
+    if raw.test and job.options.test_share is not None:
         job.notes.append("--test-share was not used, as the set has a test split of its own.")
-    assert raw.test is not None
-    unlabeled = raw.unlabeled
-    if unlabeled and unlabeled.groups is not None and raw.test.groups is not None:
-        apart = ~np.isin(unlabeled.groups, raw.test.groups)
-        if not apart.all():
-            job.notes.append(f"Not used: {(~apart).sum():,} unlabeled images of the test groups.")
-        unlabeled = replace(unlabeled.select(np.flatnonzero(apart)), groups=None)
-        unlabeled = unlabeled if apart.any() else None
-    return RawSet(raw.classes, _renumbered(raw.train), replace(raw.test, groups=None), unlabeled)
-
-
-def _shared_groups(train: Samples, test: Samples) -> int:
-    if train.groups is None or test.groups is None:
-        return 0
-    return len(np.intersect1d(train.groups, test.groups))
-
-
-def _pooled(job: Job, train: Samples, test: Samples, raw: RawSet) -> RawSet:
-    problem = f"{_shared_groups(train, test):,} groups have images in both train and test"
-    if not job.options.test_share:
-        raise DataError(
-            f"{problem}, so test scores would be too high. Pass --test-share {TEST_SHARE} to draw "
-            "the test split anew by group, or move each group to one side."
-        )
-    job.notes.append(f"{problem}, so the two were pooled.")
-    labels = np.concatenate([train.labels, test.labels])
-    groups = np.concatenate([part.groups for part in (train, test) if part.groups is not None])
-    batches = ((chunk, labels[:0]) for part in (train, test) for chunk in _as_stored(part.images))
-    images = job.collect("Pooling", batches, len(labels)).images
-    return replace(raw, train=Samples(images, labels, groups), test=None)
-
-
-def _as_stored(images: Scratch) -> Iterator[np.ndarray | list[bytes]]:
-    if isinstance(images, ScratchPhotos):
-        return ([jpeg] for jpeg in images.jpegs())
-    return chunks(images)
-
-
-def _drawn(job: Job, raw: RawSet) -> RawSet:
-    labels, groups = raw.train.labels, raw.train.groups
-    share = job.options.test_share or TEST_SHARE
-    if groups is None:
-        held_out = stratified_draw(labels, round(share * len(labels)))
+    if raw.test or not raw.classes:
+        places = _apart_from_test(job, rows, rows.places)
+    elif not share:
+        job.summary["Splits"] = ["no test split"]
+        places = rows.places
     else:
-        held_out = grouped_draw(labels, groups, share)
+        raw = replace(raw, test_share=share)
+        kept = _as_earlier(job, rows, earlier[0], share) if earlier else None
+        places = _drawn(job, rows, share) if kept is None else kept
+    _name_left_out(job, rows, places)
+    _name_disagreements(job, rows)
+    return replace(rows.split(job, places), test_share=raw.test_share)
+
+
+def _apart_from_test(job: Job, rows: Rows, places: np.ndarray) -> np.ndarray:
+    """Leaves out the copies of test images, and the unlabeled images of their groups."""
+    is_test = places == TEST
+    out = (places == UNLABELED) & np.isin(rows.given, rows.given[is_test])
+    if not job.options.keep_copies:
+        out |= ~is_test & np.isin(rows.copies, rows.copies[is_test])
+    return np.where(out, LEFT_OUT, places)
+
+
+def _drawn(job: Job, rows: Rows, share: float) -> np.ndarray:
+    labels = rows.raw.train.labels
+    groups = rows.groups[: len(labels)]
+    num_groups = len(np.unique(groups))
+    if rows.raw.train.groups is None and num_groups == len(labels):
+        held_out, how = stratified_draw(labels, round(share * len(labels))), "stratified by class"
+    else:
+        held_out, how = grouped_draw(labels, groups, share), "of whole groups"
     if not held_out.any():
-        in_groups = "" if groups is None else f" and {len(np.unique(groups)):,} groups"
+        in_groups = f" and {num_groups:,} groups" * (num_groups < len(labels))
         raise DataError(
-            f"{job.name} has {len(labels):,} images in {len(raw.classes):,} classes{in_groups}: "
-            "too few to set a test split aside. Add images, or pass --unlabeled if the labels "
-            "are not classes."
+            f"{job.name} has {len(labels):,} images in {len(rows.raw.classes):,} classes"
+            f"{in_groups}: too few to set a test split aside. Add images, pass --test-share 0 to "
+            "go without one, or pass --unlabeled if the labels are not classes."
         )
-    how = "stratified by class" if groups is None else "of whole groups"
     job.notes.append(
         f"There was no test split, so {held_out.sum():,} of the {len(labels):,} images were set "
         f"aside as one: a seeded draw, {how}."
     )
     job.summary["Splits"] = [f"a seeded draw of {100 * share:g}% for test (see --test-share)"]
-    train, test = (raw.train.select(np.flatnonzero(mask)) for mask in (~held_out, held_out))
-    if untested := len(np.setdiff1d(train.labels, test.labels)):
+    if untested := len(np.setdiff1d(labels, labels[held_out])):
         job.notes.append(f"{untested:,} classes are too small to give a test image.")
-    return replace(raw, train=train, test=test)
+    return _holding_out(job, rows, held_out)
 
 
-def _renumbered(samples: Samples) -> Samples:
-    """Each group by the index of its first image, so that its name leaves no mark on the digest."""
-    if samples.groups is None:
-        return samples
-    _, first, group = np.unique(samples.groups, return_index=True, return_inverse=True)
-    return replace(samples, groups=first[group])
+def _as_earlier(job: Job, rows: Rows, earlier: Stored, share: float) -> np.ndarray | None:
+    """The earlier version's draw, if it leaves the same images to pre-train on as it did then."""
+    if job.name in KNOWN or not isclose(earlier.manifest.test_share or 0, share):
+        return None
+    with suppress(DataError):
+        before = earlier.read()
+        assert before.test is not None
+        now, tested = (fingerprints(as_stored(x.images)) for x in (rows.raw.train, before.test))
+        held_out, groups = np.isin(now, tested), rows.groups[: len(now)]
+        if held_out.sum() != len(tested) or np.isin(groups[~held_out], groups[held_out]).any():
+            return None
+        places = _holding_out(job, rows, held_out)
+        if rows_among(rows.split(job, places), before) is not None:
+            job.summary["Splits"] = [
+                f"the {len(tested):,} test images that were drawn for the version before "
+                "(another --test-share draws anew)"
+            ]
+            return places
+    return None
 
 
-def grouped_draw(labels: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
-    """A mask of whole groups, with about `share` of each class. Every class keeps an image.
-
-    Groups come in a seeded order, and are taken while they bring the classes nearer their shares.
-    """
-    sizes = np.bincount(labels)
-    by_group = np.argsort(groups, kind="stable")
-    members = np.split(by_group, np.flatnonzero(np.diff(groups[by_group])) + 1)
-    members.sort(key=lambda rows: rows[0])
-    order = np.random.RandomState(0).permutation(len(members))
-    mask, held = np.zeros(len(labels), dtype=bool), np.zeros_like(sizes)
-    for filling_gaps in (False, True):
-        for rows in (members[index] for index in order if not mask[members[index][0]]):
-            classes, counts = np.unique(labels[rows], return_counts=True)
-            lacking = share * sizes[classes] - held[classes]
-            if filling_gaps:  # A class without a test image cannot be scored.
-                wanted = not held[classes].any()
-            else:
-                wanted = ((lacking**2 - (lacking - counts) ** 2) / sizes[classes]).sum() > 0
-            if wanted and (held[classes] + counts < sizes[classes]).all():
-                mask[rows] = True
-                held[classes] += counts
-    return mask
+def _holding_out(job: Job, rows: Rows, held_out: np.ndarray) -> np.ndarray:
+    places = rows.places.copy()
+    places[np.flatnonzero(held_out)] = TEST
+    return _apart_from_test(job, rows, places)
 
 
-def stratified_draw(labels: np.ndarray, count: int) -> np.ndarray:
-    """A mask of about `count` images, in the classes' proportions.
+def _name_left_out(job: Job, rows: Rows, places: np.ndarray) -> None:
+    tests = np.flatnonzero(places == TEST)[::-1]
+    original = dict(zip(rows.copies[tests].tolist(), tests.tolist(), strict=True))
+    is_copy = (places != TEST) & np.isin(rows.copies, rows.copies[tests])
+    if others := ((places == LEFT_OUT) & ~is_copy).sum():
+        job.notes.append(f"Not used: {counted(others, 'unlabeled image')} of the test groups.")
+    if not is_copy.any():
+        return
+    pairs = [
+        (rows.paths[row], rows.paths[original[rows.copies[row]]]) for row in is_copy.nonzero()[0]
+    ]
+    found = f"{len(set(rows.copies[is_copy])):,} of the test images"
+    named = listing((f"{copy} (as {test})" for copy, test in pairs), 10)
+    if not (places == TRAIN).any():
+        raise DataError(
+            f"Every training image is a copy of a test image: {named}. Remove the test split to "
+            "have one drawn, or pass --keep-copies."
+        )
+    job.copies["copies_of_test_images"] = dict(pairs)
+    what = "were kept, so those test images cannot be scored"
+    what = what if job.options.keep_copies else "were left out (see --keep-copies)"
+    job.notes.append(
+        f"Train or unlabeled images overlap with {found}. The copies, {len(pairs):,} in all, "
+        f"{what}: {named}. {COPIES} lists them all."
+    )
 
-    Every class keeps an image, and gives one if it has two, which small classes may add to `count`.
-    """
-    sizes = np.bincount(labels)
-    quotas, remainders = np.divmod(sizes * count, len(labels))
-    quotas[np.argsort(-remainders, kind="stable")[: count - quotas.sum()]] += 1
-    quotas = np.minimum(np.maximum(quotas, 1), np.maximum(sizes - 1, 0))
-    # RandomState's stream is frozen, so the split and its digest outlive NumPy releases.
-    shuffled = np.random.RandomState(0).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    rank_in_class = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    mask = np.zeros(len(labels), dtype=bool)
-    mask[by_class] = rank_in_class < np.repeat(quotas, sizes)
-    return mask
+
+def _name_disagreements(job: Job, rows: Rows) -> None:
+    labels_of: dict[int, dict[str, str]] = {}
+    for row in np.flatnonzero((np.bincount(rows.copies)[rows.copies] > 1) & (rows.labels >= 0)):
+        labels = labels_of.setdefault(rows.copies[row], {})
+        labels[rows.paths[row]] = rows.raw.classes[rows.labels[row]]
+    if labels_of:
+        job.say(
+            "Copies", f"{counted(len(labels_of), 'labelled picture')} with copies, a group each"
+        )
+    if mixed := [labels for labels in labels_of.values() if len(set(labels.values())) > 1]:
+        job.copies["labels_that_disagree"] = mixed
+        texts = (listing((f"{path} is `{x}`" for path, x in one.items()), 4) for one in mixed)
+        job.notes.append(
+            f"The labels disagree among the copies of {counted(len(mixed), 'picture')}: "
+            f"{listing(texts, 5, '; ')}. Correct them. {COPIES} lists them all."
+        )

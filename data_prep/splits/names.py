@@ -6,6 +6,10 @@ TRAIN_NAMES = ("train", "training")
 TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 """In order of preference."""
 UNLABELED_NAMES = ("unlabeled", "unlabelled", "unsup", "unsupervised")
+UNLABELED = re.compile(
+    r"(un|no[nt])[\W_]?labell?ed|no[\W_]?(labels?|class)|unsup(ervised)?|unannotated", re.IGNORECASE
+)
+"""A folder or a label that says in words that there is no label."""
 
 SPLIT_OF = {
     **dict.fromkeys(TRAIN_NAMES, "train"),

@@ -1,5 +1,6 @@
 """Runs `prepare`, and reads its betons back through FFCV's own index."""
 
+import json
 import os
 import tempfile
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from ffcv.reader import Reader
 
+from data_prep.images.like_stored import read_like_stored
 from data_prep.options import Options
 from data_prep.output.manifest import Manifest
 from data_prep.prepare import prepare
@@ -29,6 +31,9 @@ class Prepared:
 
     def split(self, name):
         return read_beton(self.folder / f"{name}.beton")
+
+    def paths(self, name):
+        return json.loads((self.folder / f"{name}-paths.json").read_text())
 
     def class_of_each(self, name):
         return [self.manifest.classes[label] for label in self.split(name)[1]]
@@ -65,6 +70,14 @@ def run(tmp_path, name, source=None, **options):
     # Below a file, so that a download that a test did not mean fails before it connects.
     options.setdefault("downloads", Path(__file__) / "downloads")
     return Prepared(out, prepare(name, out, source=source, options=flags, **options))
+
+
+def decode(path, size, **scale):
+    """One file, as `predict` reads it for a model of ordinary images."""
+    card = {"stored_size": size, "stretch": False, "scale": scale}
+    (batch,) = read_like_stored(Path(path), card)
+    assert not batch.unreadable, batch.unreadable
+    return batch.pixels[0]
 
 
 def real_data(name):

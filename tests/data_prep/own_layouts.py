@@ -6,6 +6,7 @@ import tarfile
 from dataclasses import dataclass
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tifffile
@@ -233,7 +234,92 @@ def arrays(root, some):
         np.savez(root / f"{split}.npz", x=[p.pixels for p in part], y=[p.label for p in part])
 
 
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, lines in sheets.items():
+        sheet = book.create_sheet(name)
+        for line in lines:
+            sheet.append(line)
+    book.save(path)
+
+
+def a_sheet_for_each_split(root, some):
+    files(root, some, "images/{id}.png")
+    sheets = {
+        split: [("Our scans",), ("File", "Label"), *((f"{p.id}.png", p.label) for p in part)]
+        for split, part in by_split(some).items()
+    }
+    workbook(root / "labels.xlsx", notes=[("Ask Ann", 2024)], **sheets)
+
+
+def excel(root, some):
+    files(root, some, "images/{id}.png")
+    lines = [("id", "split", "diagnosis"), *((p.id, p.split, p.label) for p in some)]
+    workbook(root / "labels.xlsx", scans=[*lines, ("Total", None, len(some))])
+    write(root / "~$labels.xlsx", "Excel's lock")
+
+
+def lists_joined_by_number(root, some, path="{label}/{id}.png"):
+    files(root, some, f"images/{path}")
+    classes = classes_of(some)
+    columns = {
+        "images": [path.format(**vars(p)) for p in some],
+        "image_class_labels": [classes.index(p.label) + 1 for p in some],
+        "train_test_split": [int(p.split == "train") for p in some],
+        "classes": classes,
+    }
+    for name, cells in columns.items():
+        lines = [f"{number} {cell}" for number, cell in enumerate(cells, 1)]
+        write(root / f"{name}.txt", "\n".join(lines[::-1] if "split" in name else lines))
+
+
+def flat_lists_joined_by_number(root, some):
+    lists_joined_by_number(root, some, "{id}.png")
+
+
+def label_studio_csv(root, some):
+    """Two annotators, who agree."""
+    files(root, some, "{split}/{id} (1).png")
+    lines = [
+        f"{2 * n + who},{who},2024-03-0{who}T10:00:00Z,{n},/data/upload/3/0badf00d-{p.id}_1.png,"
+        f"{n}.5,{p.label}"
+        for n, p in enumerate(some)
+        for who in (1, 2)
+    ]
+    header = "annotation_id,annotator,created_at,id,image,lead_time,species"
+    write(root / "project-3.csv", "\n".join([header, *lines]))
+
+
+def label_studio_json(root, some):
+    files(root, some, "{split}/{id} é.png")
+    tasks = [
+        {
+            "id": n,
+            "data": {"image": f"/data/local-files/?d=share/{p.split}/{p.id}%20%C3%A9.png"},
+            "annotations": [
+                {"result": [{"from_name": "kind", "value": {"choices": [p.label]}}]},
+                {"result": [], "was_cancelled": True},
+            ],
+        }
+        for n, p in enumerate(some)
+    ]
+    write(root / "project-3.json", json.dumps(tasks))
+
+
+def parquet_of_views(root, some):
+    images = pa.array([p.png for p in some], pa.binary_view())
+    columns = {"image": images, "label": [p.label for p in some], "split": [p.split for p in some]}
+    pq.write_table(pa.table(columns), write(root / "all.parquet", b""))
+
+
 LAYOUTS = [
+    a_sheet_for_each_split,
+    excel,
+    lists_joined_by_number,
+    flat_lists_joined_by_number,
+    label_studio_csv,
+    label_studio_json,
+    parquet_of_views,
     class_folders,
     one_table,
     one_table_over_split_folders,

@@ -1,6 +1,6 @@
 """No group and no copy crosses a split unsaid."""
 
-import io
+import json
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from data_prep.errors import DataError
-from data_prep.splits.holdout import grouped_draw
+from data_prep.splits.draws import grouped_draw
 from tests.data_prep import layouts
 from tests.data_prep import own_layouts as own
 from tests.data_prep.betons import run
@@ -66,8 +66,9 @@ def test_a_patient_stays_on_one_side(tmp_path, write):
     prepared = run(tmp_path, "own", tmp_path, size=8, group_by=write(tmp_path))
     train, test = patients(prepared, "train"), patients(prepared, "test")
     assert (len(train), len(test), set(train) & set(test)) == (48, 12, set())
-    groups = np.load(prepared.folder / "train-groups.npy")
-    assert groups.tolist() == [train.index(name) for name in train]
+    for split, names in (("train", train), ("test", test)):
+        groups = np.load(prepared.folder / prepared.manifest.splits[split].groups.name)
+        assert groups.tolist() == [names.index(name) for name in names]
     assert prepared.manifest.classes == ("ant", "bee", "cow")
 
 
@@ -113,19 +114,52 @@ def test_balanced_gtsrb_keeps_a_track_with_its_copies(tmp_path):
         assert np.array_equal(np.load(prepared.folder / "train-groups.npy"), 3 * tracks)
 
 
-def test_test_images_in_train_or_the_pool_are_counted(tmp_path):
-    coarse = layouts.samples(8, 2, (4, 4, 3))[0]
-    images = [Image.fromarray(x).resize((32, 32), Image.Resampling.BICUBIC) for x in coarse]
+def smooth(count):
+    coarse = layouts.samples(count, 2, (4, 4, 3))[0]
+    return [Image.fromarray(x).resize((32, 32), Image.Resampling.BICUBIC) for x in coarse]
+
+
+def test_copies_of_test_images_are_left_out_and_named(tmp_path):
+    images = smooth(8)
     for i, image in enumerate(images):
         layouts.save(tmp_path / ("train", "test")[i // 4] / "ab"[i % 2] / f"{i}.png", image)
-    assert run(tmp_path, "own", tmp_path).notes == ""
-    layouts.save(tmp_path / "train/a/copy.png", images[4])
-    images[5].save(stream := io.BytesIO(), "JPEG", quality=90)
-    layouts.write(tmp_path / "train/b/copy.jpg", stream.getvalue())
-    layouts.save(tmp_path / "unlabeled/copy.png", images[6])
-    notes = run(tmp_path, "own", tmp_path).notes
-    assert "2 of the 4 test images also occur in train (1 with the same pixels, 1 as near" in notes
-    assert "1 of the 4 test images also occur in unlabeled" in notes
+    clean = run(tmp_path, "own", tmp_path)
+    copies = {"train/a/x.png": 4, "train/a/y.jpg": 5, "unlabeled/z.png": 6}
+    for name, i in copies.items():
+        layouts.save(tmp_path / name, images[i], quality=90)
+    prepared = run(tmp_path, "own", tmp_path)
+    assert (clean.notes, prepared.manifest.digest) == ("", clean.manifest.digest)
+    assert json.loads((prepared.folder / "copies.json").read_text()) == {
+        "copies_of_test_images": {x: f"test/{'ab'[i % 2]}/{i}.png" for x, i in copies.items()},
+        "labels_that_disagree": [{"train/a/y.jpg": "a", "test/b/5.png": "b"}],
+    }
+    assert "unlabeled/z.png" in prepared.notes and "train/a/y.jpg is `a`" in prepared.notes
+    kept = run(tmp_path, "own", tmp_path, keep_copies=True)
+    assert set(copies) <= {*kept.paths("train"), *kept.paths("unlabeled")}
+
+
+@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 19), st.booleans(), st.booleans()), min_size=1, max_size=30)
+)
+def test_no_picture_lies_on_both_sides_of_a_drawn_split(tmp_path_factory, planted):
+    root, images = tmp_path_factory.mktemp("copies"), smooth(20)
+    for n, (i, is_jpeg, is_labelled) in enumerate([(i, False, True) for i in range(20)] + planted):
+        folder = "ab"[i % 2] if is_labelled else "unlabeled"
+        layouts.save(
+            root / folder / f"{n}_{i}.{'jpg' if is_jpeg else 'png'}", images[i], quality=90
+        )
+    prepared = run(root, "own", root)
+    shown = {
+        split: [path.split("_")[1][:-4] for path in prepared.paths(split)]
+        for split in prepared.manifest.splits
+    }
+    assert not set(shown["test"]) & {*shown["train"], *shown.get("unlabeled", ())}
+    assert len(shown["train"] + shown["test"]) == 20 + sum(labelled for *_, labelled in planted)
+    for split in ("train", "test"):
+        file, pictures = prepared.manifest.splits[split].groups, shown[split]
+        groups = np.load(prepared.folder / file.name) if file else np.arange(len(pictures))
+        assert groups.tolist() == [pictures.index(picture) for picture in pictures]
 
 
 @pytest.mark.parametrize("missing", ["", "n/a", "#VALUE!"])

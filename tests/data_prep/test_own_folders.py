@@ -2,6 +2,7 @@ import io
 import os
 import shutil
 import tarfile
+import threading
 import zipfile
 
 import joblib
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from torchvision.datasets import ImageFolder
 
 from data_prep.errors import DataError
-from data_prep.splits.holdout import stratified_draw
+from data_prep.splits.draws import stratified_draw
 from tests.data_prep import layouts
 from tests.data_prep.betons import run
 
@@ -44,10 +45,9 @@ def test_split_folders_among_stray_files(tmp_path, folders):
 def test_order_is_image_folders_whatever_the_order_of_writing(tmp_path):
     images, _ = layouts.samples(12, 1)
     for i in np.random.default_rng(0).permutation(12):
-        for split in ("train", "test"):
-            layouts.save(tmp_path / "raw" / split / "bAc"[i % 3] / f"{i}.png", images[i])
+        layouts.save(tmp_path / "raw/train" / "bAc"[i % 3] / f"{i}.png", images[i])
     expected = tuple(map(np.array, zip(*ImageFolder(tmp_path / "raw/train"), strict=True)))
-    run(tmp_path, "own", tmp_path / "raw").assert_holds(train=expected)
+    run(tmp_path, "own", tmp_path / "raw", test_share=0).assert_holds(train=expected)
 
 
 def test_test_labels_are_the_train_classes(tmp_path):
@@ -133,17 +133,17 @@ def test_an_unreadable_image_is_named_or_skipped(tmp_path):
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core decodes in the calling process")
 def test_a_decoding_process_that_dies_is_an_error(tmp_path):
-    first = layouts.save(tmp_path / "raw/0.png", np.zeros((200, 200), np.uint8))
-    for number in range(1, 6000):
+    first = layouts.save(tmp_path / "raw/0.png", np.zeros((400, 400), np.uint8))
+    for number in range(1, 20_000):
         os.link(first, tmp_path / f"raw/{number}.png")
 
     def kill_decoders(what, done, total):
-        for child in psutil.Process().children() if done == 128 else []:
-            if any("LokyProcess" in argument for argument in child.cmdline()):
-                child.kill()
+        if done == 128:  # They are idle now, and at work again in a moment.
+            workers = [x for x in psutil.Process().children() if "LokyProcess" in str(x.cmdline())]
+            threading.Timer(0.3, lambda: [worker.kill() for worker in workers]).start()
 
     with pytest.raises(DataError, match="decoding process died"):
-        run(tmp_path, "own", tmp_path / "raw", progress=kill_decoders)
+        run(tmp_path, "own", tmp_path / "raw", size=8, progress=kill_decoders)
 
 
 def test_an_archive_for_each_split(tmp_path):

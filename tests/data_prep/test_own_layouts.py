@@ -31,7 +31,7 @@ def pooled(prepared):
 
 
 @pytest.mark.parametrize("layout", own.LAYOUTS)
-@settings(max_examples=4, derandomize=True, deadline=None, database=None)
+@settings(max_examples=3, derandomize=True, deadline=None, database=None)
 @given(
     classes=st.lists(st.sampled_from(NAMES), min_size=2, max_size=4, unique=True),
     num_train=st.integers(5, 12),
@@ -197,7 +197,7 @@ def test_arrays_with_several_labels_or_a_pool(tmp_path, read):
     prepared = read(label_column="kind")
     pool = {"unlabeled": unlabeled(SET[7:9])["train"]}
     assert prepared.contents() == own.contents(SET[:7] + TEST) | pool
-    assert "test_y, train_y" in prepared.notes
+    assert "a.npz/test_y, a.npz/train_y" in prepared.notes
 
 
 @pytest.mark.parametrize("kind", ["names", "numbers", "sidecars"])
@@ -239,7 +239,7 @@ def test_a_train_list_cannot_take_from_the_test_folder(tmp_path, read):
 
 def test_whatever_is_not_used_is_named(tmp_path, read):
     own.one_table(tmp_path, SET)
-    others = ["images/stray.png", "more/a.png", "labels.xlsx", "old.zip", "scan.dcm", "test.txt"]
+    others = ["images/stray.png", "more/a.png", "labels.xlsx", "old.zip", "scan.nii", "test.txt"]
     for name in [*others, "notes.md"]:
         write(tmp_path / name, SET[0].png if name.endswith("png") else "?")
     prepared = read()

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 from torchvision.transforms.functional import center_crop, resize
 
-from data_prep.images.pixels import decode
+from data_prep.errors import DataError
+from tests.data_prep.betons import decode, run
 from tests.data_prep.layouts import samples, save, write
 
 
@@ -31,7 +32,7 @@ def palette(transparent):
     ],
 )
 def test_every_mode_keeps_its_colour(tmp_path, file, image, colour):
-    pixels = decode(str(save(tmp_path / file, image)), 8, stretch=False)
+    pixels = decode(save(tmp_path / file, image), 8)
     assert (pixels.shape, pixels.dtype) == ((8, 8, 3), np.uint8)
     assert np.abs(pixels - np.array(colour)).max() <= 1
 
@@ -42,17 +43,17 @@ def test_exif_turns_the_image_upright(tmp_path, orientation, quarter_turns):
     exif = Image.Exif()
     exif[0x0112] = orientation
     path = save(tmp_path / "a.png", np.rot90(upright, quarter_turns), exif=exif)
-    assert np.array_equal(decode(str(path), 32, stretch=False), upright)
+    assert np.array_equal(decode(path, 32), upright)
 
 
 @pytest.mark.parametrize("shape", [(40, 100, 3), (100, 40, 3)])
 def test_an_oblong_is_cut_to_its_central_square(tmp_path, shape):
     path = save(tmp_path / "a.png", samples(1, 1, shape)[0][0])
     expected = resize(center_crop(Image.open(path), [40, 40]), [32, 32])
-    assert np.array_equal(decode(str(path), 32, stretch=False), expected)
+    assert np.array_equal(decode(path, 32), expected)
 
 
 def test_a_huge_image_is_refused_from_its_header(tmp_path):
     path = write(tmp_path / "a.ppm", b"P6 12000 12000 255 ")
-    with pytest.raises(ValueError, match="megapixels"):
-        decode(str(path), 32, stretch=False)
+    with pytest.raises(DataError, match="megapixels"):
+        run(tmp_path, "own", path)

@@ -38,6 +38,7 @@ def class_of_each_image(prepared):
         table("\ufeffsep=;\r\nClass;File\r\n", "{label};images\\{i}.png\r\n"),
         table("My pets,,\n,,\nfile,species,\n", '"./images/{i}.png", {label} ,\n,,\n'),
         table(",file,species\n", "{i},{i}.png,{label}\n"),
+        table("file,label,split\n", "{i}.png,{label},{split}\n") + "Total,4,\n",
         "id,cat,dog\n0,1.0E+00,\n1,0,TRUE\n2,0.000,1\n3,1,0\n",
         "file,label\n0.png,cat\n1.png,dog\n2.png,\uff44og\n3.png,cat\n",
         table("file\twidth\tLabel\n", "{i}.png\t3,5\t{label}\n"),
@@ -79,7 +80,8 @@ def test_a_table_of_other_facts_does_not_relabel_class_folders(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("0.png,cat\n1.png,\n", "line 2: 1.png has no label"),
+        ("file,label,split\n0.png,cat,train\n1.png,dog,\n", "line 3 has no split"),
+        ("file,label,split\n0.png,cat,train\n,1,\n", "line 3: `` is not an image"),
         ("0.png,cat\n1,dog\n", "line 2: `1` is not an image"),
         ("0.png,cat\n0.png,dog\n", "line 2: 0.png is also in .*line 1"),
         ("0.png,cat\n1.png,Cat\n", "Spell each class one way"),

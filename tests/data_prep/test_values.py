@@ -8,11 +8,9 @@ import tifffile
 from PIL import Image
 
 from data_prep.errors import DataError
-from data_prep.images.pixels import decode
-from data_prep.images.values import Scale
 from data_prep.options import Options, parse_bands, parse_range, parse_share
 from tests.data_prep import layouts
-from tests.data_prep.betons import run
+from tests.data_prep.betons import decode, run
 
 IMAGES = layouts.samples(3, 1, (16, 16, 3))[0]
 IMAGES[2] //= 8  # A dark image must stay darker than the others.
@@ -76,6 +74,57 @@ def test_many_bands_must_be_chosen(tmp_path, save):
     prepared_from(tmp_path, save, bands=(4,)).assert_holds(train=(IMAGES[..., 0], UNLABELED))
 
 
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"compression": "webp", "compressionargs": {"lossless": True}},
+        {"compression": "jpegxl", "compressionargs": {"lossless": True}},
+        {"compression": "jpeg2000", "compressionargs": {"reversible": True}},
+        {"compression": "lerc"},
+        {"bigtiff": True, "byteorder": ">"},
+    ],
+)
+def test_tiffs_that_pillow_cannot_read(tmp_path, tags):
+    save = tiff(lambda x: x, photometric="rgb", **tags)
+    prepared_from(tmp_path, save).assert_holds(train=(IMAGES, UNLABELED))
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [
+        *((mode, "tiff_lzw") for mode in ("1", "L", "LA", "P", "RGB", "CMYK", "LAB")),
+        *((mode, "jpeg") for mode in ("L", "RGB", "YCbCr", "CMYK")),
+        *(("1", name) for name in ("group3", "group4", "packbits")),
+    ],
+)
+def test_everyday_tiffs_give_what_pillow_gives(tmp_path, mode, compression):
+    image = Image.fromarray(IMAGES[0]).convert(mode)
+    path = layouts.save(tmp_path / "a.tif", image, compression=compression)
+    assert np.array_equal(decode(path, 16), Image.open(path).convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    ("count", "flags"), [(3, {}), (3, {"bands": (1, 2, 3)}), (5, {"bands": (1, 2, 3)})]
+)
+def test_a_hyperstack_gives_the_channels_of_its_first_depth(tmp_path, count, flags):
+    def stack(image):
+        channels = np.resize(planes(deep)(image), (count, 16, 16))
+        return np.stack([channels // (1 + depth) for depth in range(4)])
+
+    save = tiff(stack, imagej=True, metadata={"axes": "ZCYX"})
+    prepared = prepared_from(tmp_path, save, **flags)
+    prepared.assert_holds(train=(IMAGES, UNLABELED))
+    assert "first depth" in prepared.notes
+
+
+def test_one_bright_image_in_a_dark_set_is_said_with_a_range_that_mends_it(tmp_path):
+    tifffile.imwrite(tmp_path / "hot.tif", np.full((16, 16), 65535, np.uint16))
+    save = tiff(lambda x: np.rint(x[..., 0] / 255 * 4095).astype(np.uint16))
+    assert "--range 0:4095" in prepared_from(tmp_path, save).notes
+    stored = prepared_from(tmp_path, save, range=(0, 4095)).split("train")[0]
+    assert np.array_equal(stored[:3, ..., 0], IMAGES[..., 0])
+
+
 def test_a_cut_out_tiff_is_still_laid_on_white(tmp_path):
     alpha = np.repeat([0, 255], 128).reshape(16, 16, 1).astype(np.uint8)
     prepared = prepared_from(tmp_path, lambda path, x: layouts.save(path, np.dstack([x, alpha])))
@@ -92,8 +141,7 @@ def test_few_bits_in_a_deep_file(tmp_path, suffix, grey, bits):
         values = image[..., 0] if grey else image[..., ::-1]
         cv2.imwrite(path, np.rint(values / 255 * (2**bits - 1)).astype(np.uint16))
 
-    assert f"--range 0:{2**bits - 1}" in prepared_from(tmp_path, save, suffix).notes
-    prepared = prepared_from(tmp_path, save, suffix, range=(0, 2**bits - 1))
+    prepared = prepared_from(tmp_path, save, suffix)
     prepared.assert_holds(train=(IMAGES[..., 0] if grey else IMAGES, UNLABELED))
     assert "--range" not in prepared.notes
     assert prepared.manifest.value_range == (0, 2**bits - 1)
@@ -120,7 +168,7 @@ def test_arrays_take_the_same_flags(tmp_path):
     np.savez(tmp_path / "a.npz", x=[planes(bands)(x).astype(np.uint16) * 16 for x in IMAGES])
     with pytest.raises(DataError, match="--bands"):
         run(tmp_path, "own", tmp_path)
-    assert "--range 0:4095" in run(tmp_path, "own", tmp_path, bands=(4, 3, 2)).notes
+    assert "4095 white" in run(tmp_path, "own", tmp_path, bands=(4, 3, 2)).summary
     prepared = run(tmp_path, "own", tmp_path, size=16, bands=(4, 3, 2), range=(0, 4080))
     prepared.assert_holds(train=(IMAGES, UNLABELED))
 
@@ -130,7 +178,7 @@ def test_avif_and_heic(tmp_path, suffix):
     image = Image.new("RGB", (64, 64), (200, 100, 50))
     path = tmp_path / f"a{suffix}"
     (image if suffix == ".avif" else pillow_heif.from_pillow(image)).save(path, quality=95)
-    assert np.abs(decode(str(path), 8, stretch=False) - np.array([200, 100, 50])).max() <= 4
+    assert np.abs(decode(path, 8) - np.array([200, 100, 50])).max() <= 4
 
 
 def test_flags_as_people_type_them():
@@ -153,11 +201,3 @@ def test_flags_as_people_type_them():
 def test_wrong_flags_are_refused(wrong, flag):
     with pytest.raises(DataError, match=flag):
         wrong()
-
-
-@pytest.mark.parametrize("level", [0.9, 30.0])
-def test_a_dark_float_image_is_later_read_on_the_scale_of_its_set(tmp_path, level):
-    floats = tiff(lambda image: image.astype(np.float32), photometric="rgb")
-    scale = Scale(**prepared_from(tmp_path, floats).manifest.scale)
-    floats(tmp_path / "dark.tif", np.full((8, 8, 3), level))
-    assert (decode(str(tmp_path / "dark.tif"), 8, False, scale) == round(level)).all()

@@ -1,12 +1,24 @@
 """The commands on data sets."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tradeoff.cli.app import Json, StorePlace, app
 from tradeoff.errors import InputError
+
+if TYPE_CHECKING:
+    from tradeoff.store.datasets import Dataset
+    from tradeoff.store.store import Store
+
+NoLabel = Annotated[
+    list[str] | None,
+    typer.Option(metavar="X", help="A label that means none, in place of -1, NA and the like."),
+]
+LabelColumn = Annotated[
+    str | None, typer.Option(metavar="C", help="The column or key that holds the labels.")
+]
 
 
 @app.command()
@@ -15,7 +27,10 @@ def prepare(
     source: Annotated[
         Path | None, typer.Option("--from", help="A file, an archive or a folder.")
     ] = None,
-    size: Annotated[int | None, typer.Option(help="The side of the stored images.")] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(help="The side of the stored images. Default: their own, from 32 to 224."),
+    ] = None,
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Pass over images that cannot be read.")
     ] = False,
@@ -24,11 +39,10 @@ def prepare(
     ] = False,
     test_share: Annotated[
         str | None,
-        typer.Option(metavar="F", help="The share set aside if there is no test split: 0.2."),
+        typer.Option(metavar="F", help="The share set aside if there is no test split: 0.2, or 0."),
     ] = None,
-    label_column: Annotated[
-        str | None, typer.Option(metavar="C", help="The column or key that holds the labels.")
-    ] = None,
+    label_column: LabelColumn = None,
+    no_label: NoLabel = None,
     labels_from: Annotated[
         list[str] | None,
         typer.Option(
@@ -57,12 +71,17 @@ def prepare(
             "--keep-aspect", help="Store whole photographs as JPEGs, to crop in training."
         ),
     ] = False,
+    keep_copies: Annotated[
+        bool, typer.Option("--keep-copies", help="Keep the training copies of test images.")
+    ] = False,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Files or folders to leave out.")
+    ] = None,
     store: StorePlace = None,
 ) -> None:
     """Write a data set into the store as betons."""
     from data_prep.errors import DataError
     from data_prep.options import Options, parse_bands, parse_range, parse_share
-    from data_prep.output.manifest import CONTACT_SHEET
     from tradeoff.store.store import Store
     from tradeoff.terminal import Terminal
     from tradeoff.workflow.prepare import prepare
@@ -77,13 +96,64 @@ def prepare(
             range=None if value_range is None else parse_range(value_range),
             bands=None if bands is None else parse_bands(bands),
             keep_aspect=keep_aspect,
+            keep_copies=keep_copies,
+            exclude=tuple(exclude or ()),
+            no_label=tuple(no_label or ()),
         )
     except DataError as error:
         raise InputError(str(error)) from None
     opened = Store(store)
     with Terminal() as terminal:
         dataset = prepare(name, opened, terminal, source, size, skip_unreadable, options)
-    print(f"Check it by eye: {opened.files.uri(f'{dataset.folder}/{CONTACT_SHEET}')}")
+    _point_to_sheet(opened, dataset)
+
+
+@app.command()
+def label(
+    name: Annotated[str, typer.Argument(metavar="DATASET", help="A prepared data set.")],
+    table: Annotated[
+        Path, typer.Option("--from", help="A CSV or a workbook with `path` and `label`.")
+    ],
+    label_column: LabelColumn = None,
+    no_label: NoLabel = None,
+    store: StorePlace = None,
+) -> None:
+    """Add or correct a data set's labels. No pre-training is repeated."""
+    from data_prep.options import Options
+    from tradeoff.store.store import Store
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow.prepare import label
+
+    opened, options = (
+        Store(store),
+        Options(label_column=label_column, no_label=tuple(no_label or ())),
+    )
+    with Terminal() as terminal:
+        dataset = label(name, opened, terminal, table, options)
+    _point_to_sheet(opened, dataset)
+
+
+@app.command()
+def restore(
+    name: Annotated[str, typer.Argument(metavar="DATASET", help="A prepared data set.")],
+    version: Annotated[
+        str | None, typer.Argument(help="As `datasets` lists it. Default: the one before.")
+    ] = None,
+    store: StorePlace = None,
+) -> None:
+    """Go back to an earlier version of a data set, and with it to its results."""
+    from tradeoff.store.store import Store
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow.prepare import restore
+
+    with Terminal() as terminal:
+        restore(name, version, Store(store), terminal)
+
+
+def _point_to_sheet(store: "Store", dataset: "Dataset") -> None:
+    from data_prep.output.manifest import CONTACT_SHEET
+
+    print(f"Check it by eye: {store.files.uri(f'{dataset.folder}/{CONTACT_SHEET}')}")
 
 
 @app.command()

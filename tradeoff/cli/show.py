@@ -46,6 +46,20 @@ def datasets(found: list[dict[str, Any]]) -> None:
         return [dataset["name"], *counts, *sizes, " ".join(["prepared.", *dataset["notes"]])]
 
     table(["data set", "train", "test", "classes", "size", "state"], map(row, found))
+    versions = [
+        [
+            dataset["name"],
+            one["version"],
+            one["contents"],
+            one["image_size"],
+            "" if age else "current",
+        ]
+        for dataset in found
+        if len(dataset.get("versions", ())) > 1
+        for age, one in enumerate(dataset["versions"])
+    ]
+    if versions:
+        table(["data set", "version", "holds", "size", ""], versions, "For `tradeoff restore`")
 
 
 def plan(found: dict[str, Any]) -> None:

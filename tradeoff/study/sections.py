@@ -136,7 +136,11 @@ class ContrastiveSettings(Sweep):
         return Pins(
             datasets,
             {source: pin_weights(source, where, self.document, store) for source, where in sources},
-            {name: pair for name in tasks if (pair := store.datasets.groups(datasets[name]))},
+            {
+                name: (store.datasets.labels(datasets[name], "train"), groups)
+                for name in tasks
+                if (groups := store.datasets.groups(datasets[name], "train")) is not None
+            },
         )
 
     def completed(self, pins: Pins) -> Self:

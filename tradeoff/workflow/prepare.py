@@ -1,31 +1,39 @@
-"""Preparing data sets into the store."""
+"""Preparing data sets into the store, labelling them, and going back to an earlier version."""
 
+import os
+import shlex
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from data_prep.errors import DataError
-from data_prep.known.catalog import EXPECTED, KNOWN, canonical_name
+from data_prep.known.catalog import EXPECTED, KNOWN, canonical_name, prepare_command
 from data_prep.options import Options
+from data_prep.output.manifest import File, Manifest
 from data_prep.temporary import scratch
 from tradeoff.config.spelling import NAME, NAME_RULE, suggest
-from tradeoff.errors import InputError
+from tradeoff.errors import DamagedError, InputError
 from tradeoff.observer import Observer
-from tradeoff.store.cache import cache_root
+from tradeoff.store.cache import Cache, cache_root
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
+
+CLASSES_SHOWN = 12
 
 
 def prepare(
     text: str,
     store: Store,
     observer: Observer,
-    source: Path | None = None,
+    source: Path | Mapping[str, np.ndarray] | None = None,
     size: int | None = None,
     skip_unreadable: bool = False,
     options: Options | None = None,
 ) -> Dataset:
-    """The store changes only once all is written, so a failure leaves the old version whole."""
     name = canonical_name(text)
     if not NAME.fullmatch(name):
         raise InputError(f"`{text}` will not do for a data set: {NAME_RULE}.")
@@ -34,34 +42,145 @@ def prepare(
             f"Unknown data set `{name}`. {suggest(name, KNOWN)}. "
             "For your own images add --from PATH."
         )
-    from data_prep.job import listing
     from data_prep.prepare import prepare as write  # Slow to import.
 
-    store.create()
-    with scratch_folder() as folder:
+    reading: dict[str, Any] = {"source": source, "size": size, "skip_unreadable": skip_unreadable}
+    fill = partial(write, name, **reading, options=options, downloads=cache_root() / "downloads")
+    return _publish("Prepared", name, store.create(), observer, fill)
+
+
+def from_python(
+    images: Any, others: Mapping[str, Any], flags: Mapping[str, Any]
+) -> tuple[Path | dict[str, np.ndarray] | None, Options]:
+    """The source and the options that the arguments of `tradeoff.prepare` stand for."""
+    if unknown := flags.keys() - vars(Options()).keys():
+        raise InputError(
+            f"`{min(unknown)}` is no option. {suggest(min(unknown), vars(Options()))}."
+        )
+    given = {name: value for name, value in others.items() if value is not None}
+    lists = [name for name in ("labels_from", "exclude", "no_label") if name in flags]
+    flags = {**flags, **{name: tuple(map(str, np.ravel(flags[name]))) for name in lists}}
+    try:
+        options = Options(**{"group_by": "groups" if "groups" in given else None, **flags})
+    except DataError as error:
+        raise InputError(str(error)) from None
+    if images is None or isinstance(images, str | os.PathLike):
+        if given:
+            raise InputError(
+                f"`{min(given)}` goes with an array of images. Files bring their own labels and "
+                "splits, and `labels_from` chooses among their tables."
+            )
+        return None if images is None else Path(images), options
+    try:
+        return {name: np.asarray(x) for name, x in {"images": images, **given}.items()}, options
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Give arrays on the CPU, with images of one shape: {error}") from None
+
+
+def label(text: str, store: Store, observer: Observer, table: Path, options: Options) -> Dataset:
+    """Publishes a version with the table's labels. It needs no raw files."""
+    from data_prep.label import add_labels
+
+    name = _versions(text, store)[0].name
+    store.datasets.get(name)  # The current version must be whole, and not only an earlier one.
+    fill = partial(add_labels, table.expanduser(), options=options)
+    return _publish("Labelled", name, store, observer, fill)
+
+
+def restore(text: str, version: str | None, store: Store, observer: Observer) -> Dataset:
+    """Makes a version the current one again, by default the one before."""
+    versions = _versions(text, store)
+    found = [x for x in versions if x.version.startswith(version[:8])] if version else versions[1:2]
+    if len(found) != 1:
+        which = f"no version `{version}`" if version else "no earlier version"
+        raise InputError(
+            f"{versions[0].name} has {which}. It has {', '.join(x.version for x in versions)}."
+        )
+    store.datasets.restore(found[0])
+    _say("Restored", found[0], versions[0], observer)
+    return found[0]
+
+
+def _versions(text: str, store: Store) -> list[Dataset]:
+    name = canonical_name(text)
+    if not (NAME.fullmatch(name) and (versions := store.require().datasets.versions(name))):
+        names = store.datasets.folders.names()
+        raise InputError(f"The store has no data set `{name}`. {suggest(name, names)}.")
+    return versions
+
+
+def _publish(
+    verb: str, name: str, store: Store, observer: Observer, fill: Callable[..., Manifest]
+) -> Dataset:
+    """The store changes only once all is written, so a failure leaves the old version whole."""
+    from data_prep.output.stored import Stored
+
+    def fetch(dataset: Dataset, file: File) -> Path:
         try:
-            manifest = write(
-                name,
+            return cache.fetch(dataset.folder, file, f"Run `{prepare_command(name)}` again.")
+        except DamagedError as error:
+            raise DataError(str(error)) from None
+
+    versions = store.datasets.versions(name)
+    with scratch_folder() as folder, Cache(store.files) as cache:
+        try:
+            manifest = fill(
                 folder,
-                source=source,
-                size=size,
-                skip_unreadable=skip_unreadable,
-                options=options,
-                downloads=cache_root() / "downloads",
+                earlier=[Stored(x.manifest, partial(fetch, x)) for x in versions],
                 progress=lambda what, done, total: observer.count(f"{name}: {what}", done, total),
             )
         except DataError as error:
             raise InputError(str(error)) from None
         dataset = store.datasets.publish(folder, manifest)
-    *others, last = (f"{s.num_images:,} {split}" for split, s in manifest.splits.items())
-    counts = f"{', '.join(others)} and {last}" if others else last
-    observer.say(f"Prepared {name}: {counts} images, {len(manifest.classes)} classes.")
-    classes = [f"Classes: {listing(manifest.classes, 10)}."] if manifest.classes else []
-    for line in (*classes, *manifest.summary):
+    _say(verb, dataset, versions[0] if versions else None, observer)
+    return dataset
+
+
+def _say(verb: str, dataset: Dataset, before: Dataset | None, observer: Observer) -> None:
+    name, manifest = dataset.name, dataset.manifest
+    observer.say(f"{verb} {name}: {_contents(manifest)}.")
+    for line in (*_class_counts(manifest), *manifest.summary):
         observer.say(f"  {line}")
     for note in manifest.notes:
         observer.warn(f"{name}: {note}")
-    return dataset
+    if not before or before.folder == dataset.folder:
+        return
+    replaces = f"This replaces version {before.version} of {name} ({_contents(before.manifest)})"
+    way_back = f"`{shlex.join(['tradeoff', 'restore', name, before.version])}` brings it back"
+    earliest = {(x.same_images_as or x).folder for x in (before, dataset)}
+    if before.manifest.digest == manifest.digest:
+        observer.say(f"{replaces}. The images and labels are the same, so nothing is outdated.")
+    elif len(earliest) == 1:
+        observer.say(
+            f"{replaces}. The images to pre-train on are the same, so only probes and fine-tuning "
+            f"are outdated. {way_back}."
+        )
+    else:
+        observer.warn(
+            f"{replaces}. That outdates what was pre-trained or probed on it, and `run` will do "
+            f"that work again. Nothing is deleted, and {way_back}, with its results."
+        )
+
+
+def _contents(manifest: Manifest) -> str:
+    *others, last = (f"{split.num_images:,} {name}" for name, split in manifest.splits.items())
+    counts = f"{', '.join(others)} and {last}" if others else last
+    return f"{counts} images, {len(manifest.classes)} classes"
+
+
+def _class_counts(manifest: Manifest) -> list[str]:
+    """A line for each labelled split. Of many classes, it has the largest and the smallest."""
+    lines = []
+    for name, split in manifest.splits.items():
+        pairs = list(zip(manifest.classes, split.class_counts, strict=False))
+        if is_long := len(pairs) > CLASSES_SHOWN:
+            pairs.sort(key=lambda pair: -pair[1])
+        texts = [f"{label} ({count:,})" for label, count in pairs]
+        if is_long:
+            half = CLASSES_SHOWN // 2
+            texts[half:-half] = [f"{len(texts) - CLASSES_SHOWN:,} more"]
+        lines += [f"Classes in {name}: {', '.join(texts)}."] if texts else []
+    return lines
 
 
 def scratch_folder() -> AbstractContextManager[Path]:
@@ -78,7 +197,7 @@ def how_to_get(name: str) -> str:
 
 def list_datasets(store: Store) -> list[dict[str, Any]]:
     """The prepared data sets, then the known ones that are not."""
-    prepared = {dataset.name: _describe(dataset, store) for dataset in store.datasets.all()}
+    prepared = {dataset.name: describe(dataset, store) for dataset in store.datasets.all()}
     absent = [
         {"name": name, "prepared": False, "classes": [], "splits": {}, "get": how_to_get(name)}
         for name in KNOWN
@@ -87,7 +206,7 @@ def list_datasets(store: Store) -> list[dict[str, Any]]:
     return [*prepared.values(), *absent]
 
 
-def _describe(dataset: Dataset, store: Store) -> dict[str, Any]:
+def describe(dataset: Dataset, store: Store) -> dict[str, Any]:
     manifest = dataset.manifest
     return {
         "name": dataset.name,
@@ -103,4 +222,12 @@ def _describe(dataset: Dataset, store: Store) -> dict[str, Any]:
         "image_size": manifest.image_size,
         "digest": manifest.digest,
         "notes": list(manifest.notes),
+        "versions": [
+            {
+                "version": x.version,
+                "contents": _contents(x.manifest),
+                "image_size": x.manifest.image_size,
+            }
+            for x in store.datasets.versions(dataset.name)
+        ],
     }

@@ -14,10 +14,15 @@ from data_prep.tree import IMAGE
 IMAGE_HEADERS = ("filename", "file", "path", "filepath", "image", "imagepath", "img")
 ID_WORDS = {"id", "image", "img", "file", "filename", "name", "path", "key", "imageid"}
 ROW_NUMBER_HEADERS = ("", "id", "index", "idx", "unnamed0", "indexlevel0", "key", "imageid")
-NOT_LABELS = ("text", "caption", "prompt", "description", "url", "width", "height", "license")
+NOT_LABELS = (
+    *("text", "caption", "prompt", "description", "url", "width", "height", "license"),
+    *("annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),
+)
+"""The second row is Label Studio's."""
 SPLIT_FLAGS = {
     "istrain": ("train", "test"),
     "istraining": ("train", "test"),
+    "istrainingimage": ("train", "test"),
     "istest": ("test", "train"),
     "isvalid": ("val", "train"),
     "isval": ("val", "train"),
@@ -71,7 +76,7 @@ def split_column(table: Table, taken: Collection[int | None]) -> tuple[int | Non
     for column in (c for found in (by_header, by_cells) for c in found if c not in taken):
         cells = [cell.lower() for cell in table.columns[column]]
         for row, cell in enumerate(cells if any(cells) else ()):
-            if cell not in SPLIT_OF:
+            if cell and cell not in SPLIT_OF:
                 raise DataError(
                     f"{table.where(row)}: the split is `{cell}`. "
                     "Write train, val, test or unlabeled."
@@ -88,12 +93,20 @@ def label_column(
         column = table.find(job.options.label_column)
         return None if column is None else _column(table, column)
     free = [c for c, cells in enumerate(table.columns) if c not in taken and any(cells)]
+    if "annotationid" in table.keys:  # Label Studio's id of a task repeats for each annotator.
+        free = [c for c in free if table.keys[c] != "id"]
     named = [c for key in LABEL_HEADERS for c in range(len(table.columns)) if table.keys[c] == key]
-    bits = [c for c in free if None not in map(_bit, table.columns[c])]
+    bits = [
+        c
+        for c in free
+        if table.keys[c] not in NOT_LABELS and None not in map(_bit, table.columns[c])
+    ]
+    others = [c for c in free if table.keys[c] not in NOT_LABELS and not _numbers_rows(table, c)]
+    must_be = guess and not named and bool(table.header or bits == free)
     # The header `y` or `target` may be one class of many.
     may_be_one_hot = set(named) <= set(bits) and len(bits) > 1 + bool(named)
     if may_be_one_hot and (
-        labels := _one_hot(table, bits, guess and not named and bool(table.header or bits == free))
+        labels := _one_hot(table, bits, must_be, may_lack=must_be and set(others) <= set(bits))
     ):
         return labels
     if named:
@@ -101,7 +114,6 @@ def label_column(
     of_classes = [c for c in free if set(map(plain, table.columns[c])) <= classes]
     if len(of_classes) == 1:
         return _column(table, of_classes[0])
-    others = [c for c in free if table.keys[c] not in NOT_LABELS and not _numbers_rows(table, c)]
     if guess and len(others) > 1:
         raise _undecided(table, others)
     return _column(table, others[0]) if guess and others else None
@@ -154,11 +166,13 @@ def _undecided(table: Table, columns: list[int]) -> DataError:
     )
 
 
-def _one_hot(table: Table, columns: list[int], must_be: bool) -> Labels | None:
+def _one_hot(table: Table, columns: list[int], must_be: bool, may_lack: bool) -> Labels | None:
+    """With `may_lack`, a row of zeros has no label: no other column could be a class's."""
     names = [plain(table.header[c]) if table.keys[c] else str(i) for i, c in enumerate(columns)]
     values = []
     for row, cells in enumerate(zip(*(table.columns[c] for c in columns), strict=True)):
         marked = [name for name, x in zip(names, cells, strict=True) if _bit(x)]
+        marked = marked or [""] * may_lack
         if len(marked) != 1 and must_be:
             raise DataError(
                 f"{table.where(row)}: {len(marked)} of the columns {listing(names)} are 1, and a "

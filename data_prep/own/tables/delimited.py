@@ -1,18 +1,24 @@
-"""A CSV, or a text list of `path label` lines, as programs and spreadsheets save them."""
+"""A CSV, a workbook or a list of `path label` lines, as programs and spreadsheets save them."""
 
 import csv
 import io
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from data_prep.errors import DataError
+from data_prep.job import listing, parsing
 from data_prep.own.tables.lookup import Lookup
-from data_prep.own.tables.table import LABEL_HEADERS, Table, header_key
+from data_prep.own.tables.table import LABEL_HEADERS, Table, as_text, header_key, plain
+from data_prep.splits.names import split_in
 from data_prep.tree import IMAGE, Entry
 
 SEPARATORS = ",;\t| "
+SHEETS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+TOTALS = re.compile(r"(grand\W|sub)?(totals?|sum|summe|gesamt|count)\b.*", re.IGNORECASE)
 SAMPLE_LINES = 1000
 NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
 
@@ -20,16 +26,58 @@ Line = tuple[int, list[str]]
 Test = Callable[[str], object]
 
 
-def mentions_images(file: Entry, lookup: Lookup) -> bool:
-    """Tells a table of images from notes, without parsing what may be neither."""
+def first_cells(file: Entry) -> list[str]:
+    """What may be the cells of a file's start, without parsing what may be no table."""
+    if file.suffix in SHEETS:
+        with suppress(DataError):
+            return [x for lines in _sheets(file).values() for _, row in lines[:99] for x in row]
     with file.open() as stream:
         start = stream.read(1 << 16).replace(b"\0", b"").decode(errors="replace")
-    cells = [*re.split(r"[\s,;|\"'\ufeff]+", start), *re.split(r"[\r\n\t,;|\"]+", start)]
+    return [*re.split(r"[\s,;|\"'\ufeff]+", start), *re.split(r"[\r\n\t,;|\"]+", start)]
+
+
+def mentions_images(file: Entry, lookup: Lookup) -> bool:
+    cells = first_cells(file)
     return any(map(IMAGE.search, cells)) or any(map(lookup.knows, cells))
 
 
+def read_workbook(file: Entry, lookup: Lookup) -> Table | None:
+    """The sheet that names images. Several must be alike, and be named after their splits."""
+    sheets = _sheets(file)
+    has_paths = any(_fit(lines, IMAGE.search)[1] for lines in sheets.values())
+    found = {
+        name: _rows(f"{file}, sheet {name}", x, lookup, has_paths) for name, x in sheets.items()
+    }
+    tables = {name: replace(table, unit="row") for name, table in found.items() if table}
+    if len(tables) < 2:
+        return next(iter(tables.values()), None)
+    headers = {tuple(table.header) for table in tables.values()}
+    if len(headers) > 1 or not all(map(split_in, tables)):
+        raise DataError(
+            f"The sheets {listing(tables)} of {file} all name images. Keep one, or give them the "
+            "same columns and the names train and test."
+        )
+    header = list(headers.pop())
+    lines = [
+        (number, [*cells, split_in(name).replace("trainval", "train")])
+        for name, table in tables.items()
+        for number, *cells in zip(table.lines, *table.columns, strict=True)
+    ]
+    return replace(_table(str(file), header and [*header, "split"], lines), unit="row")
+
+
+def _sheets(file: Entry) -> dict[str, list[Line]]:
+    from python_calamine import CalamineWorkbook
+
+    with parsing(file, "a workbook"), CalamineWorkbook.from_path(file.path) as book:
+        sheets = {x: book.get_sheet_by_name(x).to_python(False) for x in book.sheet_names}
+    texts = {
+        name: [[plain(as_text(x)) for x in row] for row in rows] for name, rows in sheets.items()
+    }
+    return {name: [x for x in enumerate(rows, 1) if any(x[1])] for name, rows in texts.items()}
+
+
 def read_delimited(file: Entry, lookup: Lookup) -> Table | None:
-    """The rows from the first that names an image, by its path or else by its bare id."""
     try:
         text = Path(file.path).read_text(encoding="utf-8-sig")
         sample = "".join(islice(io.StringIO(text), SAMPLE_LINES))
@@ -41,6 +89,16 @@ def read_delimited(file: Entry, lookup: Lookup) -> Table | None:
     except (UnicodeDecodeError, csv.Error) as error:
         kind = "UTF-8" if file.suffix == "txt" else "CSV UTF-8"
         raise DataError(f"Cannot read {file}: {error}. Save it as {kind}.") from error
+    return _rows(str(file), lines, lookup, has_paths, separator)
+
+
+def _rows(
+    name: str, lines: list[Line], lookup: Lookup, has_paths: bool, separator: str = ""
+) -> Table | None:
+    """The rows from the first that names an image, by its path or else by its bare id."""
+    names_image: Test = IMAGE.search if has_paths else lookup.knows
+    while lines and _is_total(lines[-1][1], lookup):
+        lines = lines[:-1]
     first = next((i for i, (_, cells) in enumerate(lines) if any(map(names_image, cells))), None)
     if first is None:
         return None
@@ -56,20 +114,27 @@ def read_delimited(file: Entry, lookup: Lookup) -> Table | None:
         header = []
     while header and not has_paths and first - 1 != top and widths[first - 1] == widths[first]:
         first -= 1  # The id of an image that is missing.
-    return _table(file, header, lines[first:])
+    return _table(name, header, lines[first:])
 
 
-def _table(file: Entry, header: list[str], lines: list[Line]) -> Table:
+def _is_total(cells: list[str], lookup: Lookup) -> bool:
+    word = next(filter(None, cells))
+    return bool(TOTALS.fullmatch(word)) and not (
+        any(map(IMAGE.search, cells)) or lookup.knows(word)
+    )
+
+
+def _table(name: str, header: list[str], lines: list[Line]) -> Table:
     if len(header) == 1 and all(len(cells) > 1 for _, cells in lines):
         header = []  # A title.
     for number, cells in lines if header else ():
         if any(cells[len(header) :]):
             raise DataError(
-                f"{file}, line {number}: more cells than headers. Quote cells that hold separators."
+                f"{name}, line {number}: more cells than headers. Quote cells that hold separators."
             )
     width = max(len(header), *(len(cells) for _, cells in lines), 0)
     columns = [[cells[c] if c < len(cells) else "" for _, cells in lines] for c in range(width)]
-    return Table(str(file), header, columns, [number for number, _ in lines])
+    return Table(name, header, columns, [number for number, _ in lines])
 
 
 def _split(text: str, separator: str, lookup: Lookup) -> list[Line]:

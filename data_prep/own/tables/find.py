@@ -9,7 +9,9 @@ from data_prep.errors import DataError
 from data_prep.job import Job, listing, parsing
 from data_prep.options import LAST_FOLDER, SIDECARS, TOP_FOLDER
 from data_prep.own.items import Item
-from data_prep.own.tables.delimited import mentions_images, read_delimited
+from data_prep.own.labels import clear_blanks
+from data_prep.own.tables.delimited import SHEETS, mentions_images, read_delimited, read_workbook
+from data_prep.own.tables.joined import join_by_id
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.parquet import count_images, read_parquet
 from data_prep.own.tables.records import read_json, read_json_lines
@@ -19,7 +21,7 @@ from data_prep.own.tables.table import Table, plain
 from data_prep.splits.names import HELD_OUT, split_along
 from data_prep.tree import Entry, Tree, ambiguous
 
-SUFFIXES = ("csv", "tsv", "txt", "lst", "list", "jsonl", "ndjson", "json", "parquet")
+SUFFIXES = ("csv", "tsv", "txt", "lst", "list", "jsonl", "ndjson", "json", "parquet", *SHEETS)
 PROSE = re.compile(r"readme|licen[cs]e|copying|changelog|submission", re.IGNORECASE)
 CLASS_LIST = re.compile(r"(classes|class[_-]?names|label[_-]?names|labels)\.txt", re.IGNORECASE)
 
@@ -30,21 +32,28 @@ class Tables:
     accounted: set[Entry] = field(default_factory=set)
     """The files that were used, or that a note has named."""
     classes: tuple[str, ...] = ()
+    joined: set[Entry] = field(default_factory=set)
+    """The lists that name images by the ids of another."""
+    candidates: Sequence[Entry] = ()
+    """All the files that may be tables."""
 
 
 def read_table(job: Job, file: Entry, lookup: Lookup) -> Table | None:
     if file.suffix == "parquet":
         return read_parquet(job, file)
+    if file.suffix in SHEETS:
+        return read_workbook(file, lookup)
     if file.suffix in ("jsonl", "ndjson"):
         return read_json_lines(file)
     return read_json(file) if file.suffix == "json" else read_delimited(file, lookup)
 
 
-def read_tables(job: Job, tree: Tree, placed: Mapping[Entry, Item]) -> Tables:
-    lookup, found = Lookup(lambda: list(placed)), Tables()
+def read_tables(job: Job, tree: Tree, lookup: Lookup, placed: Mapping[Entry, Item]) -> Tables:
+    found = Tables()
     pairs = find_sidecars(tree.files)
     found.accounted.update(file for _, sidecars in pairs for file in sidecars)
     files = [f for f in tree.files if f not in found.accounted and f.suffix in SUFFIXES]
+    found.candidates = files
     chosen = _chosen(job, tree, files, bool(pairs))
     wants_sidecars = SIDECARS in job.options.labels_from
     if chosen or wants_sidecars:
@@ -70,6 +79,9 @@ def read_tables(job: Job, tree: Tree, placed: Mapping[Entry, Item]) -> Tables:
         one := list_rows(job, table, None, lookup, placed)
     ):
         found.listings.append(one)
+    # Ids such as 1 and 2 may also be the names of files, which a joined list does not mean.
+    found.listings = [one for one in found.listings if one.file not in found.joined]
+    found.accounted |= found.joined
     _name_classes(job, found, tree)
     return found
 
@@ -116,7 +128,10 @@ def _add(
     with_labels: bool,
 ) -> None:
     try:
-        table = read_table(job, file, lookup)
+        if table := read_table(job, file, lookup):
+            beside = [other for other in found.candidates if other.home == file.home]
+            table, joined = join_by_id(table, file, beside)
+            found.joined.update(joined)
         if table and not with_labels and table.find(job.options.group_by or "") is None:
             return
         one = table and list_rows(
@@ -124,11 +139,12 @@ def _add(
         )
     except DataError as error:
         # Notes may mention an image without being a list, and class folders need none.
-        is_loose = file.suffix in ("txt", "json") and not (chosen or split_along(file.parts[-1:]))
+        is_loose = file.suffix in ("txt", "json", *SHEETS) and not (
+            chosen or split_along(file.parts[-1:])
+        )
+        may_be_labels = file.suffix != "txt" or "label" in file.stem.lower()
         has_classes = any(item.label for item in placed.values())
-        if not (
-            is_loose and (has_classes or job.options.unlabeled or "label" not in file.stem.lower())
-        ):
+        if not (is_loose and (has_classes or job.options.unlabeled or not may_be_labels)):
             raise
         job.notes.append(f"Not used: {file}. {error}")
         found.accounted.add(file)
@@ -148,8 +164,9 @@ def no_images_in(table: Entry) -> DataError:
 
 
 def _name_classes(job: Job, found: Tables, tree: Tree) -> None:
-    """Takes the classes that the tables declare, or names numbers after a list's lines."""
+    """Takes the classes that the tables declare, or names numbers after a list of classes."""
     found.classes = next((one.table.classes for one in found.listings if one.table.classes), ())
+    clear_blanks(job, [item for one in found.listings for item in one.items], found.classes)
     items = [item for one in found.listings for item in one.items if item.label]
     lists = [f for f in tree.files if CLASS_LIST.fullmatch(f.name) and f not in found.accounted]
     is_led = any(one.leads and one.items[0].split not in HELD_OUT for one in found.listings)
@@ -158,9 +175,12 @@ def _name_classes(job: Job, found: Tables, tree: Tree) -> None:
     with parsing(lists[0], "a list of class names in UTF-8"):
         lines = Path(lists[0].path).read_text(encoding="utf-8-sig").strip().splitlines()
     name_of = {str(number): plain(line.strip()) for number, line in enumerate(lines)}
+    numbered = [re.fullmatch(r"(\d+)\s+(\S.*)", line.strip()) for line in lines]
+    if is_numbered := bool(found.joined) and all(numbered):
+        name_of = {match[1]: plain(match[2]) for match in filter(None, numbered)}
     labels = {item.label for item in items}
-    # Without the label 0, the numbers may as well run from 1.
-    if "0" in labels and labels <= set(name_of) and len({*name_of.values()} - {""}) == len(lines):
+    is_clear = is_numbered or "0" in labels  # Otherwise the numbers may as well run from 1.
+    if is_clear and labels <= set(name_of) and len({*name_of.values()} - {""}) == len(lines):
         for item in items:
             item.label = name_of[item.label]
         found.classes = tuple(name_of.values())

@@ -57,7 +57,7 @@ def read_parquet(job: Job, file: Entry) -> Table:
 def _holds_images(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def _image_column(file: Entry, schema: pa.Schema) -> str | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.errors import DataError
-from data_prep.own.tables.table import Table
+from data_prep.job import parsing
+from data_prep.own.tables.table import LABEL_HEADERS, Table, header_key
 from data_prep.tree import Entry
 
 
@@ -23,7 +24,21 @@ def read_json(file: Entry) -> Table | None:
         ]
     if not (isinstance(content, list) and all(isinstance(record, dict) for record in content)):
         return None
-    return Table.of_records(str(file), enumerate(content, start=1), unit="record")
+    with parsing(file, "a list of records"):
+        return Table.of_records(str(file), enumerate(map(_flat, content), start=1), unit="record")
+
+
+def _flat(record: dict) -> dict:
+    """A task of Label Studio's as its data, with what its annotators chose as the label."""
+    if not (isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list)):
+        return record
+    chosen: dict[str, dict[str, None]] = {}
+    for annotation in record["annotations"]:
+        for result in () if annotation.get("was_cancelled") else annotation.get("result", ()):
+            if choices := result.get("value", {}).get("choices"):
+                chosen.setdefault(result.get("from_name"), {}).update(dict.fromkeys(choices))
+    images = {key: x for key, x in record["data"].items() if header_key(key) not in LABEL_HEADERS}
+    return images | {name: list(choices) for name, choices in chosen.items()}
 
 
 def load_json(file: Entry) -> object:

@@ -9,15 +9,15 @@ from statistics import median
 from data_prep.errors import DataError
 from data_prep.job import Job
 from data_prep.own.items import Item
+from data_prep.own.labels import MISSING, meaning_no_label
 from data_prep.own.tables.columns import Labels, image_column, label_column, split_column
+from data_prep.own.tables.delimited import SHEETS
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.table import USUAL_HEADERS, Table
-from data_prep.splits.names import HELD_OUT, names_a_part, split_along, split_in
+from data_prep.splits.names import names_a_part, split_along, split_in
 from data_prep.tree import IMAGE, Entry
 
-NO_LABEL = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")
-NO_GROUP = re.compile(r"|n/?a|nan|null|inf(inity)?|#n/a|#.*[!?]", re.IGNORECASE)
-"""As programs and spreadsheets write a missing value."""
+NO_GROUP = re.compile(rf"|{MISSING.pattern}|na|inf(inity)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,12 @@ def list_rows(
     if images is None and not table.files:
         return None
     options = job.options
+    has_paths = images is not None and bool(IMAGE.search(table.columns[images][0]))
+    for row, cell in enumerate(() if images is None else table.columns[images]):
+        if not cell or (has_paths and not IMAGE.search(cell)):
+            raise DataError(
+                f"{table.where(row)}: `{cell}` is not an image's path. Correct or remove the row."
+            )
     groups = table.find(options.group_by) if options.group_by else None
     splits, row_splits = split_column(table, {images, table.find(options.label_column or "")})
     by_name = split_in(file.stem) if file else ""
@@ -74,22 +80,33 @@ def list_rows(
     guess = not beside_classes or bool(by_name and not table.header and len(table.columns) == 2)
     taken = {images, splits, groups}
     labels = label_column(job, table, taken, classes, guess) if with_labels else None
-    has_paths = images is not None and bool(IMAGE.search(table.columns[images][0]))
     if not (chosen or by_name or table.files) and _is_an_index(
         table, labels, has_paths, len(placed)
     ):
         return None
-    values = _checked_labels(table, files, labels, row_splits) if labels else []
+    cells = labels.values if labels else [""] * len(files)
+    cells = ["" if split == "unlabeled" else x for x, split in zip(cells, row_splits, strict=True)]
+    blanks = meaning_no_label(job, set(cells), table.classes)
+    values = ["" if cell in blanks else cell for cell in cells]
+    check_labels(table, values)
+    for row in (
+        (row for row, split in enumerate(row_splits) if not split) if any(row_splits) else ()
+    ):
+        if values[row] or not labels:
+            raise DataError(
+                f"{table.where(row)} has no split. Write train, val, test or unlabeled."
+            )
+        row_splits[row] = "unlabeled"
     leads = with_labels and has_paths and _leads(table, file, folders, beside_classes)
     if not (any(values) or any(row_splits) or groups is not None or leads or chosen or table.files):
         return None
 
-    _note_strays(job, table, values)
-    blanks = [""] * len(files)
-    row_groups = blanks if groups is None else _checked_groups(table, groups, values)
-    items = list(map(Item, files, row_splits, values or blanks, row_groups))
+    note_strays(job, table, values)
+    row_groups = [""] * len(files) if groups is None else _checked_groups(table, groups, values)
+    # The cells stay, since only all the tables together show whether -1 is a class.
+    items = list(map(Item, files, row_splits, cells, row_groups))
     if images is not None:
-        items = _each_once(job, table, items, table.columns[images], says_labels=any(values))
+        items = _each_once(job, table, items, table.columns[images])
     where = table.name if not file else "the Parquet files" if table.files else file.name
     label_origin = f"{labels.origin} of {where}" if labels and any(values) else ""
     split_origin = f"column {table.title(splits)} of {where}" if splits is not None else ""
@@ -99,7 +116,7 @@ def list_rows(
 
 def _leads(table: Table, file: Entry | None, folders: set[str], beside_classes: bool) -> bool:
     """A CSV of paths does, but beside class folders it must be headed as one of labels."""
-    if not file or file.suffix not in ("csv", "tsv") or folders == {*file.parts[-2:-1]}:
+    if not file or file.suffix not in ("csv", "tsv", *SHEETS) or folders == {*file.parts[-2:-1]}:
         return False
     return not beside_classes or bool(set(USUAL_HEADERS) & set(table.keys))
 
@@ -108,15 +125,11 @@ def _locate(
     table: Table, file: Entry | None, column: int | None, splits: list[str], lookup: Lookup
 ) -> list[Entry]:
     assert file is not None and column is not None
-    cells, files = table.columns[column], []
-    has_paths, folder_split = IMAGE.search(cells[0]), split_along(file.parts[:-1])
-    for row, cell in enumerate(cells):
-        if not cell or (has_paths and not IMAGE.search(cell)):
-            raise DataError(
-                f"{table.where(row)}: `{cell}` is not an image's path. Correct or remove the row."
-            )
-        files.append(lookup.locate(file, cell, splits[row] or folder_split, table.where(row)))
-    return files
+    folder_split = split_along(file.parts[:-1])
+    return [
+        lookup.locate(file, cell, splits[row] or folder_split, table.where(row))
+        for row, cell in enumerate(table.columns[column])
+    ]
 
 
 def _is_an_index(table: Table, labels: Labels | None, has_paths: bool, num_images: int) -> bool:
@@ -126,27 +139,10 @@ def _is_an_index(table: Table, labels: Labels | None, has_paths: bool, num_image
     return not table.header and num_images > 3 if has_paths else len(labels.values) < num_images
 
 
-def _checked_labels(
-    table: Table, files: list[Entry], labels: Labels, splits: list[str]
-) -> list[str]:
-    """Empty for a row that may lack one: in a pool, a hidden test split, Parquet or sidecars."""
-    values = labels.values
-    labelled = {
-        split for split, value in zip(splits, values, strict=True) if value not in (*NO_LABEL, "-1")
-    }
-    may_lack = {"unlabeled", *(set(HELD_OUT) - labelled)}
-    lacking = (*NO_LABEL, "-1") if table.files and {"-1", "1"} != set(values) else NO_LABEL
+def check_labels(table: Table, values: list[str]) -> None:
+    """Refuses several labels in a cell, and a class that is spelled in two ways."""
     spellings: dict[str, int] = {}
-    checked = []
-    for row, (value, split) in enumerate(zip(values, splits, strict=True)):
-        if split in may_lack or not labelled or (table.files and value in lacking):
-            checked.append("")
-            continue
-        if value in NO_LABEL:
-            raise DataError(
-                f"{table.where(row)}: {files[row].name} has no label. Add one, remove the row, or "
-                "give it the split `unlabeled` in a column `split`."
-            )
+    for row, value in enumerate(values):
         if re.fullmatch(r"\[.*,.*\]|\{.*\}", value):
             raise DataError(
                 f"{table.where(row)}: the labels are {value[:60]}, and a task needs one an image. "
@@ -159,11 +155,9 @@ def _checked_labels(
                 f"{table.where(row)}: the label `{value}` is `{values[alike]}` in "
                 f"{table.where(alike)}. Spell each class one way."
             )
-        checked.append(value)
-    return checked
 
 
-def _note_strays(job: Job, table: Table, values: list[str]) -> None:
+def note_strays(job: Job, table: Table, values: list[str]) -> None:
     """A mistyped label makes a class of one image, among classes of several."""
     counts = Counter(filter(None, values))
     strays = [label for label, count in counts.items() if count == 1]
@@ -179,7 +173,7 @@ def _checked_groups(table: Table, column: int, labels: list[str]) -> list[str]:
     """An image without a label may lack a group, as it is on neither side of a split."""
     groups = ["" if NO_GROUP.fullmatch(name) else name for name in table.names(column)]
     for row, group in enumerate(groups):
-        if not group and (not labels or labels[row]):
+        if not group and (labels[row] or not any(labels)):
             raise DataError(
                 f"{table.where(row)}: `{table.columns[column][row]}` in the column "
                 f"{table.title(column)} is no group. Give every image one, if only its own."
@@ -187,13 +181,12 @@ def _checked_groups(table: Table, column: int, labels: list[str]) -> list[str]:
     return groups
 
 
-def _each_once(
-    job: Job, table: Table, items: list[Item], cells: list[str], says_labels: bool
-) -> list[Item]:
+def _each_once(job: Job, table: Table, items: list[Item], cells: list[str]) -> list[Item]:
+    """Rows may repeat where they agree, as those of two annotators do."""
     rows: dict[Entry, int] = {}
     for row, item in enumerate(items):
         first = rows.setdefault(item.file, row)
-        if first != row and (says_labels or items[first].split != item.split):
+        if (items[first].label, items[first].split) != (item.label, item.split):
             remedy = "" if job.options.unlabeled else ", or pass --unlabeled to read no labels"
             raise DataError(
                 f"{table.where(row)}: {cells[row]} is also in {table.where(first)}. "

@@ -35,6 +35,6 @@ def write_subset(job: Job, source: Joined, rows: np.ndarray) -> np.ndarray:
             for start in range(0, len(rows), length):
                 file.write(source.read(rows[start : start + length]).data)
             file.flush()
-            images = ScratchImages(file.name, size, np.arange(len(rows)))
+            images = ScratchImages.filling(file.name, size, len(rows))
         write_split(job.out / SUBSET, images, labels, int(source.labels.max()) + 1)
     return labels

@@ -1,0 +1,96 @@
+"""Reads all of a set's images to scratch files, at one size and on one scale."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from statistics import median_low
+
+import numpy as np
+
+from data_prep.errors import DataError
+from data_prep.images.decoding import Decoded, Form
+from data_prep.images.values import Scale, Seen, cautions, describe, settled
+from data_prep.job import Batch, Job, Samples, listing
+from data_prep.known.catalog import KNOWN, MAX_IMAGE_SIZE
+from data_prep.tree import Entry
+
+Decoder = Callable[[Sequence[Entry], Form], Generator[Decoded, None, None]]
+
+DEFAULT_SIZES = (32, 48, 64, 96, 128, 160, 224)
+DEFAULT_BYTES = 8e9
+"""A set gets a smaller default size if it would take more than this."""
+SAMPLE_IMAGES = 15
+
+
+def collect_splits(
+    job: Job, splits: Mapping[str, Sequence[Entry]], decode: Decoder
+) -> dict[str, Samples]:
+    """Each split's readable images, whose `labels` are their positions among its files.
+
+    One scale serves all splits. Where the values show the first one wrong, all are read again.
+    """
+    scale = Scale(job.options.range, job.options.bands)
+    if not job.size:
+        sample, sides = spread(splits["train"], SAMPLE_IMAGES), Counter[int]()
+        for run in decode(sample, Form(DEFAULT_SIZES[-1], False, False, scale)):
+            sides += run.seen.sides
+        job.size = default_size(sides, sum(map(len, splits.values())))
+    while True:
+        seen, found = Seen(), {}
+        form = Form(job.size, job.stretch, job.options.keep_aspect, scale)
+        for split, files in splits.items():
+            with closing(decode(files, form)) as runs:
+                batches = _checked(job, files, runs, seen)
+                found[split] = job.collect(f"Decoding {split}", batches, len(files))
+        if (scale := settled(scale, seen)) == form.scale:
+            break
+        for samples in found.values():
+            samples.images.delete()
+    for split, files in splits.items():
+        missing = np.delete(np.arange(len(files)), found[split].labels).tolist()
+        if skipped := [files[position] for position in missing]:
+            job.notes.append(
+                f"Skipped {len(skipped):,} unreadable in {split}: {listing(skipped, 20)}."
+            )
+    job.scale.update(asdict(scale))
+    job.say("Values", describe(scale))
+    job.notes.extend(cautions(scale, seen))
+    if (side := median_low(seen.sides.elements())) > job.size and job.name not in KNOWN:
+        more = f" To keep more, pass --size {min(side, MAX_IMAGE_SIZE)}." * (
+            job.size < MAX_IMAGE_SIZE
+        )
+        job.notes.append(
+            f"Most images have {side:,} pixels a side or more, and are stored at {job.size}, "
+            f"which throws pixels away.{more}"
+        )
+    return found
+
+
+def default_size(sides: Counter[int], num_images: int) -> int:
+    """The images' own size, or where that varies the next usual one below."""
+    side = median_low(sides.elements()) if sides else 0
+    own = [side] * (len(sides) == 1 and side <= DEFAULT_SIZES[-1])
+    fitting = (
+        x for x in (*DEFAULT_SIZES, *own) if x <= side and 3 * x**2 * num_images <= DEFAULT_BYTES
+    )
+    return max(DEFAULT_SIZES[0], *fitting, 0)
+
+
+def spread(files: Sequence[Entry], count: int) -> Sequence[Entry]:
+    """At most `count` of them, evenly spaced."""
+    return files[:: -(-len(files) // count) or 1]
+
+
+def _checked(
+    job: Job, files: Sequence[Entry], runs: Iterator[Decoded], seen: Seen
+) -> Iterator[Batch]:
+    for run in runs:
+        if run.failures and not job.skip_unreadable:
+            position, reason = min(run.failures.items())
+            raise DataError(
+                f"Cannot read the image {files[position]}: {reason}. "
+                "Replace or remove it, or pass --skip-unreadable."
+            )
+        seen.add(run.seen)
+        yield run.images, run.positions

@@ -1,0 +1,117 @@
+"""Adds labels from a table to a stored data set, as a new version of it."""
+
+import re
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from data_prep.errors import DataError
+from data_prep.job import Job, Progress, RawSet, check_num_classes, counted, listing, working_in
+from data_prep.known.class_names import in_order
+from data_prep.options import Options
+from data_prep.output.folder import write_folder
+from data_prep.output.manifest import Manifest
+from data_prep.output.stored import Stored
+from data_prep.own.labels import meaning_no_label
+from data_prep.own.tables.columns import image_column, label_column
+from data_prep.own.tables.find import read_table
+from data_prep.own.tables.lookup import Lookup
+from data_prep.own.tables.rows import check_labels, note_strays
+from data_prep.splits.rows import TEST, TRAIN, UNLABELED, Rows
+from data_prep.tree import Entry, Home
+
+GUARD = re.compile(r"^'(?=\s*[-=+@])")
+"""The apostrophe that keeps a spreadsheet from running a cell."""
+
+
+def add_labels(
+    table: Path, out: Path, *, earlier: list[Stored], options: Options, progress: Progress
+) -> Manifest:
+    """Fills the empty folder `out` with the first of `earlier`, labelled as the table says."""
+    before = earlier[0].manifest
+    with working_in(out, before.name) as scratch:
+        options = replace(options, keep_aspect=before.keep_aspect)
+        job = Job(before.name, before.image_size, scratch, False, progress, options)
+        job.scale = before.scale | {"range": before.value_range, "bands": before.bands}
+        for topic, _, text in (line.removesuffix(".").partition(": ") for line in before.summary):
+            if topic in ("Layout", "Values", "Groups") or (topic == "Splits" and before.classes):
+                job.say(topic, text)
+        rows = Rows.of(job, _with_test_groups_apart(earlier[0].read()), find_copies=True)
+        rows = _labelled(job, rows, _read_labels(job, table, rows), table)
+        places = np.select([rows.places == TEST, rows.labels >= 0], [TEST, TRAIN], UNLABELED)
+        raw = replace(rows.split(job, places), test_share=before.test_share)
+        return write_folder(job, raw, out, earlier)
+
+
+def _with_test_groups_apart(raw: RawSet) -> RawSet:
+    """A stored test split numbers its groups from 0 again."""
+    if not raw.test or raw.test.groups is None:
+        return raw
+    count = sum(len(samples.labels) for samples in raw.splits.values())
+    return replace(raw, test=replace(raw.test, groups=raw.test.groups + count))
+
+
+def _read_labels(job: Job, path: Path, rows: Rows) -> dict[int, str]:
+    """The class of each image that the table labels, by its row in the set."""
+    if not path.is_file():
+        raise DataError(f"{path} is not a file. Pass --from a table with `path` and `label`.")
+    files = (Entry(PurePosixPath(name).parts, Home("", ""), name) for name in rows.paths)
+    row_of = {file: row for row, file in enumerate(files)}
+    lookup = Lookup(lambda: list(row_of))
+    table = read_table(job, Entry.of(path), lookup)
+    images = labels = None
+    if table:
+        images = table.find("path") if "path" in table.keys else image_column(table, lookup)
+        labels = label_column(job, table, {images}, set(rows.raw.classes), guess=True)
+    if not table or images is None or not labels:
+        raise DataError(
+            f"{path} labels no image of {job.name}. Give it a column `path`, with names such as "
+            f"{rows.paths[-1]}, and a column `label`."
+        )
+    classes = rows.raw.classes
+    spelled = {name.casefold(): name for name in classes if len(name) > 1}
+    values = [GUARD.sub("", value) for value in labels.values]
+    values = [x if x in classes else spelled.get(x.casefold(), x) for x in values]
+    blanks = meaning_no_label(job, {*values, *classes}, classes) - set(classes)
+    values = ["" if value in blanks else value for value in values]
+    check_labels(table, values)
+    note_strays(job, table, ["" if value in classes else value for value in values])
+    found: dict[int, str] = {}
+    for line, (cell, value) in enumerate(zip(table.columns[images], values, strict=True)):
+        matches = lookup.matches(GUARD.sub("", cell)) if cell and value else []
+        if value and len(matches) != 1:
+            may_be = f"may be {listing(x.file_name for x in matches)}" if matches else "is no image"
+            raise DataError(
+                f"{table.where(line)}: `{cell}` {may_be} of {job.name}. Write the path as "
+                f"`suggest` does, such as {rows.paths[-1]}."
+            )
+        if value and found.setdefault(row_of[matches[0]], value) != value:
+            raise DataError(f"{table.where(line)}: {cell} has another label above. Keep one.")
+    if not found:
+        raise DataError(f"No label is filled in in {path}. Write some in its column `label`.")
+    return found
+
+
+def _labelled(job: Job, rows: Rows, found: dict[int, str], table: Path) -> Rows:
+    """New classes follow the old ones. A class that has lost its last image goes."""
+    old = rows.raw.classes
+    names = np.array([*old, ""], object)[rows.labels]
+    changed = [row for row, name in found.items() if names[row] != name]
+    if tests := [rows.paths[row] for row in changed if rows.places[row] == TEST]:
+        raise DataError(
+            f"{table} changes the labels of test images: {listing(tests)}. Remove those rows, or "
+            "correct the raw files and run `prepare` again."
+        )
+    had_images, num_added = set(names), sum(not names[row] for row in changed)
+    names[list(found)] = list(found.values())
+    lost, new = had_images - set(names), in_order(set(found.values()) - set(old))
+    classes = (*(name for name in old if name not in lost), *new)
+    check_num_classes(table, len(classes))
+    corrected = len(changed) - num_added
+    job.say("Labels", f"{counted(num_added, 'label')} added and {corrected:,} corrected")
+    if new and old:
+        job.notes.append(f"These classes are new: {listing(new, 10)}. Check their spelling.")
+    number = {"": -1} | {name: label for label, name in enumerate(classes)}
+    labels = np.array([number[name] for name in names])
+    return replace(rows, raw=replace(rows.raw, classes=classes), labels=labels)

@@ -1,0 +1,88 @@
+"""Writes a data set's folder: its betons, what is known of each image, and the manifest."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.errors import DataError
+from data_prep.job import Job, RawSet, Samples, listing
+from data_prep.output.contact_sheet import save_contact_sheet
+from data_prep.output.manifest import CONTACT_SHEET, COPIES, MANIFEST, File, Manifest, Split
+from data_prep.output.stored import Stored, rows_among
+
+TOPICS = ("Layout", "Labels", "Splits", "Groups", "Copies", "Values", "Stored", "Passed over")
+
+
+def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) -> Manifest:
+    """`earlier` are the stored versions of the same name, newest first."""
+    splits = {name: _write_split(job, out, name, x, raw) for name, x in raw.splits.items()}
+    if absent := np.setdiff1d(np.arange(len(raw.classes)), raw.train.labels).tolist():
+        job.notes.append(f"No training image is of: {listing(raw.classes[i] for i in absent)}.")
+    if job.options.keep_aspect:
+        job.say("Stored", f"whole, as JPEGs whose shorter side is {job.size} pixels")
+    else:
+        job.say("Stored", f"at {job.size} x {job.size} pixels (see --size)")
+    said = {"Values": ["8-bit, with 0 black and 255 white"]} | job.summary
+    scale = dict(job.scale)
+    manifest = Manifest(
+        *(job.name, job.size, raw.classes, splits, tuple(dict.fromkeys(job.notes))),
+        tuple(f"{topic}: {listing(said[topic], 8, '; ')}." for topic in TOPICS if said.get(topic)),
+        *(scale.pop("range", None), scale.pop("bands", None), job.options.keep_aspect, scale),
+        raw.test_share,
+    )
+    manifest = _with_earliest(manifest, raw, out, earlier)
+    save_contact_sheet(out / CONTACT_SHEET, raw)
+    if job.copies:
+        (out / COPIES).write_text(json.dumps(job.copies, indent=2, ensure_ascii=False), "utf-8")
+    (out / MANIFEST).write_text(json.dumps(manifest.to_json(), indent=2) + "\n")
+    return manifest
+
+
+def _write_split(job: Job, out: Path, name: str, samples: Samples, raw: RawSet) -> Split:
+    from data_prep.output.beton import write_split  # FFCV is slow to import: bad input goes first.
+
+    def progress(done: int) -> None:
+        job.progress(f"Writing {name}", done, len(samples.labels))
+
+    keyed = samples.groups if name == "train" and raw.classes else None
+    path, num_classes = out / f"{name}.beton", len(raw.classes)
+    split = write_split(path, samples.images, samples.labels, num_classes, keyed, progress)
+    if keyed is None and samples.groups is not None:
+        split = replace(split, groups=_save(out / f"{name}-groups.npy", samples.groups))
+    if samples.paths is not None:
+        (path := out / f"{name}-paths.json").write_text(
+            json.dumps(samples.paths.tolist(), indent=0)
+        )
+        split = replace(split, paths=File.of(path))
+    return split
+
+
+def _with_earliest(
+    manifest: Manifest, raw: RawSet, out: Path, earlier: Sequence[Stored]
+) -> Manifest:
+    """Links the earliest version with the same images. One that is written again keeps its link."""
+    version, form = manifest.version, (manifest.image_size, manifest.keep_aspect)
+    links = {one.manifest.version: one.manifest.same_images_as for one in earlier}
+    for one in earlier:
+        other = one.manifest
+        may_be = other.version == links[version] if version in links else not other.same_images_as
+        with suppress(DataError):  # A damaged version must not stand in the way of a new one.
+            if may_be and (other.image_size, other.keep_aspect) == form:
+                if (rows := rows_among(raw, one.read())) is None:
+                    continue
+                splits, count = dict(manifest.splits), len(raw.train.labels)
+                for name, some in (("train", rows[:count]), ("unlabeled", rows[count:])):
+                    if name in splits:
+                        file = _save(out / f"{name}-earliest-rows.npy", some)
+                        splits[name] = replace(splits[name], earliest_rows=file)
+                return replace(manifest, splits=splits, same_images_as=other.version)
+    return manifest
+
+
+def _save(path: Path, numbers: np.ndarray) -> File:
+    np.save(path, numbers.astype("<i8"))
+    return File.of(path)

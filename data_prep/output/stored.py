@@ -1,0 +1,60 @@
+"""A version of a data set that is already written, read back to be compared or labelled."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.images.photos import ScratchPhotos
+from data_prep.images.scratch import Scratch, ScratchImages, as_stored
+from data_prep.job import RawSet, Samples
+from data_prep.output.manifest import File, Manifest, numbered_paths
+from data_prep.splits.copies import fingerprints
+
+
+@dataclass(frozen=True)
+class Stored:
+    manifest: Manifest
+    fetch: Callable[[File], Path]
+    """Gives one of its files on this machine, or raises DataError."""
+
+    def read(self) -> RawSet:
+        splits = {name: self._samples(name) for name in self.manifest.splits}
+        parts = splits["train"], splits.get("test"), splits.get("unlabeled")
+        return RawSet(self.manifest.classes, *parts, self.manifest.test_share)
+
+    def _samples(self, name: str) -> Samples:
+        import data_prep.output.quick_ffcv  # noqa: F401
+
+        # isort: split
+        from ffcv.reader import Reader
+
+        split, size = self.manifest.splits[name], self.manifest.image_size
+        reader = Reader(path := str(self.fetch(split.beton)))
+        starts = reader.metadata["f0"]["data_ptr"].astype(np.int64)
+        images: Scratch = ScratchImages(path, size, starts)
+        if self.manifest.keep_aspect:  # One allocation an image, in order.
+            lengths = reader.alloc_table["size"].astype(np.int64)
+            images = ScratchPhotos(path, size, np.column_stack([starts, lengths]))
+        groups = np.load(self.fetch(split.groups), allow_pickle=False) if split.groups else None
+        if split.paths:
+            paths = json.loads(self.fetch(split.paths).read_bytes())
+        else:
+            paths = numbered_paths(name, split)
+        return Samples(images, reader.metadata["f1"].copy(), groups, np.array(paths, object))
+
+
+def rows_among(raw: RawSet, earlier: RawSet) -> np.ndarray | None:
+    """For each image of `train` and then `unlabeled`, its row among those of `earlier`.
+
+    None unless the two sets have the same images to pre-train on, in whatever order.
+    """
+    sides = [[s for s in (one.train, one.unlabeled) if s] for one in (raw, earlier)]
+    if len({sum(len(samples.labels) for samples in side) for side in sides}) > 1:
+        return None
+    new, old = (np.concatenate([fingerprints(as_stored(s.images)) for s in x]) for x in sides)
+    rows = np.empty(len(new), "<i8")
+    rows[np.argsort(new, kind="stable")] = np.argsort(old, kind="stable")
+    return rows if np.array_equal(old[rows], new) else None

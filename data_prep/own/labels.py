@@ -1,0 +1,73 @@
+"""The one rule for which labels mean "no label", whatever holds them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from data_prep.job import Job, counted, listing
+from data_prep.own.items import Item
+from data_prep.splits.names import HELD_OUT, UNLABELED
+
+MISSING = re.compile(r"NA|NaN|nan|NAN|NaT|(?i:n/a|<na>|null|\(blank\)|\\n|#[a-z/0]+[!?]|#n/a)")
+"""As programs and spreadsheets write a value that is not there."""
+MARKS = re.compile(r"\?+|-+|[\u2013\u2014.]")
+DOUBTFUL = ("none", "unknown", "unk", "missing", "undefined", "na", "tbd", "todo")
+"""Among names these may be classes, as in none, mild and severe."""
+NUMBER = re.compile(r"-?\d+")
+
+
+def meaning_no_label(job: Job, labels: Collection[str], declared: Sequence[str] = ()) -> set[str]:
+    """Which of a set's labels stand for none. `declared` are classes that its files state."""
+    blanks = {label for label in labels if not label or UNLABELED.fullmatch(label)}
+    labels = set(labels) - blanks
+    if job.options.no_label:
+        return blanks | labels & set(job.options.no_label)
+    labels -= set(declared)
+    blanks |= set(filter(MISSING.fullmatch, labels))
+    marks = set(filter(MARKS.fullmatch, labels))
+    doubtful = {label for label in labels if label.lower() in DOUBTFUL}
+    others = labels - blanks - marks - doubtful | set(declared)
+    if not any(len(label) == 1 and not label.isalnum() for label in others):  # No set of symbols.
+        blanks |= marks
+    if others and all(map(NUMBER.fullmatch, others)):
+        blanks |= doubtful
+    elif all(label.islower() for label in others):  # Python's, and not a class among its like.
+        blanks |= doubtful & {"None"}
+    negative = [label for label in others if NUMBER.fullmatch(label) and label[0] == "-"]
+    if len(negative) == 1 and others != {negative[0], negative[0][1:]}:  # -1 and 1 are two classes.
+        blanks |= set(negative)
+    return blanks
+
+
+def clear_blanks(job: Job, items: Sequence[Item], declared: Sequence[str] = ()) -> None:
+    """Takes the label off each image whose label means none."""
+    counts = Counter(item.label for item in items)
+    blanks = meaning_no_label(job, counts, declared) - {""}
+    held_out = {split: {x.label for x in items if x.split == split} for split in HELD_OUT}
+    for item in items:  # A test split that is all -1 is hidden, even where -1 is a class.
+        if item.label in blanks or (item.label == "-1" and held_out.get(item.split) == {"-1"}):
+            item.label = ""
+    if blanks:
+        job.say("Labels", f"{listing(f'`{label}`' for label in sorted(blanks))} for no label")
+    numbers = {int(label) for label in counts if NUMBER.fullmatch(label)}
+    if "-1" in blanks and numbers == {-1, 0, 1} and not job.options.no_label:
+        job.notes.append(
+            f"The label -1, of {counted(counts['-1'], 'image')}, was taken for no label. If it is "
+            "a class, pass --no-label ''."
+        )
+
+
+def caution_on_classes(job: Job, classes: Sequence[str]) -> None:
+    for name in (x for x in classes if x.lower() in DOUBTFUL and not job.options.no_label):
+        job.notes.append(
+            f"`{name}` was taken as a class. If it means no label, pass --no-label {name}."
+        )
+    known = set(classes)
+    for name in classes if not job.options.label_column else ():
+        parts = re.split(r"\s*[|;,]\s*|\s+", name)
+        if len(parts) > 1 and (set(parts) <= known or "|" in name):
+            job.notes.append(
+                f"`{name}` looks like several labels, and was taken as one class. If images have "
+                "several, the set is no task: pass --unlabeled."
+            )
+            return
