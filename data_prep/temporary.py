@@ -14,8 +14,11 @@ LOCK = "in-use"
 
 
 def _prefix() -> str:
-    """With the host in it, since a lock may not reach another host that mounts the folder."""
-    return f"tradeoff-scratch-{zlib.crc32(platform.node().encode()):08x}-"
+    """With the host in it, since a lock may not reach another host that mounts the folder.
+
+    It is short, since Ray keeps sockets below it.
+    """
+    return f"tradeoff-{zlib.crc32(platform.node().encode()):08x}-"
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from PIL import Image, ImageFile, ImageOps
 
 from data_prep.errors import MissingExtraError
 from data_prep.images.bands import Alpha, to_image, to_pixels
+from data_prep.images.opencv import opencv
 from data_prep.images.photos import central_square, to_photo
 from data_prep.images.values import BYTE, Scale, Seen, settled
 from data_prep.known.catalog import check_pixels
@@ -120,8 +121,7 @@ def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
 
 def _deep_colour(file: IO[bytes], image: Image.Image) -> np.ndarray:
     """All 16 bits, upright: OpenCV follows the EXIF tag, but only where it drops alpha."""
-    import cv2
-
+    cv2 = opencv()
     file.seek(0)  # Pillow seeks for itself when it loads.
     flags = cv2.IMREAD_UNCHANGED if image.mode == "RGBA" else cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
     values = cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
+from data_prep.images.opencv import opencv
 from data_prep.job import Batch, Job, RawSet, Samples
 
 IMAGES_A_CLASS = 2500
@@ -71,6 +71,7 @@ def _draw_corners(count: int, random: np.random.RandomState) -> np.ndarray:
 def _warp(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     size = len(image)
     before, after = (((c + 0.5) * (size - 1)).astype(np.float32) for c in (_SQUARE, corners))
+    cv2 = opencv()
     matrix = cv2.getPerspectiveTransform(before, after)
     # A black border would tell copies from originals, and so rare classes from common ones.
     return cv2.warpPerspective(image, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)

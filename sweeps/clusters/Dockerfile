@@ -11,7 +11,9 @@ RUN apt-get update \
       ca-certificates openssh-client procps rsync wget \
  && rm -rf /var/lib/apt/lists/*
 
+# GKE mounts the driver under /usr/local/nvidia, and does not tell the linker.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib \
     RAY_USAGE_STATS_ENABLED=0
 
 COPY pyproject.toml README.md /opt/tradeoff/
@@ -23,4 +25,5 @@ COPY tradeoff /opt/tradeoff/tradeoff
 # Ray's version must equal `rayVersion` in kuberay.yaml. The autoscaler reaches AWS through boto3.
 RUN PKG_CONFIG_PATH=/opt/tradeoff/install \
     pip install --no-cache-dir "/opt/tradeoff[timm]" "ray[tune,default]==2.61.0" boto3 \
-      torch==2.14.1 torchvision==0.29.1
+      torch==2.14.1 torchvision==0.29.1 \
+ && /opt/tradeoff/install/headless-opencv python

@@ -49,11 +49,17 @@ spec:
               envFrom: *store-credentials
               env:
                 - {name: TRADEOFF_CACHE, value: /cache}
+                - {name: TRADEOFF_CACHE_GB, value: "150"}
               resources:
                 requests: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
                 limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
               volumeMounts:
                 - {name: cache, mountPath: /cache}
           volumes:
+            # A disk of its own: a pod that overfills an emptyDir is evicted without a word.
             - name: cache
-              emptyDir: {sizeLimit: 50Gi}
+              ephemeral:
+                volumeClaimTemplate:
+                  spec:
+                    accessModes: [ReadWriteOnce]
+                    resources: {requests: {storage: 200Gi}}

@@ -5,6 +5,7 @@
 #SBATCH --job-name=tradeoff
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
+#SBATCH --mem=32G
 #SBATCH --gres=gpu:1
 #SBATCH --time=4:00:00
 #SBATCH --signal=B:USR1@180

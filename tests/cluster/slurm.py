@@ -23,6 +23,7 @@ GresTypes=gpu
 MailProg=/bin/true
 MessageTimeout=60
 SlurmdParameters=config_overrides
+NodeName=DEFAULT CPUs=1 RealMemory=40000 Gres=gpu:1
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 # The C library resolves no address until the machine has one besides 127.0.0.1.
@@ -33,7 +34,7 @@ class Slurm:
     def __init__(self, host):
         self.host, folder = host, host.folder
         nodes = [
-            f"NodeName={name} NodeAddr={address} Port={7000 + n} CPUs=1 Gres=gpu:1\n"
+            f"NodeName={name} NodeAddr={address} Port={7000 + n}\n"
             for n, (name, address) in enumerate(NODES.items())
         ]
         config = CONFIG.format(host=platform.node().partition(".")[0], folder=folder)

@@ -52,7 +52,7 @@ def ordeal(prepared, tmp_path_factory):
             output=output,
             leases=leases,
             saved=saved_updates(store.files, key),
-            scratch=set(host.folder.glob("tradeoff-*")),
+            scratch={*host.folder.glob("tradeoff-*"), *host.folder.glob("ray/*")},
             tokens=list(host.folder.rglob("auth_token")),
         )
 

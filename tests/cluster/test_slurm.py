@@ -47,6 +47,7 @@ def test_a_sweep_is_saved_at_the_time_limit_requeued_and_finished(slurm, prepare
         *("--store", store.location, "--set", "runtime.checkpoint_seconds=9999"),
     )
     assert job.isdecimal(), job
+    assert slurm.job(job)["MinMemoryNode"] == "32G"
 
     def until(condition, what, pause=1):
         def check():

@@ -1,4 +1,8 @@
+import os
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,3 +70,14 @@ def test_leaving_a_stream_early_leaves_no_thread_behind(betons):
     assert any(thread.name.startswith("feed") for thread in threading.enumerate())
     stream.close()
     assert not any(thread.name.startswith("feed") for thread in threading.enumerate())
+
+
+@pytest.mark.slow
+def test_a_beton_opens_where_opencv_does_not_load(prepared, tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open')")
+    [path] = Path(prepared.location).rglob("train.beton")
+    code = f"from tradeoff.data.beton import *; print(len(Beton(Path('{path}'))))"
+    paths = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    assert (
+        int(subprocess.check_output([sys.executable, "-c", code], env=os.environ | paths)) == 1438
+    )

@@ -19,12 +19,12 @@ from data_prep.images.photos import open_photo, to_photo
 from data_prep.options import Options
 from tests.data_prep.betons import run
 from tests.steps_runner import run_steps
-from tradeoff.data.augment import Augment, apply
+from tradeoff.data.augment import Augment
 from tradeoff.data.beton import Beton, torch_threads_kept
 from tradeoff.data.cutting import CuttingFeed
 from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
-from tradeoff.data.views import Crops, Views, normalise
+from tradeoff.data.views import Crops, Views
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
@@ -106,9 +106,7 @@ def test_cut_views_get_the_colours_that_uncut_ones_get(path, size):
     views = Views((Crops(1, size, augment),), are_cut=True)
     draws = torch.from_numpy(views.draw(24, size, 0, 0))
     draws[..., :4] = torch.tensor([0, 0, size, size])
-    difference = views.make(images[:, None], draws)[0] - normalise(
-        apply(augment, images, draws[0], size)
-    )
+    difference = views.make(images[:, None], draws)[0] - Views(views.crops).make(images, draws)[0]
     assert difference.abs().max() < 0.02
 
 
@@ -117,7 +115,7 @@ def test_groups_are_pooled_without_encoding_again(flowers, path, tmp_path):
     pooled = run(tmp_path, "flowers", flowers, size=96, **options)
     betons = [Beton(pooled.folder / f"{split}.beton") for split in ("train", "test")]
     jpegs = {beton.jpeg(row) for beton in betons for row in range(len(beton))}
-    assert "pooled" in pooled.notes and len(jpegs) == 125 and Beton(path).jpeg(5) in jpegs
+    assert "joined" in pooled.notes and len(jpegs) == 125 and Beton(path).jpeg(5) in jpegs
 
 
 @pytest.mark.slow

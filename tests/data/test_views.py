@@ -12,10 +12,10 @@ from torchvision.transforms import RandomResizedCrop
 
 from tests.training.small import photo_tiles
 from tradeoff.data import augment as columns
-from tradeoff.data.augment import EFFECTS, MEAN, STD, Augment, Jitter, apply, draw_views, pack
+from tradeoff.data.augment import EFFECTS, MEAN, STD, Augment, Jitter, draw_views, pack
 from tradeoff.data.views import Crops, Views, plain_view, resize
 
-SIZE = 32
+SIZE, USUAL = 32, Augment()
 IMAGES = torch.from_numpy(photo_tiles(SIZE, 6))
 FLOATS = IMAGES.permute(0, 3, 1, 2) / 255
 ADJUST = TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue
@@ -26,8 +26,8 @@ def fixed(box=(0, 0, SIZE, SIZE), flip=0, jitter=(1, 1, 1, 0), turns=(0, 1, 2, 3
     return torch.from_numpy(pack(*each[:2], Jitter(*each[2:]), np.zeros((count, len(EFFECTS)))))
 
 
-def augment(images, draws, size=SIZE):
-    return apply(Augment(), images, draws, size)
+def augment(images, draws, size=SIZE, asked=USUAL):
+    return Views((Crops(1, size, asked),), (0, 0, 0), (1, 1, 1)).make(images, draws[None])[0]
 
 
 def close(ours, theirs):
@@ -71,7 +71,7 @@ def test_an_effect_happens_as_often_as_asked_and_moves_no_other_draw():
     assert (effects > 0).mean(axis=0) == pytest.approx([0.5, 0.1, 0.3, 1], abs=0.015)
     assert np.bincount((4 * effects[:, 3]).astype(int) % 4) == pytest.approx([5000] * 4, rel=0.05)
     draws = torch.from_numpy(more[:6])
-    assert not torch.allclose(apply(asked, IMAGES, draws, SIZE), augment(IMAGES, draws))
+    assert not torch.allclose(augment(IMAGES, draws, SIZE, asked), augment(IMAGES, draws))
 
 
 @pytest.mark.parametrize("turns", list(itertools.permutations(range(4))))

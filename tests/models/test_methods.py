@@ -126,7 +126,10 @@ def test_the_decoupled_loss_leaves_an_images_own_views_out_of_the_denominator():
         negatives = torch.cat([torch.cat([each[:image], each[image + 1 :]]) for each in z])
         for a, b in permutations(z, 2):
             terms.append((negatives @ a[image] / 0.5).exp().sum().log() - a[image] @ b[image] / 0.5)
-    assert method.loss(views).loss.item() == pytest.approx(torch.stack(terms).mean().item(), 1e-5)
+    ours, theirs = method.loss(views).loss, torch.stack(terms).mean()
+    assert ours.item() == pytest.approx(theirs.item(), 1e-5)
+    mine, other = (torch.autograd.grad(x, method.backbone[0].weight)[0] for x in (ours, theirs))
+    assert (mine - other).norm() < 1e-3 * other.norm()
 
 
 def test_dino_with_small_crops_matches_lightly():

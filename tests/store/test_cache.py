@@ -2,6 +2,7 @@ import hashlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -126,3 +127,17 @@ def test_a_limit_must_be_a_size(monkeypatch, text):
     monkeypatch.setenv("TRADEOFF_CACHE_GB", text)
     with pytest.raises(InputError, match="such as 20"):
         limit_bytes()
+
+
+def test_a_small_disk_is_cleared_for_a_file_or_refuses_it_before_the_download(files, monkeypatch):
+    def usage(folder):
+        return SimpleNamespace(free=disk - sum(p.stat().st_size for p in folder.glob("*.data")))
+
+    monkeypatch.setattr("shutil.disk_usage", usage)
+    disk = 1.5 * SIZE
+    for name in "ab":
+        with Cache(files) as cache:
+            fetch(cache, name)
+    with Cache(files) as cache, pytest.raises(StoreError, match="TRADEOFF_CACHE to a larger"):
+        fetch(cache, "b"), fetch(cache, "c")
+    assert files.downloads == ["a", "b"]

@@ -65,6 +65,16 @@ def test_a_file_of_several_blocks_arrives_whole(on_s3, monkeypatch):
     assert on_s3.files.read("data") == data
 
 
+@pytest.mark.parametrize("size", [999, 1000, 2500])
+def test_a_file_too_large_for_one_object_travels_in_pieces(on_s3, size, monkeypatch, tmp_path):
+    monkeypatch.setattr(writing, "PIECE_BYTES", 1000)
+    files, data = on_s3.files, os.urandom(size)
+    files.write("data/big", data)
+    files.download("data/big", tmp_path / "back")
+    assert (tmp_path / "back").read_bytes() == data and max(files.sizes("data").values()) <= 1000
+    assert files.size("data/big") == files.sizer("data")("data/big") == size
+
+
 def test_ctrl_c_in_a_repeated_prepare_leaves_the_data_set_whole(on_s3, prepared, tmp_path):
     digits = prepared.datasets.get("digits")
     folder = Path(shutil.copytree(prepared.files.path(digits.folder), tmp_path / "digits"))
@@ -73,7 +83,7 @@ def test_ctrl_c_in_a_repeated_prepare_leaves_the_data_set_whole(on_s3, prepared,
     again = CutShort(beton.read_bytes(), ctrl_c, beton.name)
 
     with pytest.raises(KeyboardInterrupt):
-        on_s3.datasets.shelf.publish("digits", dataset.manifest.digest, [again])
+        on_s3.datasets.folders.publish("digits", dataset.manifest.digest, [again])
 
     gc.collect()
     assert on_s3.datasets.get("digits") == dataset

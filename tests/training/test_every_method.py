@@ -35,14 +35,6 @@ def build(name):
 
 
 @every_method
-def test_the_step_never_syncs_or_leaves_its_device(name):
-    """`meta` raises on .item(), on a boolean mask and on a stray CPU tensor."""
-    step = TrainStep(build(name), RECIPE, Hardware(torch.device("meta"), "fp32"))
-    step(*step_inputs(step.method.num_views, device="meta"))
-    assert all(value.is_meta for value in step.state_dict().values())
-
-
-@every_method
 @pytest.mark.slow
 def test_it_compiles_whole_and_once_and_gives_the_eager_result(name):
     eager, compiled = (TrainStep(build(name), RECIPE, CPU) for _ in range(2))

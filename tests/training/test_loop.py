@@ -1,4 +1,6 @@
+import gc
 import warnings
+import weakref
 from contextlib import nullcontext
 
 import pytest
@@ -20,6 +22,7 @@ from tradeoff.errors import DivergedError, StoreError
 from tradeoff.training.accelerate import FIRST_COMPILE_FLOPS, FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import spread
+from tradeoff.training.pacing import Throttle
 from tradeoff.training.step import TrainStep
 
 
@@ -161,3 +164,44 @@ def test_inductor_gives_the_eager_result():
         for number in range(3):
             fast(*step_inputs(2, number)), eager(*step_inputs(2, number))
     torch.testing.assert_close(fast.step.state_dict(), eager.state_dict(), atol=2e-4, rtol=2e-3)
+
+
+def test_a_finished_run_frees_its_weights_without_a_collection():
+    gc.disable()
+    try:
+        trainer = small_trainer(small_method("simclr"), RECIPE, 2)
+        trainer.run(small_feed())
+        weight = weakref.ref(next(trainer.state.parameters()))
+        del trainer
+        assert weight() is None
+    finally:
+        gc.enable()
+
+
+def test_the_host_runs_only_a_few_steps_ahead_of_the_device(monkeypatch):
+    class Event:
+        """Of a device that gets on only while it is waited for."""
+
+        def __init__(self, blocking): ...
+
+        def record(self):
+            self.step = trainer.progress.step
+            leads.append(self.step - finished[-1])
+
+        def synchronize(self):
+            finished.append(self.step)
+
+    monkeypatch.setattr(torch.cuda, "Event", Event)
+    trainer, finished, leads = small_trainer(small_method("simclr"), RECIPE, 12), [0], []
+    trainer.throttle = Throttle()
+    trainer.run(small_feed())
+    assert leads == [1, 2, 3] + [4] * 9
+
+
+def test_a_gpu_with_no_kernels_leaves_the_work_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90"])
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "a card")
+    for capability, device in ((7, 0), "cpu"), ((9, 0), "cuda"):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, c=capability: c)
+        assert Hardware.best_available().device.type == device

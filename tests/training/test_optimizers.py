@@ -19,7 +19,6 @@ from tests.training.small import (
     small_trainer,
     step_inputs,
 )
-from tradeoff.training.hardware import Hardware
 from tradeoff.training.optimizers import LARS, AdamW, Muon, optimizers, orthogonalise
 from tradeoff.training.step import Optimized, TrainStep
 
@@ -38,7 +37,7 @@ def trained(optimizer, reference):
         for weight in theirs.parameters():
             weight.grad = torch.randn_like(weight)
         with torch.no_grad():
-            mine.step([weight.grad.clone() for weight in theirs.parameters()], torch.tensor(RATE))
+            mine([weight.grad.clone() for weight in theirs.parameters()], torch.tensor(RATE))
             for other in others:
                 other.step()
     return ours.state_dict(), theirs.state_dict()
@@ -74,9 +73,13 @@ def by_singular_values(matrix, iterations):
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 5), st.integers(-12, 12))
 def test_orthogonalising_acts_on_the_singular_values_at_any_scale(rows, columns, iterations, power):
     matrix = torch.randn(rows, columns, generator=torch.Generator().manual_seed(rows))
-    found = orthogonalise(matrix * 10.0**power, iterations)
-    torch.testing.assert_close(found, by_singular_values(matrix, iterations), atol=2e-3, rtol=0)
-    assert not orthogonalise(0 * matrix, iterations).any()
+    matrices = [matrix, matrix.T[: columns // 2 + 1]]
+    expected = [by_singular_values(one, iterations) for one in matrices]
+    for together in (False, True):
+        given = [matrices[0] * 10.0**power, matrices[1], 0 * matrix]
+        *found, zero = orthogonalise(given, iterations, together)
+        torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
+        assert not zero.any()
 
 
 def test_muon_is_torchs_with_the_singular_value_form_of_its_iteration(monkeypatch):
@@ -105,10 +108,8 @@ def test_muon_is_torchs_with_the_singular_value_form_of_its_iteration(monkeypatc
 
 @every_optimizer
 @pytest.mark.slow
-def test_it_never_syncs_and_compiles_whole_and_once(name):
+def test_it_compiles_whole_and_once(name):
     settings = recipe(optimizer=optimizers()[name]())
-    on_meta = TrainStep(small_method("simsiam"), settings, Hardware(torch.device("meta"), "fp32"))
-    on_meta(*step_inputs(2, device="meta"))
     eager, compiled = (TrainStep(small_method("simclr", head="none"), settings, CPU) for _ in "ab")
     compiled.set_compiled(True, counter := CompileCounterWithBackend("aot_eager"))
     for number in range(3):

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,6 +26,7 @@ OFFLINE = {
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_PROMETHEUS_HOST": "DISABLED",
 }
+MAX_TEMP_PATH = 16  # Of the 107 bytes that a socket may have, we add 27 and Ray 64.
 TOKEN = ".ray/auth_token"
 OBJECT_STORE_BYTES = 2**27  # Data goes through the store, never through Ray.
 
@@ -56,14 +58,22 @@ def connected(address: str | None, verbose: bool) -> Iterator[bool]:
         elif address == "local":
             stack.enter_context(environment(OFFLINE))
             stack.enter_context(on_loopback())
-            private_home = stack.enter_context(scratch())
+            private_home, session = (stack.enter_context(f) for f in (scratch(), _session_folder()))
             stack.callback(ray.shutdown)
-            _start(private_home, options)
+            _start(private_home, options | {"_temp_dir": str(session)})
             yield False
         else:
             stack.callback(ray.shutdown)
             _join(address, options)
             yield True
+
+
+@contextmanager
+def _session_folder() -> Iterator[Path]:
+    """For Ray's logs and sockets, which it would leave behind. A socket's path must be short."""
+    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    with scratch(Path(parent if len(parent) <= MAX_TEMP_PATH else "/tmp")) as folder:
+        yield folder.parent
 
 
 def _join(address: str, options: dict[str, Any]) -> None:

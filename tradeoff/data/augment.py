@@ -1,12 +1,12 @@
 """Each augmentation's setting, its random draw and its tensor code.
 
 Draws are made on the host, so that the training step has fixed shapes and draws nothing itself.
-Planning imports this module, so it calls tensors' methods and does not import torch.
+Planning imports this module, so it imports torch only inside a function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -28,8 +28,9 @@ STD = (0.2470, 0.2435, 0.2616)
 # its own. So there are three (a, b, c) slots on each side of the hue shift, and the unused ones
 # are neutral. A column for each of EFFECTS follows.
 BOX = slice(0, 4)  # top, left, height, width
-FLIP, HUE, GREY = 4, 5, 6
-BLENDS = slice(7, 25)
+FLIPS = slice(4, 6)  # Along each axis of the crop. The first is always 0.
+FLIP, HUE, GREY = 5, 6, 7
+BLENDS = slice(8, 26)
 CROP_TRIES = 10
 BLUR_SIGMAS = 0.1, 2.0
 """In pixels of a 224-pixel view, as in SimCLR."""
@@ -146,15 +147,15 @@ def draw_views(
 def pack(boxes: np.ndarray, flip: np.ndarray, jitter: Jitter, effects: np.ndarray) -> np.ndarray:
     """One row for each view, in the columns above."""
     factors, hue, turns, grey = jitter
-    rows = np.arange(len(boxes))
-    slots = np.where(turns[:, :3] < turns[:, 3:], turns[:, :3], turns[:, :3] + 2)
-    blends = np.zeros((len(boxes), 6, 3))
-    blends[:, :, 0] = 1
-    blends[rows[:, None], slots, 0] = factors
-    blends[rows, slots[:, 1], 2] = 1 - factors[:, 1]
-    blends[rows, slots[:, 2], 1] = 1 - factors[:, 2]
-    columns = boxes, flip, hue, grey, blends.reshape(-1, 18), effects
-    return np.column_stack(columns).astype(np.float32)
+    rows = np.zeros((len(boxes), BLENDS.stop + len(EFFECTS)), np.float32)
+    rows[:, BOX], rows[:, FLIP], rows[:, HUE], rows[:, GREY] = boxes, flip, hue, grey
+    rows[:, BLENDS.start : BLENDS.stop : 3], rows[:, BLENDS.stop :] = 1, effects
+    slots = turns[:, :3] + 2 * (turns[:, :3] > turns[:, 3:])
+    places = np.arange(BLENDS.start, rows.size, rows.shape[1])[:, None] + 3 * slots
+    flat = rows.reshape(-1)
+    flat[places] = factors
+    flat[places[:, 1] + 2], flat[places[:, 2] + 1] = 1 - factors[:, 1], 1 - factors[:, 2]
+    return rows
 
 
 def draw_boxes(rng: np.random.Generator, shapes: np.ndarray, augment: Augment) -> np.ndarray:
@@ -162,25 +163,48 @@ def draw_boxes(rng: np.random.Generator, shapes: np.ndarray, augment: Augment) -
 
     That is the first of ten tries that fits, or else the centre.
     """
-    count, tall, wide = len(shapes), shapes[:, :1], shapes[:, 1:]
-    area = tall * wide * rng.uniform(*augment.crop_area, (count, CROP_TRIES))
-    narrowest, widest = np.log(augment.crop_aspect)
-    aspect = np.exp(rng.uniform(narrowest, widest, (count, CROP_TRIES)))
-    heights, widths = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
-    fits = (heights >= 1) & (heights <= tall) & (widths >= 1) & (widths <= wide)
-    first = np.arange(count), fits.argmax(axis=1)
-    sides = np.column_stack([heights[first], widths[first]])
-    corners = np.floor(rng.random((count, 2)) * (shapes - sides + 1))
+    count, (narrowest, widest) = len(shapes), np.log(augment.crop_aspect)
+    areas = rng.uniform(*augment.crop_area, (count, CROP_TRIES))
+    aspects = rng.uniform(narrowest, widest, (count, CROP_TRIES))
+    boxes, left = np.empty((count, 4)), np.arange(count)
+    for attempt in range(CROP_TRIES):
+        (tall, wide), aspect = shapes[left].T, np.exp(aspects[left, attempt])
+        area = tall * wide * areas[left, attempt]
+        height, width = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
+        boxes[left, 2], boxes[left, 3] = height, width
+        left = left[(height < 1) | (height > tall) | (width < 1) | (width > wide)]
+        if not len(left):
+            break
+    boxes[:, :2] = np.floor(rng.random((count, 2)) * (shapes - boxes[:, 2:] + 1))
+    if len(left):
+        tall, wide = shapes[left].T
+        nearest = np.clip(wide / tall, *augment.crop_aspect)
+        sides = np.minimum(shapes[left], np.column_stack([wide / nearest, tall * nearest]))
+        sides = np.rint(sides).clip(min=1)
+        boxes[left] = np.hstack([(shapes[left] - sides) // 2, sides])
+    return boxes
 
-    nearest = np.clip(wide / tall, *augment.crop_aspect)
-    centre = np.rint(np.minimum(shapes, np.hstack([wide / nearest, tall * nearest]))).clip(min=1)
-    fallback = np.hstack([(shapes - centre) // 2, centre])
-    return np.where(fits.any(axis=1, keepdims=True), np.hstack([corners, sides]), fallback)
 
+class Colours(NamedTuple):
+    """The constants of the colour arithmetic. A step keeps them on its device, as one table."""
 
-def apply(augment: Augment, images: Tensor, draws: Tensor, size: int) -> Tensor:
-    """uint8 [B, S, S, 3] and their draws [B, columns] to float32 views [B, 3, size, size]."""
-    return recolour(augment, _resized_crop(images, draws[:, BOX], draws[:, FLIP], size), draws)
+    identity: Tensor
+    luma: Tensor
+    """[1, 3]: each channel's share of grey."""
+    hues: Tensor
+    """[3, 1]: each channel's place on the circle."""
+    scale: Tensor
+    shift: Tensor
+    """[3, 1, 1], as is `scale`: together they normalise."""
+
+    @staticmethod
+    def table(mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
+        rows = [0.2989, 0.587, 0.114], [0, 1 / 3, 2 / 3], np.divide(1, std), -np.divide(mean, std)
+        return np.vstack([np.eye(3), *rows]).astype(np.float32)
+
+    @classmethod
+    def of(cls, table: Tensor) -> Colours:
+        return cls(table[:3], table[3:4], table[4, :, None], *table[5:, :, None, None].unbind())
 
 
 def flipped(crops: Tensor, draws: Tensor) -> Tensor:
@@ -189,25 +213,34 @@ def flipped(crops: Tensor, draws: Tensor) -> Tensor:
     return x.flip(3).where(draws[:, FLIP, None, None, None] > 0, x)
 
 
-def recolour(augment: Augment, x: Tensor, draws: Tensor, peek: bool = False) -> Tensor:
-    """All that follows the crop. With `peek` it reads the draws, and skips what does nothing."""
-    columns = draws[:, :, None, None, None]
+def recolour(
+    augment: Augment, x: Tensor, draws: Tensor, colours: Colours, peek: bool = False
+) -> Tensor:
+    """All that follows the crop, on views [B, 3, S, S] in [0, 1].
 
-    def matters(amount: Tensor) -> bool:
-        return not peek or bool(amount.any())
+    With `peek` it reads the draws, and skips what does nothing.
+    """
+    columns, shape, x = draws[:, :, None, None], x.shape, x.flatten(2)
+
+    def matters(amount: Tensor, neutral: float = 0) -> bool:
+        return not peek or bool((amount != neutral).any())
 
     if augment.jitter:
         blends = columns[:, BLENDS].unflatten(1, (6, 3))
+        of_grey, of_mean = (blends[:, :, 1:] * colours.luma).unbind(2)
+        matrices = of_grey.addcmul(blends[:, :, 0], colours.identity)
         for slot in range(6):
             if slot == 3 and augment.hue and matters(columns[:, HUE]):
-                x = _shift_hue(x, columns[:, HUE])
-            if matters(blends[:, slot, 0] - 1):
-                x = _blend(x, *blends[:, slot].unbind(1))
+                x = _shift_hue(x, columns[:, HUE] - colours.hues)
+            if matters(blends[:, slot, 0], 1):
+                offset = of_mean[:, slot] @ x.mean(dim=2, keepdim=True)
+                x = offset.baddbmm(matrices[:, slot], x).clamp_(0, 1)
     if augment.greyscale and matters(columns[:, GREY]):
-        x = x.lerp(_grey(x), columns[:, GREY])
+        x = x.lerp(colours.luma.expand(len(x), 1, 3) @ x, columns[:, GREY])
+    x = x.view(shape)
     for column, (name, effect) in enumerate(EFFECTS.items(), BLENDS.stop):
         if getattr(augment, name) and matters(columns[:, column]):
-            x = effect(x, columns[:, column])
+            x = effect(x, columns[:, column, None])
     return x
 
 
@@ -216,56 +249,48 @@ def _count(like: Tensor, length: int) -> Tensor:
     return like.new_ones(length).cumsum(0) - 1
 
 
-def _resized_crop(images: Tensor, boxes: Tensor, flip: Tensor, size: int) -> Tensor:
-    """Bilinear resizing is separable, so a crop is one matrix product along each axis."""
-    count, side = images.shape[:2]
-    top, left, height, width = boxes[:, :, None].unbind(1)
-    pixels, outputs = _count(boxes, side), _count(boxes, size)
-    mirrored = outputs.lerp(size - 1 - outputs, flip[:, None])
-    vertical = _interpolation(outputs, top, height, pixels) * (1 / 255)
-    horizontal = _interpolation(mirrored, left, width, pixels)
-    x = (vertical @ images.flatten(2).float()).view(count, size, side, 3)
-    x = x.permute(0, 3, 1, 2).reshape(count, 3 * size, side)
-    return (x @ horizontal.mT).view(count, 3, size, size)
+def resized_crops(images: Tensor, draws: Tensor, size: int) -> Tensor:
+    """uint8 [B, S, S, 3] and draws [views x B, columns] to views [views x B, 3, size, size].
+
+    Bilinear resizing is separable, so a crop is one matrix product along each axis.
+    """
+    count, side = len(draws), images.shape[1]
+    vertical, horizontal = _interpolation(draws, side, size).unbind(1)
+    copies = images.flatten(2).expand(count // len(images), -1, -1, -1).float().flatten(0, 1)
+    x = (vertical @ copies).view(count, size, side, 3).permute(0, 3, 1, 2).flatten(1, 2)
+    unused = draws[:, :1, None]
+    return unused.baddbmm(x, horizontal.mT, beta=0, alpha=1 / 255).view(count, 3, size, size)
 
 
-def _interpolation(outputs: Tensor, start: Tensor, length: Tensor, pixels: Tensor) -> Tensor:
-    """[B, outputs, pixels]: the weight of each input pixel in each output pixel, inside the box."""
-    scale = length / outputs.shape[-1]
-    centres = (outputs + 0.5) * scale - 0.5
-    if len(pixels) <= outputs.shape[-1]:  # Nothing shrinks, so two neighbours always do.
-        inside = centres.clamp_(min=0).minimum(length - 1)
-        return ((start + inside)[:, :, None] - pixels).abs_().neg_().add_(1).clamp_(min=0)
-    offsets, reach = (pixels - start)[:, None], scale.clamp(min=1)[:, :, None]
-    weights = (1 - (centres[:, :, None] - offsets).abs_() / reach).clamp_(min=0)
-    weights = weights * ((offsets >= 0) & (offsets < length[:, :, None]))
-    return weights / weights.sum(dim=2, keepdim=True)
+def _interpolation(draws: Tensor, side: int, size: int) -> Tensor:
+    """[n, 2, size, side]: along each axis, the weight of each input pixel in each output pixel.
+
+    It falls from the output's centre to zero at one pixel's distance, or one output's if that is
+    larger. Pixels outside the box have none.
+    """
+    import torch
+
+    start, length = draws[:, BOX, None, None].split(2, dim=1)
+    outputs = torch.linspace(0.5 / size - 0.5, 0.5 - 0.5 / size, size, device=draws.device)
+    to_middle = start.add(length, alpha=0.5) - torch.arange(0.5, side, device=draws.device)
+    reach = length.clamp(min=size) * (length.sub(to_middle.abs(), alpha=2) > 0)
+    span = length.addcmul(length, draws[:, FLIPS, None, None], value=-2)
+    distances = to_middle.addcmul(span, outputs[:, None]).abs_()
+    weights = reach.sub(distances, alpha=size).clamp_(min=0)
+    return weights.div_(weights.sum(dim=3, keepdim=True))
 
 
-def _grey(x: Tensor) -> Tensor:
-    red, green, blue = x.split(1, dim=1)
-    return (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
-
-
-def _blend(x: Tensor, of_image: Tensor, of_grey: Tensor, of_mean: Tensor) -> Tensor:
-    grey = _grey(x)
-    offset = of_mean * grey.mean(dim=(2, 3), keepdim=True)
-    return x.mul_(of_image).add_(grey.mul_(of_grey).add_(offset)).clamp_(0, 1)
-
-
-def _shift_hue(x: Tensor, shift: Tensor) -> Tensor:
-    """Turns the HSV hexagon by `shift` of a circle, without the usual six-way branch.
+def _shift_hue(x: Tensor, shifts: Tensor) -> Tensor:
+    """Turns the HSV hexagon of x [B, 3, pixels], without the usual six-way branch.
 
     A colour lies 1 + (g + b - r - min) / chroma sixths from red, towards green when g > b. A
     channel is at its maximum within one sixth of its own hue, and at its minimum beyond two.
+    `shifts` [B, 3, 1] is the turn, as a share of a circle, less each channel's own hue.
     """
     red, green, blue = x.split(1, dim=1)
-    high, low = red.maximum(green).maximum(blue), red.minimum(green).minimum(blue)
+    high, low = x.amax(dim=1, keepdim=True), x.amin(dim=1, keepdim=True)
     chroma = high - low
-    from_red = (
-        (green + blue).sub_(red).sub_(low).div_(chroma.clamp(min=1e-12)).clamp_(-1, 2).add_(1)
-    )
-    hue = from_red.copysign_(green - blue).mul_(1 / 6).add_(shift)
-    away = hue - _count(x, 3).view(3, 1, 1) / 3
+    from_red = (green + blue).sub_(red).sub_(low).div_(chroma.clamp(min=1e-12)).add_(1)
+    away = shifts.add(from_red.copysign_(green - blue), alpha=1 / 6)
     fade = away.sub_(away.round()).abs_().sub_(1 / 6).clamp_(0, 1 / 6)
     return high.addcmul(fade, chroma, value=-6)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tradeoff.data.augment import draw_boxes
-from tradeoff.data.feed import Batch, to_device
+from tradeoff.data.feed import Batch, one_ahead
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.data.views import Crops, resize
@@ -29,18 +29,9 @@ class CuttingFeed:
     def __call__(self, start: int, stop: int) -> Iterator[Batch]:
         """The batches of steps `start` to `stop` - 1. Each is cut while the one before trains."""
         steps = enumerate(self.order.batches(start, stop), start)
-        with ThreadPoolExecutor(self.threads, "cut") as cutters, ThreadPoolExecutor(1) as lead:
-
-            def fetch() -> Batch | None:
-                step, positions = next(steps, (0, None))
-                if positions is None:
-                    return None
-                return self._cut(step, positions, cutters), torch.from_numpy(positions)
-
-            ahead = lead.submit(fetch)
-            while batch := ahead.result():
-                ahead = lead.submit(fetch)
-                yield to_device(batch[0], self.device), to_device(batch[1], self.device)
+        with ThreadPoolExecutor(self.threads, "cut") as cutters:
+            cut = ((self._cut(n, rows, cutters), torch.from_numpy(rows)) for n, rows in steps)
+            yield from one_ahead(cut, self.device)
 
     def boxes(self, step: int, shapes: np.ndarray) -> np.ndarray:
         """[B, views, 4]: the top, left, height and width of each view of each (height, width)."""

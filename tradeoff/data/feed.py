@@ -26,11 +26,41 @@ def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return pinned.to(device, non_blocking=True)
 
 
+def gpu_room(device: torch.device) -> float:
+    """The bytes that this process may still take, within its share of the card."""
+    free, total = torch.cuda.mem_get_info(device)
+    share = torch.cuda.get_per_process_memory_fraction(device) * total
+    return min(free + torch.cuda.memory_reserved(device), share) - torch.cuda.memory_allocated(
+        device
+    )
+
+
 def fits(mixture: Mixture, device: torch.device) -> bool:
-    room: float = CPU_RESIDENT_BYTES
-    if device.type == "cuda":
-        room = GPU_RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+    room = GPU_RESIDENT_SHARE * gpu_room(device) if device.type == "cuda" else CPU_RESIDENT_BYTES
     return len(mixture) * mixture.image_bytes <= room
+
+
+def one_ahead(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
+    """Moves batches to the device. A thread makes and copies the next while this one is in use."""
+    stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+
+    def fetch() -> Batch | None:
+        batch = next(batches, None)
+        if batch is None or stream is None:
+            return batch
+        with torch.cuda.stream(stream):
+            batch = to_device(batch[0], device), to_device(batch[1], device)
+        stream.synchronize()  # Only this thread waits.
+        return batch
+
+    with ThreadPoolExecutor(1, "feed") as thread:
+        ahead = thread.submit(fetch)
+        while batch := ahead.result():
+            ahead = thread.submit(fetch)
+            if stream is not None:
+                for tensor in batch:  # Or the allocator may reuse it while a step reads it.
+                    tensor.record_stream(torch.cuda.current_stream(device))
+            yield batch
 
 
 class Feed:
@@ -66,29 +96,13 @@ class Feed:
         return images
 
     def _stream(self, order: Iterator[np.ndarray]) -> Iterator[Batch]:
-        """Double-buffered: a thread reads and copies the next chunk while this one trains."""
         batch_size = self.order.batch_size
         batches_a_chunk = max(1, CHUNK_BYTES // (batch_size * self.mixture.image_bytes))
-        stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
 
-        def fetch() -> Batch | None:
-            batches = list(islice(order, batches_a_chunk))
-            return self._copy(np.concatenate(batches), stream) if batches else None
+        def chunks() -> Iterator[Batch]:
+            while batches := list(islice(order, batches_a_chunk)):
+                positions = np.concatenate(batches)
+                yield self.mixture.read(positions), torch.from_numpy(positions)
 
-        with ThreadPoolExecutor(1, "feed") as thread:
-            ahead = thread.submit(fetch)
-            while chunk := ahead.result():
-                ahead = thread.submit(fetch)
-                if stream is not None:
-                    for tensor in chunk:  # Or the allocator may reuse it while a step reads it.
-                        tensor.record_stream(torch.cuda.current_stream(self.device))
-                yield from zip(*(tensor.split(batch_size) for tensor in chunk), strict=True)
-
-    def _copy(self, positions: np.ndarray, stream: torch.cuda.Stream | None) -> Batch:
-        images = self.mixture.read(positions)
-        if stream is None:
-            return images, torch.from_numpy(positions)
-        with torch.cuda.stream(stream):
-            chunk = to_device(images, self.device), to_device(positions, self.device)
-        stream.synchronize()  # Only this thread waits.
-        return chunk
+        for chunk in one_ahead(chunks(), self.device):
+            yield from zip(*(tensor.split(batch_size) for tensor in chunk), strict=True)

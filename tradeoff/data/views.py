@@ -8,7 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tradeoff.data.augment import MEAN, STD, Augment, apply, draw_views, flipped, recolour
+from tradeoff.data.augment import (
+    MEAN,
+    STD,
+    Augment,
+    Colours,
+    draw_views,
+    flipped,
+    recolour,
+    resized_crops,
+)
 
 ONE_BY_ONE_FROM = 128
 """A CPU makes views this large one at a time, so that each stays in its cache."""
@@ -47,36 +56,45 @@ class Views:
             ]
         )
 
-    def make(self, images: Tensor, draws: Tensor) -> list[Tensor]:
-        """uint8 [B, S, S, 3] to normalised, channels-last views [B, 3, size, size]."""
-        if self.are_cut:
-            each = [crops for crops in self.crops for _ in range(crops.count)]
-            return [
-                self._finish(crops.augment, images[:, n, : crops.size, : crops.size], draws[n])
-                for n, crops in enumerate(each)
-            ]
+    def colour_table(self) -> Tensor:
+        return torch.from_numpy(Colours.table(self.mean, self.std))
+
+    def make(self, images: Tensor, draws: Tensor, table: Tensor | None = None) -> list[Tensor]:
+        """uint8 [B, S, S, 3] to normalised, channels-last views [B, 3, size, size].
+
+        Off the CPU it needs its `colour_table` on that device.
+        """
+        colours = Colours.of(self.colour_table() if table is None else table)
         views: list[Tensor] = []
         for crops, drawn in zip(
             self.crops, draws.split([c.count for c in self.crops]), strict=True
         ):
+            if self.are_cut:
+                for own in drawn:
+                    cut = images[:, len(views), : crops.size, : crops.size]
+                    views.append(_from_cut(crops.augment, cut, own, colours))
+                continue
             fitting = max(1, CACHED_PIXELS // (len(images) * crops.size**2))
             for some in drawn.split(fitting if _is_eager_cpu(images) else crops.count):
-                copies = images.repeat(len(some), 1, 1, 1)  # One large batch costs fewer calls.
-                x = apply(crops.augment, copies, some.flatten(0, 1), crops.size)
-                views += normalise(x, self.mean, self.std).split(len(images))
+                x = resized_crops(images, some.flatten(0, 1), crops.size)
+                views += _finish(crops.augment, x, some.flatten(0, 1), colours).split(len(images))
         return views
 
-    def _finish(self, augment: Augment, cut: Tensor, draws: Tensor) -> Tensor:
-        def finish(cut: Tensor, draws: Tensor, peek: bool) -> Tensor:
-            x = recolour(augment, flipped(cut, draws), draws, peek)
-            return normalise(x, self.mean, self.std)
 
-        if cut.shape[1] < ONE_BY_ONE_FROM or not _is_eager_cpu(cut):
-            return finish(cut, draws, False)
-        views = torch.empty(cut.shape).permute(0, 3, 1, 2)
-        for n in range(len(cut)):
-            views[n : n + 1] = finish(cut[n : n + 1], draws[n : n + 1], True)
-        return views
+def _from_cut(augment: Augment, cut: Tensor, draws: Tensor, colours: Colours) -> Tensor:
+    if cut.shape[1] < ONE_BY_ONE_FROM or not _is_eager_cpu(cut):
+        return _finish(augment, flipped(cut, draws), draws, colours)
+    views = torch.empty(cut.shape).permute(0, 3, 1, 2)
+    for n, own in enumerate(draws.split(1)):
+        views[n : n + 1] = _finish(augment, flipped(cut[n : n + 1], own), own, colours, peek=True)
+    return views
+
+
+def _finish(
+    augment: Augment, x: Tensor, draws: Tensor, colours: Colours, peek: bool = False
+) -> Tensor:
+    x = colours.shift.addcmul(recolour(augment, x, draws, colours, peek), colours.scale)
+    return torch.stack(x.unbind(1), dim=-1).permute(0, 3, 1, 2)
 
 
 def _is_eager_cpu(x: Tensor) -> bool:
@@ -85,10 +103,7 @@ def _is_eager_cpu(x: Tensor) -> bool:
 
 def plain_view(images: Tensor, mean: Sequence[float] = MEAN, std: Sequence[float] = STD) -> Tensor:
     """uint8 [B, S, S, 3] to the encoder's input, with no augmentation."""
-    return normalise(images.permute(0, 3, 1, 2) / 255, mean, std)
-
-
-def normalise(x: Tensor, mean: Sequence[float] = MEAN, std: Sequence[float] = STD) -> Tensor:
+    x = images.permute(0, 3, 1, 2) / 255
     channels = [(x[:, index] - mean[index]).mul_(1 / std[index]) for index in range(3)]
     return torch.stack(channels, dim=-1).permute(0, 3, 1, 2)
 

@@ -45,8 +45,6 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     """A float32 matrix product: bf16's three digits are too few once a temperature divides them."""
     import torch
 
-    if left.is_meta:  # It has no autocast to turn off.
-        return left @ right
     with torch.autocast(left.device.type, enabled=False):
         return left @ right
 

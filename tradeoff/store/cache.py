@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +14,8 @@ from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.files import Files
 
 DEFAULT_LIMIT_GB = 20
+KEPT_FREE_BYTES = 2**30
+"""For checkpoints, compiled kernels and whatever else shares the disk."""
 
 
 def cache_root() -> Path:
@@ -104,7 +107,12 @@ class Cache:
         return Path(self.files.root).stat().st_dev == self.folder.stat().st_dev
 
     def _copy(self, name: str, path: Path, file: File) -> bool:
-        self._evict(limit_bytes() - file.num_bytes)
+        self._evict(limit_bytes() - file.num_bytes, file.num_bytes + KEPT_FREE_BYTES)
+        if (free := shutil.disk_usage(self.folder).free) < file.num_bytes:
+            raise StoreError(
+                f"{self.files.uri(name)} takes {file.num_bytes / 1e9:.1f} GB, and this node has "
+                f"{free / 1e9:.1f} GB free in {self.folder}. Set TRADEOFF_CACHE to a larger disk."
+            )
         partial = path.with_suffix(".partial")
         try:
             with suppress(FileNotFoundError):
@@ -121,8 +129,11 @@ class Cache:
         fcntl.flock(pin, fcntl.LOCK_SH)
         os.utime(pin.fileno())
 
-    def _evict(self, room: float) -> None:
-        """Least recently used first. Files in use stay, even over the limit."""
+    def _evict(self, room: float, free: float = 0) -> None:
+        """Down to `room` bytes, and until `free` are free. The least recently used go first.
+
+        Files in use stay, even over the limit.
+        """
         with FileLock(self.folder / "evict.lock"):
             sizes = {}
             for path in [*self.folder.glob("*.data"), *self.folder.glob("*.partial")]:
@@ -130,7 +141,7 @@ class Cache:
                     sizes[path] = path.with_suffix(".pin").stat().st_mtime, path.stat().st_size
             total = sum(size for _, size in sizes.values())
             for path in sorted(sizes, key=sizes.__getitem__):
-                if total <= room:
+                if total <= room and shutil.disk_usage(self.folder).free >= free:
                     return
                 with path.with_suffix(".pin").open("a") as pin, suppress(BlockingIOError):
                     fcntl.flock(pin, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -19,7 +19,7 @@ from data_prep.output.manifest import File
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.credentials import redact, refuse_credentials
 from tradeoff.store.outages import NO_RETRY, Retry
-from tradeoff.store.writing import COPY_BYTES, write_file, write_object
+from tradeoff.store.writing import COPY_BYTES, pieces, write_file, write_object
 
 T = TypeVar("T")
 ONE_REQUEST = "allow_delayed_open=true"  # Without it, even an empty file is a multipart upload.
@@ -63,7 +63,8 @@ class Files:
 
     def size(self, name: str) -> int | None:
         """None when there is no such file."""
-        return self._request("read", name, self.fs.get_file_info).size
+        found = self._request("read", name, self._pieces)
+        return sum(found.values()) if found else None
 
     def names(self, folder: str, recursive: bool = False) -> list[str]:
         """What a folder holds, sorted, relative to it. If recursive, only the files."""
@@ -87,7 +88,8 @@ class Files:
         """A `size` for many names below the folder. An object store is listed once for them all."""
         if self.is_folder:
             return lambda name: self._request("read", name, _file_size)
-        return {f"{folder}/{name}": size for name, size in self.sizes(folder, True).items()}.get
+        listed = {f"{folder}/{name}": size for name, size in self.sizes(folder, True).items()}
+        return lambda name: sum(pieces(name, listed.get).values()) if name in listed else None
 
     def read(self, name: str, num_bytes: int | None = None) -> bytes:
         """All of it, or its start. Raises FileNotFoundError when there is no such file."""
@@ -123,8 +125,10 @@ class Files:
 
     def download(self, name: str, target: Path) -> None:
         def copy(path: str) -> None:
-            with self._open(path) as stream, target.open("wb") as out:
-                shutil.copyfileobj(stream, out, COPY_BYTES)
+            with target.open("wb") as out:
+                for part in self._pieces(path) or [path]:
+                    with self._open(part) as stream:
+                        shutil.copyfileobj(stream, out, COPY_BYTES)
 
         self._request("copy", name, copy, to=f" to {target.parent}")
 
@@ -136,6 +140,9 @@ class Files:
         """Only tidies, so a failure is no error."""
         with suppress(OSError):
             self.fs.delete_dir(self.path(name))
+
+    def _pieces(self, path: str) -> dict[str, int]:
+        return pieces(path, lambda part: self.fs.get_file_info(part).size)
 
     def _open(self, path: str) -> IO[bytes]:
         """Not Arrow's input stream, which reads a whole object in requests of 256 KiB."""

@@ -3,7 +3,8 @@
 import ctypes
 import platform
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,14 @@ class Hardware:
         device = torch.device("cuda", 0) if usable else torch.device("cpu")
         return cls(device, _fastest_precision(device) if precision == "auto" else precision)
 
+    @classmethod
+    def best_available(cls) -> "Hardware":
+        """A GPU that this torch has kernels for, or else the CPU."""
+        try:
+            return cls.detect(torch.cuda.is_available())
+        except RuntimeError:
+            return cls.detect(use_gpu=False)
+
     @property
     def name(self) -> str:
         if self.device.type == "cuda":
@@ -48,6 +57,18 @@ class Hardware:
             return nullcontext()
         # The cache of cast weights cannot be captured in a CUDA graph.
         return torch.autocast(self.device.type, HALF_TYPES[self.precision], cache_enabled=False)
+
+    @contextmanager
+    def fast_products(self) -> Iterator[None]:
+        """Beside half precision, a GPU multiplies float32 matrices in TF32, on tensor cores."""
+        before = torch.backends.cuda.matmul.allow_tf32
+        torch.backends.cuda.matmul.allow_tf32 = (
+            self.device.type == "cuda" and self.precision != "fp32"
+        )
+        try:
+            yield
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = before
 
     def mend_convolutions(self, model: nn.Module) -> None:
         """Works round a fault of torch 2.14 on CPUs, in half precision.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from tradeoff.data.feed import Batch, to_device
 from tradeoff.seeding import mix
 from tradeoff.training.accelerate import FastStep
 from tradeoff.training.checkpointing import BackgroundSaver, all_finite, decode, diverged
+from tradeoff.training.pacing import Draws, Throttle
 from tradeoff.training.recipe import Recipe
 
 Record = dict[str, float]
@@ -54,6 +56,8 @@ class Trainer:
         self.progress = Progress()
         self.resumed = Progress()
         """Where this attempt began."""
+        self.throttle = Throttle() if self.hardware.device.type == "cuda" else None
+        self._draws: Draws | None = None
 
     def run(
         self,
@@ -89,14 +93,19 @@ class Trainer:
         return progress
 
     def advance(self, images: Tensor, positions: Tensor) -> None:
-        """One step, which does not wait for the device."""
+        """One step, which a GPU finishes later."""
         recipe, step, device = self.recipe, self.progress.step, self.hardware.device
-        draws = self.state.views.draw(len(images), images.shape[-2], recipe.seed, step)
+        if self._draws is None:
+            shape = len(images), images.shape[-2]
+            self._draws = Draws(partial(self.state.views.draw, *shape, recipe.seed))
+        draws = self._draws.of(step)
         rates = [recipe.rate(step, self.num_steps), recipe.learning_rate, step / self.num_steps]
         schedule = np.array(rates, np.float32)
         _generator(device).manual_seed(mix(recipe.seed, "dropout", step))  # For users' own models.
         self.fast_step(images, positions, to_device(draws, device), to_device(schedule, device))
         self.progress.step += 1
+        if self.throttle:
+            self.throttle.after_step()
 
     def _resume(self, checkpoint: bytes | None) -> None:
         if checkpoint is not None:

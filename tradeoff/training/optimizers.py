@@ -169,32 +169,54 @@ class Muon(Optimizer):
         return {"velocity": zeros([weight for weight in weights if weight.ndim > 1]), **vectors}
 
     def step(self, update: Update) -> None:
+        import torch
+
         weights, gradients, state, rate, momentum, decay = update.where(matrices=True)
-        for weight, gradient, velocity in zip(weights, gradients, state["velocity"], strict=True):
-            ahead = gradient.lerp(velocity.lerp_(gradient, 1 - momentum), momentum)
-            rows = ahead.movedim(1, -1)  # Channels-last, so that flattening copies nothing.
-            move = orthogonalise(rows.flatten(1), self.iterations)
-            scale = max(1, move.shape[0] / move.shape[1]) ** 0.5
-            move = move.reshape(rows.shape).movedim(-1, 1)
-            weight.mul_(1 - rate * decay).addcmul_(move, rate, value=-scale)
+        if weights:
+            torch._foreach_lerp_(state["velocity"], gradients, 1 - momentum)
+            ahead = torch._foreach_lerp(gradients, state["velocity"], momentum)
+            rows = [one.movedim(1, -1) for one in ahead]  # Channels-last flattens with no copy.
+            moves = orthogonalise([one.flatten(1) for one in rows], self.iterations, rate.is_cuda)
+            torch._foreach_mul_(weights, 1 - rate * decay)
+            for weight, move, one in zip(weights, moves, rows, strict=True):
+                scale = max(1, move.shape[0] / move.shape[1]) ** 0.5
+                weight.addcmul_(move.unflatten(1, one.shape[1:]).movedim(-1, 1), rate, value=-scale)
         vectors = update.where(matrices=False)
         AdamW(beta2=0.99).step(vectors._replace(rate=rate * self.vector_rate, momentum=0.9))
 
 
-def orthogonalise(matrix: Tensor, iterations: int) -> Tensor:
+def orthogonalise(matrices: list[Tensor], iterations: int, together: bool) -> list[Tensor]:
     """Keeps the singular vectors, and drives the singular values to between 0.7 and 1.2.
+
+    `together` pads them with zeros into one batch, unless that more than doubles them. It changes
+    no result, and takes more FLOPs in fewer kernels.
+    """
+    wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
+    rows, columns = (max([matrix.shape[axis] for matrix in wide]) for axis in (0, 1))
+    if together and len(wide) * rows * columns <= 2 * sum([matrix.numel() for matrix in wide]):
+        batch = wide[0].new_zeros(len(wide), rows, columns)
+        for slot, matrix in zip(batch, wide, strict=True):
+            slot[: matrix.shape[0], : matrix.shape[1]] = matrix
+        found = list(_newton_schulz(batch, iterations))
+    else:
+        found = [_newton_schulz(matrix[None], iterations)[0] for matrix in wide]
+    return [
+        (x.T if matrix.shape[0] > matrix.shape[1] else x)[: matrix.shape[0], : matrix.shape[1]]
+        for x, matrix in zip(found, matrices, strict=True)
+    ]
+
+
+def _newton_schulz(x: Tensor, iterations: int) -> Tensor:
+    """On a batch of wide matrices.
 
     The first scaling is by the 8-norm of the singular values, which is nearer to the largest one
     than the usual Frobenius norm and so saves iterations.
     """
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = x / (x.norm() + 1e-30)  # Or the eighth powers would leave float32's range.
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-30)  # Or its eighth powers could underflow.
     for iteration in range(iterations):
-        gram = x @ x.T
-        square = gram @ gram
+        gram = x @ x.mT
         if iteration == 0:
-            norm = square.norm() ** 0.25 + 1e-7
-            x, gram, square = x / norm, gram / norm**2, square / norm**4
-        x = x.addmm(square.mul_(2.0315).sub_(gram, alpha=4.775), x, beta=3.4445)
-    return x.T if tall else x
+            norm = (gram @ gram).norm(dim=(1, 2), keepdim=True) ** 0.25 + 1e-7
+            x, gram = x / norm, gram / norm**2
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x

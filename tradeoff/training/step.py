@@ -32,6 +32,8 @@ def views_of(
 class TrainStep(nn.Module):
     """Its `state_dict` is the whole state of a run, apart from the step number."""
 
+    colours: Tensor
+
     def __init__(
         self, method: Method, recipe: Recipe, hardware: Hardware, views: Views | None = None
     ) -> None:
@@ -45,27 +47,31 @@ class TrainStep(nn.Module):
         self.scheduled, self.constant = Optimized(scheduled, recipe), Optimized(constant, recipe)
         self.scaler = LossScaler().to(hardware.device)
         self.monitors = Monitors().to(hardware.device)
+        table = self.views.colour_table().to(hardware.device)
+        self.register_buffer("colours", table, persistent=False)
         self.set_compiled(False)
 
     def set_compiled(self, compiled: bool, backend: str | Callable = "inductor") -> None:
         """Compiles the step as two whole graphs. The backward pass comes with the first."""
-        self._loss, self._update = self.loss, self.update
+        # Not bound methods: that cycle would keep the weights after the trial, until a collection.
+        self._loss, self._update = TrainStep.loss, TrainStep.update
         if compiled:
             torch.compiler.reset()  # A reused process would reach the limit on recompiles.
             whole = torch.compile(fullgraph=True, dynamic=False, backend=backend)
-            self._loss, self._update = whole(self.loss), whole(self.update)
+            self._loss, self._update = whole(self._loss), whole(self._update)
 
     def forward(self, images: Tensor, positions: Tensor, draws: Tensor, schedule: Tensor) -> None:
         """`draws` comes from `views.draw`, and `schedule` is (rate, peak rate, progress)."""
-        loss, _, embeddings, keys = self._loss(images, positions, draws)
-        scaled = loss * self.scaler.scale if self.hardware.precision == "fp16" else loss
-        weights = self.scheduled.weights + self.constant.weights
-        gradients = torch.autograd.grad(scaled, weights, materialize_grads=True)
-        with torch.no_grad():
-            self._update(gradients, loss.detach(), embeddings, keys, schedule)
+        with self.hardware.fast_products():
+            loss, _, embeddings, keys = self._loss(self, images, positions, draws)
+            scaled = loss * self.scaler.scale if self.hardware.precision == "fp16" else loss
+            weights = self.scheduled.weights + self.constant.weights
+            gradients = torch.autograd.grad(scaled, weights, materialize_grads=True)
+            with torch.no_grad():
+                self._update(self, gradients, loss.detach(), embeddings, keys, schedule)
 
     def loss(self, images: Tensor, positions: Tensor, draws: Tensor) -> Output:
-        views = self.views.make(images, draws)
+        views = self.views.make(images, draws, self.colours)
         with self.hardware.autocast():
             loss, features, embeddings, keys = self.method(views, positions)
         keys = None if keys is None else keys.detach()
@@ -84,8 +90,8 @@ class TrainStep(nn.Module):
             gradients, finite = self.scaler.unscale(gradients)
             rate, peak_rate = rate * finite, peak_rate * finite
         count = len(self.scheduled.weights)
-        self.scheduled.step(gradients[:count], rate)
-        self.constant.step(gradients[count:], peak_rate)
+        self.scheduled(gradients[:count], rate)
+        self.constant(gradients[count:], peak_rate)
         self.method.after_step(keys, progress)
         self.monitors.add(loss, embeddings)
 
@@ -103,7 +109,7 @@ class Optimized(nn.Module):
             for name, tensor in zip(self.names[kind], tensors, strict=True):
                 self.register_buffer(name, tensor)
 
-    def step(self, gradients: Sequence[Tensor], rate: Tensor) -> None:
+    def forward(self, gradients: Sequence[Tensor], rate: Tensor) -> None:
         if self.weights:
             state = {kind: [getattr(self, n) for n in names] for kind, names in self.names.items()}
             self.optimizer.step(

@@ -71,7 +71,7 @@ class DINO(MethodSettings):
         student = net.head(features).unflatten(0, (-1, count))
         teacher = net.teacher(torch.cat(large))
         targets = (teacher - net.centre).unflatten(0, (-1, count)) / self.teacher_temperature
-        with torch.autocast("cpu" if student.is_meta else student.device.type, enabled=False):
+        with torch.autocast(student.device.type, enabled=False):
             loss = distillation_loss(student / self.temperature, targets)
         return Output(loss, features[:count], student[0], teacher.mean(dim=0))
 

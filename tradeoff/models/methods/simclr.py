@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from tradeoff.fields import Positive, Width
-from tradeoff.models.heads import head_width, mlp, product, unit
+from tradeoff.models.heads import head_width, mlp
 from tradeoff.models.methods.base import MethodSettings, Output, Parts
 from tradeoff.specs import later
 
@@ -18,17 +18,31 @@ def nt_xent(z: Tensor, temperature: float, decoupled: bool = False) -> Tensor:
     """Each embedding of z [V, B, D] must pick its image's other views out of all the rest.
 
     The decoupled form (Yeh et al.) leaves those views out of the denominator too.
+
+    The gradient is written out, since autograd's takes twice the operations and one more product.
     """
     import torch
 
-    num_views, count = z.shape[:2]
-    rows = unit(z.flatten(0, 1))
-    index = torch.arange(len(rows), device=z.device)
-    owner = index % count if decoupled else index
-    logits = product(rows / temperature, rows.T).masked_fill(owner[:, None] == owner, -torch.inf)
-    # The sum of an image's views, squared, holds each pair of them twice and each one's own length.
-    pairs = rows.view(z.shape).sum(dim=0).square().sum() - rows.square().sum()
-    return logits.logsumexp(dim=1).mean() - pairs / (len(rows) * (num_views - 1) * temperature)
+    (num_views, count), flat = z.shape[:2], z.flatten(0, 1).float()
+    with torch.no_grad(), torch.autocast(z.device.type, enabled=False):
+        lengths = flat.norm(dim=1, keepdim=True).clamp_(min=1e-12)
+        rows = flat / lengths
+        logits = lengths.addmm(rows, rows.T, beta=0, alpha=1 / temperature)
+        own = logits.view(num_views, count, num_views, count).diagonal(dim1=1, dim2=3)
+        positives = own.sum() - logits.diagonal().sum()
+        (own if decoupled else logits.diagonal()).fill_(-torch.inf)
+        loss = logits.logsumexp(dim=1).mean().sub(positives, alpha=1 / len(rows) / (num_views - 1))
+        slopes = logits.softmax(dim=1)
+        slopes.view(num_views, count, num_views, count).diagonal(dim1=1, dim2=3).sub_(
+            1 / (num_views - 1)
+        )
+        pull = (slopes + slopes.T) @ rows
+        # A row's direction cannot move along itself, so its pull on itself drops out here too.
+        gradient = pull.addcmul_(rows, (pull * rows).sum(dim=1, keepdim=True), value=-1).div_(
+            lengths
+        )
+    linear = flat.flatten().dot(gradient.flatten())
+    return loss.add(linear - linear.detach(), alpha=1 / (len(rows) * temperature))
 
 
 @dataclass(frozen=True)
