@@ -7,13 +7,16 @@ BIN := .venv/bin
 # pip would compile on one core, and the libraries' tests too. Some files are for other Pythons.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib || true
 
-.PHONY: quickstart test lint setup dev
+.PHONY: quickstart test test-fast lint setup dev
 
 quickstart: setup
 	$(BIN)/tradeoff run quickstart
 
 test: dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-fast: dev
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"
 
 lint: dev
 	$(BIN)/ruff check .

@@ -27,4 +27,6 @@ probe:
   others: [svhn, gtsrb-balanced, cifar100]
   label_fractions: [1%, 5%, 10%, 20%, 100%]
   validation: 0
-  evaluations: [linear_paper, linear, knn]
+  evaluations: [linear_paper, linear, knn, tuned]
+  decide_by: linear_paper
+  metric: accuracy

@@ -29,7 +29,9 @@ probe:
   others: [svhn, gtsrb-balanced, cifar100]
   label_fractions: [1%, 5%, 10%, 20%, 100%]
   validation: 0
-  evaluations: [linear_paper, linear, knn]
+  evaluations: [linear_paper, linear, knn, tuned]
+  decide_by: linear_paper
+  metric: accuracy
 finetune:
   label_fractions: [1%, 10%]
   contrastive_weight: [0, 0.1]

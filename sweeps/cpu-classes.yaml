@@ -18,4 +18,4 @@ probe:
   target: cifar10
   others: [gtsrb, digits]
   label_fractions: [0.2%, 1%, 10%]
-  evaluations: [linear]
+  evaluations: [tuned, linear]

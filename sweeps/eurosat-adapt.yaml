@@ -25,4 +25,4 @@ probe:
   labels_per_class: [5, 45]
   label_draws: 5
   validation: 0.3
-  evaluations: [linear]
+  evaluations: [tuned, linear]

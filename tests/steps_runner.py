@@ -10,7 +10,7 @@ def run_steps(sweep, store, only=lambda step: True):
     survey = Survey.take(sweep, store.create())
     submission = Submission.of(survey)
     for step in survey.graph.steps:
-        ready = all(survey.marker(parent) for parent in step.parents)
+        ready = all(survey.marker(parent) for parent in step.waits_for)
         if ready and only(step) and not survey.marker(step):
             order = Order.of(step, survey.markers, cpus=1, gpus=0)
             survey.markers[step.key] = execute(order, submission, lambda record: None)

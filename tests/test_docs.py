@@ -24,7 +24,7 @@ from tradeoff.evaluation.budget import Finetune, Probe
 from tradeoff.models.methods import METHODS
 from tradeoff.observer import Observer
 from tradeoff.study.pretrain.setups import RecipeFields
-from tradeoff.study.sections import ContrastiveSettings, Outside
+from tradeoff.study.sections import Outside, Sections
 from tradeoff.workflow.load import shipped
 from tradeoff.workflow.prepare import prepare
 
@@ -41,7 +41,7 @@ def test_every_field_is_in_the_reference():
     sections = Source, RecipeFields, Augment, Probe, Finetune, Outside, Request, Runtime
     names = [
         *COMMON_KEYS,
-        *ContrastiveSettings.keys,
+        *Sections.keys,
         *(f.name for s in sections for f in fields(s)),
     ]
     assert [name for name in names if f"`{name}`" not in sweeps] == []

@@ -13,6 +13,8 @@ _PUBLIC = {
     "run": "tradeoff.api:run",
     "results": "tradeoff.api:results",
     "result_grid": "tradeoff.api:result_grid",
+    "export": "tradeoff.api:export",
+    "predict": "tradeoff.api:predict",
     "load_encoder": "tradeoff.api:load_encoder",
     "InputError": "tradeoff.errors:InputError",
     "UnfinishedError": "tradeoff.errors:UnfinishedError",

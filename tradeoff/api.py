@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tradeoff.engine.survey import Survey
@@ -10,9 +11,11 @@ from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError, UnfinishedError
 from tradeoff.store.store import Store
 from tradeoff.workflow.load import load_sweep
+from tradeoff.workflow.outdated import changed_data
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
     from ray.tune import ResultGrid
     from torch import nn
 
@@ -62,6 +65,7 @@ def run(
     address: str | None = None,
     callbacks: Sequence[Any] = (),
     quiet: bool = False,
+    force: bool = False,
 ) -> "pd.DataFrame":
     """Does what `tradeoff run` does, and returns the results. `callbacks` are Tune callbacks.
 
@@ -73,7 +77,9 @@ def run(
 
     with Terminal(quiet) as terminal:
         folder = None if out is None else os.fspath(out)
-        done = run_sweep(_loaded(sweep), Store(store), terminal, folder, address, callbacks)
+        done = run_sweep(
+            _loaded(sweep), Store(store), terminal, folder, address, callbacks, force=force
+        )
     if done.report is None:
         raise KeyboardInterrupt
     if not done.survey.finished:
@@ -89,7 +95,8 @@ def results(sweep: SweepLike, store: Place | None = None) -> "pd.DataFrame":
 
     survey = Survey.take(_loaded(sweep), Store(store).require())
     if not survey.finished:
-        warnings.warn(f"`{survey.sweep.name}` is unfinished: rows are missing", stacklevel=2)
+        problem = f"`{survey.sweep.name}` is unfinished: rows are missing."
+        warnings.warn(f"{problem} {changed_data(survey) or ''}".strip(), stacklevel=2)
     return collect(survey)
 
 
@@ -97,7 +104,10 @@ def result_grid(sweep: SweepLike, store: Place | None = None) -> "ResultGrid":
     """Tune's view of the sweep's latest run, cached steps included."""
     from tradeoff.cluster.experiment import newest_grid
 
-    return newest_grid(Store(store).require(), _loaded(sweep).name)
+    survey = Survey.take(_loaded(sweep), Store(store).require())
+    if cause := changed_data(survey):
+        raise InputError(cause)
+    return newest_grid(survey.store, survey.sweep.name)
 
 
 def load_encoder(
@@ -120,6 +130,41 @@ def load_encoder(
             return Encoder.load(Card.from_json(marker.info["card"]), weights, backbone)
         except ValueError as error:
             raise InputError(str(error)) from None
+
+
+def export(
+    sweep: SweepLike,
+    out: Place,
+    store: Place | None = None,
+    *,
+    mixture: str | None = None,
+    seed: int | None = None,
+    largest_budget: bool = False,
+    onnx: bool = False,
+    force: bool = False,
+) -> Path:
+    """Does what `tradeoff export --sweep` does, and returns the folder."""
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow.export_choice import export_choice
+
+    survey = Survey.take(_loaded(sweep), Store(store).require())
+    with Terminal() as terminal:
+        export_choice(survey, Path(out), terminal, mixture, seed, largest_budget, onnx, force)
+    return Path(out)
+
+
+def predict(
+    model: Place, images: "Place | ArrayLike", *, range: tuple[float, float] | None = None
+) -> "pd.DataFrame":
+    """Does what `tradeoff predict` does, for a path or an array of images. Returns the table."""
+    import numpy as np
+
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow.predict import predict as label
+
+    given = Path(images) if isinstance(images, str | os.PathLike) else np.asarray(images)
+    with Terminal() as terminal:
+        return label(Path(model), given, terminal, range).table
 
 
 def _loaded(sweep: SweepLike) -> Sweep:

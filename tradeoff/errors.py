@@ -22,4 +22,4 @@ class DivergedError(Exception):
 
 
 class UnfinishedError(Exception):
-    """A run ended with failed steps. The others are finished and in the store."""
+    """Some steps of a sweep are not finished. The others are in the store. Exit status 1."""

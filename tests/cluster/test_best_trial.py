@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 
-from tests.report.simulated import simulate
-from tradeoff.engine.metrics import last_records
-from tradeoff.store.files import Files
 from tradeoff.workflow.best_trial import best_trial, disagreement
+
+from tests.report.simulated import simulate
+from tradeoff.engine.outcomes import last_records
+from tradeoff.store.files import Files
 
 
 def test_a_collapsed_encoder_is_never_best_and_another_difference_is_announced(tmp_path):

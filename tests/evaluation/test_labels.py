@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tradeoff.evaluation.budget import Budget, even_batch
 from tradeoff.evaluation.labels import (
-    LabelPool,
+    LabelSplit,
     fold_masks,
     held_out_counts,
     pool_counts,
@@ -22,7 +22,7 @@ def shuffled_labels(counts):
 @given(COUNTS, st.sampled_from([0, 0.1, 0.5]), st.integers(0, 3))
 def test_subsets_are_nested_stratified_and_apart_from_validation(counts, validation, draw):
     labels = shuffled_labels(counts)
-    pool = LabelPool.split(labels, None, validation, 0)
+    pool = LabelSplit.of(labels, None, validation, 0)
     assert pool.counts == pool_counts(counts, validation)
     assert sorted([*pool.rows, *pool.validation_rows]) == list(range(len(labels)))
     smaller = set()
@@ -37,7 +37,7 @@ def test_subsets_are_nested_stratified_and_apart_from_validation(counts, validat
 
 def test_even_classes_get_even_labels_and_draws_differ():
     labels = shuffled_labels([500] * 10)
-    pool = LabelPool.split(labels, None, 0, 0)
+    pool = LabelSplit.of(labels, None, 0, 0)
     assert set(np.bincount(labels[pool.draw(Budget(0.01), 0)])) == {5}
     assert np.array_equal(pool.draw(Budget(0.01), 0), pool.draw(Budget(per_class=5), 0))
     assert len({tuple(pool.draw(Budget(0.01), draw)) for draw in range(3)}) == 3
@@ -46,7 +46,7 @@ def test_even_classes_get_even_labels_and_draws_differ():
 
 def test_a_rare_class_gets_a_label_first():
     labels = shuffled_labels([990, 5, 5])
-    assert set(labels[LabelPool.split(labels, None, 0, 0).draw(Budget(0.003), 0)]) == {0, 1, 2}
+    assert set(labels[LabelSplit.of(labels, None, 0, 0).draw(Budget(0.003), 0)]) == {0, 1, 2}
 
 
 @given(st.integers(2, 5000), st.integers(4, 512))
@@ -57,7 +57,7 @@ def test_fine_tuning_drops_less_than_one_image_a_batch(num_labels, at_most):
 
 def test_copies_stay_with_their_original():
     groups = np.random.default_rng(0).integers(0, 120, 900)
-    pool = LabelPool.split(groups % 3, groups, 0.2, 0)
+    pool = LabelSplit.of(groups % 3, groups, 0.2, 0)
     assert len(pool.validation_rows) > 100
     assert not set(groups[pool.rows]) & set(groups[pool.validation_rows])
     folds = held_out_folds(groups % 3, groups)
@@ -71,7 +71,7 @@ def test_groups_that_span_classes_stay_whole(num_groups, num_classes, validation
     groups = random.integers(0, num_groups, 120)
     labels = np.where(groups % 3, random.integers(0, num_classes, 120), groups % num_classes)
     labels = np.unique(labels, return_inverse=True)[1]
-    pool = LabelPool.split(labels, groups, validation, seed)
+    pool = LabelSplit.of(labels, groups, validation, seed)
     in_validation = np.isin(np.arange(120), pool.validation_rows)
     for held in (in_validation, *fold_masks(labels, groups, 3, 3)):
         assert not set(groups[held]) & set(groups[~held])
@@ -80,7 +80,7 @@ def test_groups_that_span_classes_stay_whole(num_groups, num_classes, validation
 
 def test_a_few_patients_with_every_class_still_give_validation_and_folds():
     groups, labels = np.divmod(np.arange(40), 10)
-    assert len(LabelPool.split(labels, groups, 0.1, 0).validation_rows) == 10
+    assert len(LabelSplit.of(labels, groups, 0.1, 0).validation_rows) == 10
     assert [held.sum() for held in fold_masks(labels, groups, 3, 3)] == [20, 10, 10]
 
 
@@ -89,7 +89,7 @@ def test_groups_within_a_class_are_split_as_single_images_are():
     groups = np.concatenate([np.arange(88), np.random.default_rng(0).integers(0, 88, 400)])
     quotas = held_out_counts(np.bincount(labels), 0.2)
     held = ranks_in_class(labels, 3, "validation") < quotas[labels]
-    pool = LabelPool.split(labels[groups], groups, 0.2, 3)
+    pool = LabelSplit.of(labels[groups], groups, 0.2, 3)
     assert np.array_equal(pool.validation_rows, np.flatnonzero(held[groups]))
     folds = [(labels > 0) & (ranks_in_class(labels, 0, "folds") % 3 == fold) for fold in range(3)]
     assert np.array_equal(fold_masks(labels[groups], groups, 3, 3), [f[groups] for f in folds])

@@ -8,14 +8,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from tradeoff.evaluation.budget import Budget
-from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.probes import Prober, paper_logits, score
 from tradeoff.seeding import permutation
 
 PIXELS, LABELS = load_digits(return_X_y=True)
 FEATURES = np.maximum(PIXELS / 16 @ np.random.default_rng(0).normal(size=(64, 96)) / 8, 0)
 TRAIN, TEST = torch.tensor(FEATURES, dtype=torch.float32).split([794, 1003])
-POOL = LabelPool.split(LABELS[:794], None, 0, 0)
+POOL = LabelSplit.of(LABELS[:794], None, 0, 0)
 
 
 @pytest.mark.parametrize("fraction", [0.02, 0.1, 1.0])
@@ -74,7 +74,7 @@ def test_the_papers_probe_is_torchs_sgd():
 
 
 def test_every_test_image_is_scored_apart_from_validation():
-    pool = LabelPool.split(LABELS[:794], None, 0.1, 0)
+    pool = LabelSplit.of(LABELS[:794], None, 0.1, 0)
     predicted, _ = Prober(TRAIN, TEST, pool).predict("linear", pool.draw(Budget(0.05), 0))
     scores, truth = score(predicted, LABELS[794:], pool), LABELS[794:]
     assert scores == {

@@ -6,9 +6,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-
-from tradeoff.study.scores import Contest, Scores
 from tradeoff.study.verdict import decide
+
+from tradeoff.report.scores import Contest, Scores
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tradeoff.engine.graph import Step
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
-from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
@@ -62,7 +62,7 @@ def data(tmp_path_factory):
     """The pool: 3 test images, 2 validation images, 40 other digits, and 355 photographs."""
     store = Store(tmp_path_factory.mktemp("search") / "store")
     put_target(store, LABELS[TEST])
-    held_out = LabelPool.split(LABELS[TRAIN], None, PROBE["validation"], 0).validation_rows
+    held_out = LabelSplit.of(LABELS[TRAIN], None, PROBE["validation"], 0).validation_rows
     leaked = DIGITS[[300, 301, 302, *held_out[:2]]]
     leaked[0] = leaked[0].clip(2, 253)  # A near copy.
     put(store, "pool", images=np.concatenate([leaked, DIGITS[400:440], photo_tiles(8, 355)]))

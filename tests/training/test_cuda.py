@@ -12,7 +12,7 @@ from tests.training.small import (
     small_method,
     small_trainer,
 )
-from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.probes import Prober
 from tradeoff.models.methods import METHODS
 from tradeoff.training.hardware import Hardware
@@ -70,7 +70,7 @@ def test_probes_predict_as_on_the_cpu(evaluation):
     labels = np.arange(600) % 4
     torch.manual_seed(0)
     features = (torch.eye(4, 16)[labels] * 3 + torch.randn(600, 16)) / 10
-    pool = LabelPool.split(labels[:400], None, 0.1, 0)
+    pool = LabelSplit.of(labels[:400], None, 0.1, 0)
     here, there = (
         Prober(features[:400].to(d), features[400:].to(d), pool).predict(evaluation, pool.rows)[0]
         for d in (CPU.device, GPU)

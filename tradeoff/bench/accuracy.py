@@ -18,8 +18,9 @@ from tradeoff.data.augment import MEAN, STD, Augment
 from tradeoff.data.feed import Feed
 from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
-from tradeoff.evaluation.features import extract
-from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.budget import ALL_LABELS
+from tradeoff.evaluation.features import Features, extract
+from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.probes import Prober
 from tradeoff.models.backbones import Backbone, named
 from tradeoff.models.build import build_backbone, build_method, fit_backbone
@@ -196,9 +197,11 @@ def _scores(network: nn.Module, data: Labelled, size: int, device: torch.device)
         extract(network, Mixture.whole(ArrayReader(images), size).chunks(), MEAN, STD, device)
         for images in (data.train, data.test)
     )
-    pool = LabelPool.split(data.train_labels, None, 0, 0)
-    prober = Prober(train, test, pool)
+    split = LabelSplit.of(data.train_labels, None, 0, 0)
+    prober = Prober(Features.of_output(train), Features.of_output(test), split, device)
     return {
-        evaluation: float((prober.predict(evaluation, pool.rows)[0] == data.test_labels).mean())
+        evaluation: float(
+            (prober.answer(evaluation, ALL_LABELS, 0).predicted == data.test_labels).mean()
+        )
         for evaluation in ("knn", "linear")
     } | {"num_labels": len(train), "num_test": len(test)}

@@ -12,14 +12,15 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from tradeoff.bench import timing
-from tradeoff.evaluation.budget import Probe
-from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.budget import budgets
+from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.logistic import (
     C_GRID,
     MAX_ITERATIONS,
     SEARCH_TOLERANCE,
     TOLERANCE,
-    held_out_folds,
+    inner_folds,
 )
 from tradeoff.evaluation.probes import Prober
 from tradeoff.seeding import generator
@@ -41,8 +42,9 @@ def simulated_features(count: int) -> tuple[np.ndarray, np.ndarray]:
 def compare(num_train: int, rounds: int, device: torch.device) -> dict[str, Any]:
     features, labels = simulated_features(num_train + NUM_TEST)
     train, test = np.split(features, [num_train])
-    pool = LabelPool.split(labels[:num_train], None, 0, 0)
-    subsets = [pool.draw(budget, 0) for budget in Probe("bench").budgets]
+    split = LabelSplit.of(labels[:num_train], None, 0, 0)
+    usual = budgets((0.01, 0.05, 0.1, 0.2, 1.0), None)
+    subsets = [split.draw(budget, 0) for budget in usual]
     accuracies: dict[str, list[float]] = {}
 
     def keep(side: str, predictions: list[np.ndarray]) -> int:
@@ -50,8 +52,9 @@ def compare(num_train: int, rounds: int, device: torch.device) -> dict[str, Any]
         return sum(map(len, subsets))
 
     def ours() -> int:
-        prober = Prober(torch.from_numpy(train).to(device), torch.from_numpy(test).to(device), pool)
-        return keep("ours", [prober.predict("linear", rows)[0] for rows in subsets])
+        known, asked = (Features(x, {"output": x.shape[1]}) for x in (train, test))
+        prober = Prober(known, asked, split, device)
+        return keep("ours", [prober.answer("linear", budget, 0).predicted for budget in usual])
 
     def baseline() -> int:
         scaler = StandardScaler().fit(train)
@@ -67,7 +70,7 @@ def compare(num_train: int, rounds: int, device: torch.device) -> dict[str, Any]
 
 def _fit(x: np.ndarray, y: np.ndarray) -> LogisticRegression:
     """Our protocol with their solver, warm starts included."""
-    folds = [(x[~m], y[~m], x[m], y[m]) for m in held_out_folds(y, np.arange(len(y)))]
+    folds = [(x[~m], y[~m], x[m], y[m]) for m in inner_folds(y, np.arange(len(y)))]
     models = [LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True) for _ in folds]
     best, best_loss = models[0], np.inf
     with warnings.catch_warnings():

@@ -23,6 +23,7 @@ Overrides = Annotated[
 Out = Annotated[
     str | None, typer.Option("--out", help="The report folder. Default: <store>/reports/<name>.")
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace a file that tradeoff did not write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 app = typer.Typer(
@@ -38,6 +39,10 @@ app = typer.Typer(
 def take_survey(sweep: str, store: str | None, overrides: list[str] | None) -> "Survey":
     from tradeoff.engine.survey import Survey
     from tradeoff.store.store import Store
+    from tradeoff.terminal import Terminal
     from tradeoff.workflow.load import load_sweep
 
-    return Survey.take(load_sweep(sweep, overrides or ()), Store(store))
+    loaded, opened = load_sweep(sweep, overrides or ()), Store(store)
+    with Terminal() as terminal:
+        pins = loaded.pin(opened, terminal)
+    return Survey.take(loaded, opened, pins)

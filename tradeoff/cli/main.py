@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 from tradeoff.cli.app import app
-from tradeoff.errors import ClusterError, InputError, StoreError
+from tradeoff.errors import ClusterError, InputError, StoreError, UnfinishedError
 
 INTERRUPTED = 130  # The status that typer turns Ctrl-C into.
 
@@ -22,7 +22,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # As Python does for stderr.
     try:
         app(prog_name="tradeoff")
-    except (InputError, StoreError, ClusterError) as error:
+    except (InputError, StoreError, ClusterError, UnfinishedError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except UnicodeEncodeError as error:

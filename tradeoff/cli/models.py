@@ -1,12 +1,13 @@
 """The commands on models."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tradeoff.cli.app import Overrides, StorePlace, app, take_survey
+from tradeoff.cli.app import Force, Overrides, StorePlace, app, take_survey
 from tradeoff.errors import InputError
 
 
@@ -22,8 +23,11 @@ def export(
     mixture: Annotated[str | None, typer.Option(help="Export this one, not the choice.")] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the first.")] = None,
     all_labels: Annotated[
-        bool, typer.Option("--all-labels", help="Fit on all labels, not the largest budget.")
-    ] = False,
+        bool | None,
+        typer.Option("--all-labels/--largest-budget", help="What to fit on. Default: all labels."),
+    ] = None,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Also write model.onnx.")] = False,
+    force: Force = False,
     store: StorePlace = None,
     overrides: Overrides = None,
 ) -> None:
@@ -32,21 +36,19 @@ def export(
     from tradeoff.terminal import Terminal
     from tradeoff.workflow.export import LOADER, export, find_encoder
 
-    if bool(key) == bool(sweep) or (
-        key and (mixture or seed is not None or all_labels or overrides)
-    ):
+    of_a_sweep = mixture or onnx or overrides or (seed, all_labels) != (None, None)
+    if bool(key) == bool(sweep) or (key and of_a_sweep):
         raise InputError("Give either an encoder's KEY alone, or --sweep SWEEP and its options.")
     opened = Store(store).require()
     if sweep:
-        from tradeoff.workflow.classifier import export_choice
+        from tradeoff.workflow.export_choice import export_choice
 
+        survey, largest = take_survey(sweep, store, overrides), all_labels is False
         with Terminal() as terminal:
-            survey = take_survey(sweep, store, overrides)
-            marker = find_encoder(
-                opened, export_choice(survey, out, terminal, mixture, seed, all_labels)
-            )
+            marker = export_choice(survey, out, terminal, mixture, seed, largest, onnx, force)
     else:
-        marker = export(opened, key or "", out)
+        marker = find_encoder(opened, key or "")
+        export(opened, marker, out, force)
     print(f"Exported {marker.key}. Load it with {out / LOADER}")
     if marker.info["columns"]["collapsed"]:
         print("warning: this encoder collapsed during pre-training.", file=sys.stderr)
@@ -55,17 +57,59 @@ def export(
 @app.command()
 def predict(
     exported: Annotated[Path, typer.Argument(metavar="DIR", help="From `export --sweep`.")],
-    images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder of image files.")],
+    images: Annotated[
+        Path, typer.Argument(metavar="IMAGES", help="A folder of image files, an npz or an npy.")
+    ],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     features: Annotated[Path | None, typer.Option(help="Also write features, as an npz.")] = None,
+    value_range: Annotated[
+        str | None,
+        typer.Option("--range", metavar="LO:HI", help="These images' black and white: 0:4095."),
+    ] = None,
+    force: Force = False,
 ) -> None:
-    """Label image files with an export."""
+    """Label images with an export."""
+    from data_prep.errors import DataError
+    from data_prep.options import parse_range
     from tradeoff.terminal import Terminal
-    from tradeoff.workflow.predict import predict
+    from tradeoff.workflow.predict import predict_to_files
+
+    try:
+        span = None if value_range is None else parse_range(value_range)
+    except DataError as error:
+        raise InputError(str(error)) from None
+    with Terminal() as terminal:
+        found = predict_to_files(exported, images, out, terminal, features, span, force)
+    print(f"Labelled {len(found.table):,} images: {out}")
+    if count := found.num_unreadable:
+        print(f"{count:,} files could not be read, and have no row.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command()
+def suggest(
+    dataset: Annotated[str, typer.Argument(help="A prepared data set with unlabeled images.")],
+    count: Annotated[int, typer.Option(help="How many images to list.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    by: Annotated[
+        str | None, typer.Option(metavar="ENCODER", help="Default: a public ResNet-18.")
+    ] = None,
+    force: Force = False,
+    store: StorePlace = None,
+) -> None:
+    """List the unlabeled images that are most worth labelling."""
+    from tradeoff.store.store import Store
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow.suggest import suggest
 
     with Terminal() as terminal:
-        labelled, unreadable = predict(exported, images, out, terminal, features)
-    print(f"Labelled {labelled:,} images: {out}")
-    if unreadable:
-        print(f"{unreadable:,} files could not be read, and have no row.", file=sys.stderr)
-        raise typer.Exit(1)
+        sheet = suggest(dataset, count, by, out, Store(store).require(), terminal, force)
+    command = [
+        "tradeoff",
+        "label",
+        dataset,
+        "--from",
+        str(out),
+        *(["--store", store] if store else []),
+    ]
+    print(f"Wrote {out}, and its images to {sheet}. Fill in `label`, then: {shlex.join(command)}")

@@ -10,7 +10,6 @@ from rich.table import Table
 from rich.text import Text
 
 from tradeoff.engine.survey import DAMAGED
-from tradeoff.store.audits import LEAK_HEADER
 from tradeoff.terminal import duration, plain_console
 
 if TYPE_CHECKING:
@@ -131,6 +130,8 @@ def _is_damaged(step: dict[str, Any]) -> bool:
 
 
 def audit(leaks: list[dict[str, Any]]) -> None:
+    from tradeoff.study.leaks import LEAK_HEADER
+
     table(LEAK_HEADER, (list(leak.values()) for leak in leaks))
 
 
@@ -144,8 +145,10 @@ def report(found: "Report") -> None:
         table(shown.header, shown.rows, shown.title)
         if shown.note:
             print(shown.note)
-    print("", *found.summary.lines, sep="\n")
+    print(*(f"\n{line}" for line in found.summary.lines), sep="\n", end="\n\n")
+    count = found.summary.num_cautions
+    cautions = f" (with {count} caution{'s' * (count > 1)})" if count else ""
     if found.summary.figure:
         print(f"Figure:  {found.files.uri(found.summary.figure)}")
-    print(f"Report:  {found.files.uri('index.html')}")
+    print(f"Report:  {found.files.uri('index.html')}{cautions}")
     print(f"Results: {found.files.uri('results.csv')}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tradeoff.cli.app import Json, Out, Overrides, StorePlace, SweepName, app, take_survey
+from tradeoff.cli.app import Force, Json, Out, Overrides, StorePlace, SweepName, app, take_survey
 
 if TYPE_CHECKING:
     from tradeoff.engine.survey import Survey
@@ -55,6 +55,7 @@ def run(
         typer.Option(help="A Ray cluster, or `auto`. Default: RAY_ADDRESS, else a local Ray."),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Ray's own logs.")] = False,
+    force: Force = False,
 ) -> None:
     """Prepare what it can, run what the store lacks, and write the report."""
     from tradeoff.cli import show
@@ -65,7 +66,7 @@ def run(
 
     loaded = load_sweep(sweep, overrides or ())
     with Terminal() as terminal:
-        done = run(loaded, Store(store), terminal, out, address, verbose=verbose)
+        done = run(loaded, Store(store), terminal, out, address, verbose=verbose, force=force)
     if done.report is None:
         raise KeyboardInterrupt
     show.report(done.report)
@@ -79,16 +80,23 @@ def status(
 ) -> None:
     """Show which steps are done, running, waiting, failed or blocked."""
     from tradeoff.cli import show
+    from tradeoff.workflow.outdated import changed_data
     from tradeoff.workflow.plan import status
 
     survey = take_survey(sweep, store, overrides)
     (show.as_json if json else show.status)(status(survey))
+    if cause := changed_data(survey):
+        print(cause, file=sys.stderr)
     raise typer.Exit(0 if survey.finished else 1)
 
 
 @app.command()
 def report(
-    sweep: SweepName, store: StorePlace = None, overrides: Overrides = None, out: Out = None
+    sweep: SweepName,
+    store: StorePlace = None,
+    overrides: Overrides = None,
+    out: Out = None,
+    force: Force = False,
 ) -> None:
     """Write the report from the store alone, also for an unfinished sweep."""
     from tradeoff.cli import show
@@ -96,7 +104,7 @@ def report(
 
     survey = take_survey(sweep, store, overrides)
     survey.store.require()
-    show.report(publish_report(survey, out))
+    show.report(publish_report(survey, out, force))
     _exit_unless_finished(survey)
 
 
@@ -116,14 +124,34 @@ def audit(
     (show.as_json if json else show.audit)([asdict(leak) for leak in leaks])
 
 
+@app.command()
+def clean(
+    yes: Annotated[bool, typer.Option("--yes", help="Free it.")] = False, store: StorePlace = None
+) -> None:
+    """List what the store could free. No finished result is among it."""
+    from tradeoff.cli import show
+    from tradeoff.store.clean import find_spare, free
+    from tradeoff.store.store import Store
+
+    opened = Store(store).require()
+    spare = {what: files for what, files in find_spare(opened).items() if files}
+    sizes = {what: sum(files.values()) / 1e6 for what, files in spare.items()}
+    if not spare:
+        return print("There is nothing to free.")
+    show.table(["what", "files", "MB"], ([w, len(spare[w]), f"{sizes[w]:,.1f}"] for w in spare))
+    if yes:
+        free(opened, spare)
+    return print(f"{'Freed' if yes else 'With --yes, this frees'} {sum(sizes.values()):,.1f} MB.")
+
+
 def _exit_unless_finished(survey: "Survey") -> None:
     from tradeoff.cli import show
+    from tradeoff.workflow.outdated import changed_data
     from tradeoff.workflow.plan import status
 
     if not survey.finished:
-        print(
-            f"\nUnfinished: {show.tally(status(survey))}. `tradeoff status` gives the reasons, and "
-            "`tradeoff run` does what is missing.",
-            file=sys.stderr,
+        remedy = changed_data(survey) or (
+            "`tradeoff status` gives the reasons, and `tradeoff run` does what is missing."
         )
+        print(f"\nUnfinished: {show.tally(status(survey))}. {remedy}", file=sys.stderr)
         raise typer.Exit(1)

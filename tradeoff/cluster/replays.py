@@ -3,10 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from tradeoff.engine.graph import Step
-from tradeoff.engine.metrics import last_records
+from tradeoff.engine.outcomes import last_records
 from tradeoff.errors import DamagedError
 from tradeoff.observer import Observer
 from tradeoff.store.checkpoints import clear_checkpoints
@@ -39,10 +40,11 @@ class Replays:
             self._with_checkpoints = set(self.store.files.names("checkpoints"))
         if marker.key in self._with_checkpoints:  # Its trial died just after it had finished.
             clear_checkpoints(self.store.files, marker.key)
+        parents, records = [self.markers[key] for key in marker.parents], []
         try:
-            history = self.store.markers.history(marker)
+            records += self.store.markers.history(marker)
         except DamagedError as error:
-            history = []
             self.observer.warn(f"Tune will lack the history of {step.title}: {error}")
-        parents = [self.markers[key] for key in marker.parents]
-        return self.keys.popleft(), [*history, *last_records(marker, parents, step.metric_names)]
+        with suppress(DamagedError):  # The report will name it.
+            records += last_records(self.store, marker, parents, step.metric_names, step.scorer)
+        return self.keys.popleft(), records

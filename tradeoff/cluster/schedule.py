@@ -42,7 +42,7 @@ class Schedule:
             step, children = self.steps[key], self._children[key]
             later = bool(children or not step.parents) and not step.spec.goes_first
             self._rank[key] = later, -self._chain(key, 0), position
-            self._unmet[key] = {p.key or "" for p in step.parents if p.key not in done}
+            self._unmet[key] = {p.key or "" for p in step.waits_for if p.key not in done}
             for parent in self._unmet[key]:
                 self._children[parent].append(key)
             if not self._unmet[key]:
@@ -110,6 +110,8 @@ class Schedule:
         }
 
     def _chain(self, key: str, progress: float) -> float:
+        if self.steps[key].spec.disposable:  # After any step that could use up earlier files.
+            return 0
         below = max((-self._rank[child][1] for child in self._children[key]), default=0)
         return self.steps[key].work * (1 - progress) + below
 

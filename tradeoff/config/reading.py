@@ -43,7 +43,8 @@ def read(document: Document, hint: Any, raw: Any, where: Where) -> Any:
         share = error["type"] == "less_than_equal" and error["ctx"]["le"] == 1
         if share and error["input"] <= 100 and "gpu" not in error["loc"]:
             problem += f". For a percentage write {error['input']:g}%"
-        raise document.error((*where, *error["loc"]), problem) from None
+        fields = [part for part in error["loc"] if not str(part).startswith("constrained-")]
+        raise document.error((*where, *fields), problem) from None
 
 
 def read_grid(document: Document, cls: type[T], raw: Any, where: Where) -> list[Combination[T]]:
@@ -138,12 +139,16 @@ def _typed(document: Document, hint: Any, raw: Any, where: Where) -> Any:
     if not isinstance(raw, str):
         problem = "needs a value" if raw is None else "takes one value, not a list or a mapping"
         raise document.error(where, problem)
-    if hint in (int, float):
-        try:
-            return spelling.number(raw, hint)
-        except ValueError as error:
-            raise document.error(where, str(error)) from None
     words = _words(hint)
+    number = next(
+        (kind for kind in map(bare, (hint, *get_args(hint))) if kind in (int, float)), None
+    )
+    if number and not spelling.match(raw, words):
+        try:
+            return spelling.number(raw, number)
+        except ValueError as error:
+            other = "".join(f", or write `{word}`" for word in words)
+            raise document.error(where, f"{error}{other and '. Give a number' + other}") from None
     return words[read_choice(document, raw, words, where)] if words else raw
 
 

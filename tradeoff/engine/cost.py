@@ -102,6 +102,6 @@ def _finishes(
     """When each step would end if it waited only for its parents and for those in `waits`."""
     ends: dict[str, float] = {}
     for step, rate in priced:
-        before = [*step.parents, *waits.get(step.id, ())]
+        before = [*step.waits_for, *waits.get(step.id, ())]
         ends[step.id] = rate.seconds(step) + max((ends.get(p.id, 0) for p in before), default=0)
     return ends

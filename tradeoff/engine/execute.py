@@ -12,17 +12,17 @@ from pkgutil import resolve_name
 from typing import Any
 
 from data_prep.temporary import scratch
-from tradeoff.engine.graph import Step
+from tradeoff.engine.graph import Graph, Step
 from tradeoff.engine.job import Job, Outcome
-from tradeoff.engine.metrics import last_records
-from tradeoff.engine.survey import Survey
+from tradeoff.engine.outcomes import Scorer, last_records
+from tradeoff.engine.survey import Survey, parent_digests
 from tradeoff.engine.sweep import Runtime
 from tradeoff.errors import InputError
 from tradeoff.specs import digest_of, from_json
 from tradeoff.store.cache import Cache
 from tradeoff.store.checkpoints import Checkpoints, clear_checkpoints
 from tradeoff.store.leases import watching_for_stop
-from tradeoff.store.markers import HISTORY, ROWS, Marker
+from tradeoff.store.markers import HISTORY, ROWS, Marker, choose
 from tradeoff.store.outages import OUTAGE_SECONDS, Retry
 from tradeoff.store.store import Store
 
@@ -51,6 +51,9 @@ class Order:
     replay: str | None = None
     """The finished attempt, when there is nothing to run."""
     hints: dict[str, Any] = field(default_factory=dict)
+    needs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The spec of each disposable step that it reads, by key."""
+    scorer: str | None = None
 
     @classmethod
     def of(
@@ -76,6 +79,8 @@ class Order:
             gpus=gpus,
             replay=markers[step.key].attempt if step.key in markers else None,
             hints=dict(step.hints),
+            needs={need.key or "": need.spec.to_json() for need in step.needs},
+            scorer=step.scorer.name if step.scorer else None,
         )
 
 
@@ -89,13 +94,16 @@ class Submission:
     on_cluster: bool = False
     run: str | None = None
     """Its name among the leases."""
+    scorers: Mapping[str, Scorer] = field(default_factory=dict)
 
     @classmethod
     def of(cls, survey: Survey, on_cluster: bool = False, run: str | None = None) -> "Submission":
-        found = [found for step in survey.graph.steps for found in step.inputs]
+        found = [i for step in survey.graph.steps for s in (step, *step.needs) for i in s.inputs]
         found += survey.graph.later_inputs
         inputs = {i.key: i.location for i in found if i.key and i.location}
-        return cls(survey.store.location, inputs, survey.sweep.runtime, on_cluster, run)
+        steps = [*survey.graph.steps, *survey.graph.foreseen]
+        scorers = {step.scorer.name: step.scorer for step in steps if step.scorer}
+        return cls(survey.store.location, inputs, survey.sweep.runtime, on_cluster, run, scorers)
 
 
 class UnseenStore(InputError):
@@ -139,6 +147,7 @@ def open_job(order: Order, submission: Submission, store: Store, report: Report)
             rate_key=order.rate_key,
             shared_work=order.shared_work,
             hints=order.hints,
+            needs=order.needs,
         )
 
 
@@ -169,9 +178,13 @@ def _run(order: Order, submission: Submission, store: Store, report: Report) -> 
             info=outcome.info,
             metrics=outcome.metrics,
             ran=ran | {"versions": _versions()},
+            disposable=spec.disposable,
         )
+    if spec.disposable:
+        store.markers.trim_disposable(1e9 * submission.runtime.features_gb, keep=order.key)
     clear_checkpoints(store.files, order.key)
-    for record in last_records(marker, job.parents.values(), order.metric_names):
+    scorer = submission.scorers.get(order.scorer or "")
+    for record in last_records(store, marker, job.parents.values(), order.metric_names, scorer):
         report(record)
     return marker
 
@@ -185,3 +198,18 @@ def _versions() -> dict[str, str]:
         except PackageNotFoundError:  # tradeoff itself, when a job runs it from its working dir.
             found[library] = "not installed"
     return found
+
+
+def run_here(step: Step, store: Store, cpus: int, gpus: int) -> dict[str, Marker]:
+    """Finishes a step and its ancestors in this process, with no Ray. Gives their markers."""
+    graph, markers = Graph(), dict[str, Marker]()
+    graph.add(step)
+    inputs = {
+        i.key: i.location for each in graph.steps for i in each.inputs if i.key and i.location
+    }
+    submission = Submission(store.location, inputs, Runtime())
+    for each in graph.steps:
+        marker = choose(store.markers.of(each.key or ""), parent_digests(each, markers))
+        order = Order.of(each, markers, cpus, gpus)
+        markers[order.key] = marker or execute(order, submission, lambda record: None)
+    return markers

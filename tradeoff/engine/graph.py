@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
-from tradeoff.data.order import Source
+from tradeoff.engine.outcomes import Scorer
 from tradeoff.specs import Ref, digest_of, refs, to_json
 
 
@@ -36,6 +36,8 @@ class Spec:
     """Whether it runs the training loop, so that a step's `work` is its counted FLOPs."""
     goes_first: ClassVar[bool] = False
     """Whether it starts ahead of longer chains, because what follows it is cheap and telling."""
+    disposable: ClassVar[bool] = False
+    """Whether its files may be deleted at any time. It runs only for a step that `needs` it."""
 
     def to_json(self, by: Any = "key") -> dict[str, Any]:
         return to_json(self, by)
@@ -60,6 +62,10 @@ class Step(Ref):
     """Tune's name for each final metric, by the runner's name. Empty: the runner's names."""
     hints: Mapping[str, Any] = field(default_factory=dict)
     """JSON that lets the runner spare later steps some work. It never changes a result."""
+    needs: tuple["Step", ...] = ()
+    """Disposable steps that it reads. They follow from its spec, so they add nothing to its key."""
+    scorer: Scorer | None = None
+    """Scores its files whenever they are read, so that no stored score can go stale."""
 
     @property
     def kind(self) -> str:
@@ -85,6 +91,10 @@ class Step(Ref):
         return tuple({ref.id: ref for ref in self._refs if isinstance(ref, Step)}.values())
 
     @property
+    def waits_for(self) -> tuple["Step", ...]:
+        return (*self.parents, *self.needs)
+
+    @property
     def inputs(self) -> tuple[Input, ...]:
         return tuple(ref for ref in self._refs if isinstance(ref, Input))
 
@@ -102,16 +112,6 @@ class Step(Ref):
     @cached_property
     def _refs(self) -> list[Ref]:
         return list(refs(self.spec))
-
-
-@dataclass(frozen=True)
-class Audit:
-    """The images among which test images are to be looked for."""
-
-    key: str | None
-    mixtures: Mapping[str, Collection[tuple[Source, int]]]
-    """Each mixture's sources, with every seed that draws from them."""
-    tasks: tuple[str, ...]
 
 
 class Graph:
@@ -138,12 +138,19 @@ class Graph:
     def add(self, step: Step, columns: Mapping[str, Any] | None = None) -> Step:
         """Adds the step and its ancestors, once each. With `columns`, its rows are results."""
         if step.id not in self._steps:
-            for parent in step.parents:
+            for parent in step.waits_for:
                 self.add(parent)
             self._steps[step.id] = step
         if columns is not None:
             self.results.append((self._steps[step.id], columns))
         return self._steps[step.id]
+
+    def drop_unneeded(self, finished: Collection[str]) -> None:
+        """Forgets the disposable steps that are gone, and that no unfinished step needs."""
+        needed = {n.id for step in self.steps if step.key not in finished for n in step.needs}
+        for step in self.steps:
+            if step.spec.disposable and step.key not in finished and step.id not in needed:
+                del self._steps[step.id]
 
     def warnings(self) -> list[str]:
         """What could make its numbers mislead."""
@@ -152,6 +159,3 @@ class Graph:
     def mixture_sizes(self) -> list[dict[str, Any]]:
         """For `plan`: each mixture's images, updates and passes."""
         return []
-
-    def audit(self) -> Audit | None:
-        return None

@@ -36,6 +36,8 @@ class Job:
     shared_work: float
     """Of all the sweep's steps with that rate key, which can share one compilation."""
     hints: Mapping[str, Any]
+    needs: Mapping[str, Mapping[str, Any]]
+    """The spec of each disposable step that it reads, by key."""
 
     def parent(self, ref: Ref) -> Marker:
         return self.parents[ref.key or ""]

@@ -53,12 +53,13 @@ class Survey:
             found = store.markers.of_all(step.key or "" for step in unknown)
             for step in (step for step in unknown if step.key in found):
                 attempts = found[step.key or ""]
-                if not attempts.whole:
+                if not attempts.whole and not step.spec.disposable:
                     damage[step.key or ""] = "; ".join(attempts.damage)
                 elif all(parent.key in markers for parent in step.parents) and (
                     marker := choose(attempts.whole, parent_digests(step, markers))
                 ):
                     markers[marker.key] = marker
+            graph.drop_unneeded(markers)
             survey = cls(sweep, store, pins, graph, markers, damage)
             ended = Ended(markers, set() if will_retry or not graph.awaits else survey._given_up())
             if not ended.covers(graph.awaits):
@@ -87,7 +88,7 @@ class Survey:
                 continue
             saved = saved_updates(self.store.files, step.key) if step.key in resumable else 0
             note = f"checkpoint at update {saved:,}" if saved else ""
-            pending = [states[p.id] for p in step.parents if states[p.id].name != "done"]
+            pending = [states[p.id] for p in step.waits_for if states[p.id].name != "done"]
             stuck = [state for state in pending if state.name in ("failed", "blocked")]
             missing = sorted({found.id for found in step.inputs if not found.key})
             if step.key in self.damage and step.key not in running and step.key not in failures:

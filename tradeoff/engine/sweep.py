@@ -9,7 +9,9 @@ import numpy as np
 from tradeoff.config.document import Document, Where
 from tradeoff.config.reading import fields_of, read, read_list, read_name
 from tradeoff.engine.graph import Graph, Input, Spec, Step
+from tradeoff.evaluation.task import Task
 from tradeoff.fields import INLINE, Limits, NonNegative, Positive, Seed
+from tradeoff.observer import Observer
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.markers import Marker
 from tradeoff.store.store import Store
@@ -54,8 +56,12 @@ class Pins:
     """By name. Those that are not prepared are absent."""
     weights: Mapping[str, Input] = field(default_factory=dict)
     """By source."""
-    groups: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    """The training labels and groups of each task whose images come in groups."""
+    tasks: Mapping[str, Task] = field(default_factory=dict)
+    """The labels of those data sets that are scored on."""
+    copies: Mapping[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    """What `study.copies` has found."""
+    labels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Of the training and then the unlabeled images, for each source that holds such a copy."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ NOTHING_ENDED = Ended()
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    """A validated sweep file. A kind of sweep is a subclass, listed in `sweep.load.KINDS`."""
+    """A validated sweep file. A kind of sweep is a subclass, listed in `workflow.load.KINDS`."""
 
     kind: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]
@@ -84,6 +90,8 @@ class Sweep:
     step_kinds: ClassVar[tuple[type[Spec], ...]]
     result_columns: ClassVar[tuple[str, ...]]
     """The columns that its results always have, even before any step is done."""
+    findings: ClassVar[str]
+    """`module:function` that takes a Survey and the results, and returns the report's Findings."""
     rivals: ClassVar[tuple[tuple[str, str], ...]] = ()
     """Pairs of fields of which only one may be given."""
 
@@ -136,8 +144,13 @@ class Sweep:
         """The timm models and exported folders that it reads, with the field that names each."""
         return {}
 
-    def pin(self, store: Store) -> Pins:
-        """The versions of its inputs that the store holds now."""
+    def pin(
+        self,
+        store: Store,
+        observer: Observer | None = None,
+        versions: Mapping[str, Dataset] | None = None,
+    ) -> Pins:
+        """The versions of its inputs that the store holds now, or else those `versions`."""
         return Pins()
 
     def completed(self, pins: Pins) -> Self:

@@ -1,7 +1,10 @@
 """Running a frozen encoder over images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -33,3 +36,32 @@ def extract(
     if not features.isfinite().all():
         raise FloatingPointError("the encoder gives features that are NaN or infinite")
     return features
+
+
+@dataclass(frozen=True)
+class Features:
+    """An encoder's features of some images."""
+
+    values: np.ndarray
+    """[images, features], with the parts side by side. It may be mapped from a file."""
+    parts: Mapping[str, int]
+    """The width of each, in their order."""
+    readouts: Sequence[Sequence[str]] = (("output",),)
+    """The parts of each readout that is worth trying, with the safest first."""
+
+    @classmethod
+    def of_output(cls, output: Tensor) -> "Features":
+        return cls(output.cpu().numpy(), {"output": output.shape[1]})
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def read(self, readout: Sequence[str], rows: np.ndarray) -> Tensor:
+        """[rows, the readout's width], on the CPU."""
+        ends = dict(zip(self.parts, accumulate(self.parts.values()), strict=True))
+        each = [self.values[rows, ends[part] - self.parts[part] : ends[part]] for part in readout]
+        return torch.from_numpy(each[0] if len(each) == 1 else np.concatenate(each, axis=1))
+
+    def blocks(self, readout: Sequence[str], rows: np.ndarray) -> Iterator[Tensor]:
+        """The same, some thousands of rows at a time. No rows give one empty block."""
+        return (self.read(readout, some) for some in np.split(rows, range(4096, len(rows), 4096)))

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from tradeoff.evaluation.budget import Budget
 from tradeoff.seeding import permutation
 
+Validation = float | Literal["folds"]
+FOLDS = 5
+
 
 def held_out_counts(class_counts: Sequence[int] | np.ndarray, validation: float) -> np.ndarray:
     """Validation takes its share of each class, but never the last image."""
     counts = np.asarray(class_counts)
     return np.minimum(np.rint(validation * counts), np.maximum(counts - 1, 0)).astype(int)
-
-
-def pool_counts(class_counts: Sequence[int], validation: float) -> list[int]:
-    return (np.asarray(class_counts) - held_out_counts(class_counts, validation)).tolist()
 
 
 def ranks_in_class(labels: np.ndarray, seed: int, purpose: str, draw: int = 0) -> np.ndarray:
@@ -29,17 +29,11 @@ def ranks_in_class(labels: np.ndarray, seed: int, purpose: str, draw: int = 0) -
     return ranks
 
 
-def ranks_of_groups(
-    labels: np.ndarray, groups: np.ndarray, seed: int, purpose: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `ranks_in_class`, with one rank for a whole group; and the groups in each class."""
-    ranks, _, _ = _ranked_strata(labels, groups, seed, purpose)
-    return ranks, np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
-
-
-def fold_masks(labels: np.ndarray, groups: np.ndarray, parts: int, wanted: int) -> list[np.ndarray]:
+def fold_masks(
+    labels: np.ndarray, groups: np.ndarray, parts: int, wanted: int, seed: int = 0
+) -> list[np.ndarray]:
     """The held-out images of `wanted` of `parts` folds: whole groups, and never a whole class."""
-    ranks, strata, sizes = _ranked_strata(labels, groups, 0, "folds")
+    ranks, strata, sizes = _ranked_strata(labels, groups, seed, "folds")
     spare = sizes[strata] > 1
     masks = (spare & (ranks % parts == fold) for fold in range(wanted))
     return [held for mask in masks if (held := _sparing_each_class(mask, labels, groups)).any()]
@@ -66,36 +60,46 @@ def _sparing_each_class(held: np.ndarray, labels: np.ndarray, groups: np.ndarray
 
 
 @dataclass(frozen=True)
-class LabelPool:
-    """A training split divided into the images that may be labelled and those held out."""
+class LabelSplit:
+    """A training split, divided into the `rows` that may be labelled and those held out."""
 
     labels: np.ndarray
     groups: np.ndarray
     rows: np.ndarray
     validation_rows: np.ndarray
     seed: int
+    cross_validated: bool = False
+    """Every image may then be labelled, and is validated by a fit without its fold."""
 
     @classmethod
-    def split(
-        cls, labels: np.ndarray, groups: np.ndarray | None, validation: float, seed: int
-    ) -> "LabelPool":
-        groups = np.arange(len(labels)) if groups is None else groups
+    def of(
+        cls, labels: np.ndarray, groups: np.ndarray | None, validation: Validation, seed: int
+    ) -> "LabelSplit":
+        every = np.arange(len(labels))
+        groups = every if groups is None else groups
+        if validation == "folds":
+            held = np.any([every < 0, *fold_masks(labels, groups, FOLDS, FOLDS, seed)], axis=0)
+            return cls(labels, groups, every, every[held], seed, cross_validated=True)
         ranks, strata, sizes = _ranked_strata(labels, groups, seed, "validation")
         quotas = held_out_counts(sizes, validation)
         if validation and len(sizes) > labels.max() + 1 and sizes[-1] > 1:
             quotas[-1] = max(quotas[-1], 1)  # A few patients may hold all of the images.
         held = _sparing_each_class(ranks < quotas[strata], labels, groups)
-        return cls(labels, groups, np.flatnonzero(~held), np.flatnonzero(held), seed)
+        return cls(labels, groups, every[~held], every[held], seed)
 
     @property
     def counts(self) -> list[int]:
+        """The images of each class that may be labelled."""
         return np.bincount(self.labels[self.rows]).tolist()
 
-    def within(self, rows: np.ndarray) -> "LabelPool":
-        """As if the split had only these ascending rows, which hold all of validation's."""
-        held = np.isin(rows, self.validation_rows)
-        places = np.flatnonzero(~held), np.flatnonzero(held)
-        return LabelPool(self.labels[rows], self.groups[rows], *places, self.seed)
+    def folds(self) -> list["LabelSplit"]:
+        """Plain splits whose validation images are, together, each of its own once."""
+        if not self.cross_validated:
+            return [self]
+        return [
+            LabelSplit(self.labels, self.groups, self.rows[~held], self.rows[held], self.seed)
+            for held in fold_masks(self.labels, self.groups, FOLDS, FOLDS, self.seed)
+        ]
 
     def draw(self, budget: Budget, draw: int) -> np.ndarray:
         """Ascending rows. Stratified, with every class present, and nested as the budget grows."""
@@ -105,4 +109,14 @@ class LabelPool:
             return self.rows[ranks < budget.per_class]
         ties = permutation(len(counts), self.seed, "label ties", draw)
         order = np.lexsort((ties[labels], ranks / counts[labels]))
-        return np.sort(self.rows[order[: budget.num_labels(self.counts)]])
+        return np.sort(self.rows[order[: max(budget.num_labels(self.counts), np.sum(counts > 0))]])
+
+    def describe(self, budget: Budget, draw: int) -> dict[str, Any]:
+        """The columns of results that say which labels a fit had."""
+        num_labels = budget.num_labels(self.counts)
+        return {
+            "label_fraction": budget.fraction or num_labels / len(self.rows),
+            "labels_per_class": budget.per_class,
+            "label_draw": draw,
+            "num_labels": num_labels,
+        }

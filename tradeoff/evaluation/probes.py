@@ -1,6 +1,7 @@
-"""Classifiers on frozen features, and their scores."""
+"""Classifiers on frozen features."""
 
 import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tradeoff.evaluation.budget import Budget
-from tradeoff.evaluation.labels import LabelPool
-from tradeoff.evaluation.logistic import Scaler, fit_probe
+from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.labels import LabelSplit
+from tradeoff.evaluation.logistic import WIDE, Scaler, fit_probe, mean_and_scale
+from tradeoff.evaluation.tuned import Linear, Tuner
 from tradeoff.seeding import permutation
 
 MAX_NEIGHBOURS, TEMPERATURE = 200, 0.1
@@ -20,45 +23,97 @@ RATE, MOMENTUM, BATCH_SIZE, EPOCHS = 5.0, 0.9, 256, 100
 """Of the paper's probe."""
 
 
+OUTPUT = ["output"]
+Queries = list[tuple[Features, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One evaluation's, for the test images and then the validation images."""
+
+    predicted: np.ndarray
+    columns: dict[str, Any] = field(default_factory=dict)
+    confidences: np.ndarray | None = None
+    classifier: Linear | None = None
+
+
 class Prober:
-    """Predicts the test images, then the validation images. It is never given a test label."""
+    """Fits classifiers on a task's frozen features. It is never given a test label.
 
-    def __init__(self, train: Tensor, test: Tensor, pool: LabelPool) -> None:
-        self.train, self.pool = train, pool
-        self.queries = torch.cat([test, train[pool.validation_rows]])
+    Features are scaled by the `unlabeled` rows, by default all that may be labelled: by a few
+    labelled images alone, a feature that is rarely active gets a huge scale.
+    """
 
-    def predict(self, evaluation: str, rows: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-        classes, labels = np.unique(self.pool.labels[rows], return_inverse=True)
-        details: dict[str, Any] = {}
-        y = torch.from_numpy(labels).to(self.train.device)
+    def __init__(
+        self,
+        train: Features,
+        test: Features | None,
+        split: LabelSplit,
+        device: torch.device,
+        unlabeled: np.ndarray | None = None,
+    ) -> None:
+        self.train, self.split, self.device = train, split, device
+        self._test: Queries = [(test, np.arange(len(test)))] if test else []
+        self._unlabeled = split.rows if unlabeled is None else unlabeled
+
+    def answer(self, evaluation: str, budget: Budget, draw: int) -> Answers:
+        """Under cross-validation, each fold draws the budget from the other folds' labels."""
+        split, rows = self.split, self.split.draw(budget, draw)
+        if not split.cross_validated:
+            return self._fit(evaluation, rows, [*self._test, (self.train, split.validation_rows)])
+        whole = self._fit(evaluation, rows, [*self._test, (self.train, rows[:0])])
+        folds = split.folds()
+        held = [
+            self._fit(evaluation, fold.draw(budget, draw), [(self.train, fold.validation_rows)])
+            for fold in folds
+        ]
+        order = np.argsort(np.concatenate([fold.validation_rows for fold in folds]))
+
+        def joined(name: str) -> np.ndarray:
+            validation = np.concatenate([getattr(each, name) for each in held])[order]
+            return np.concatenate([getattr(whole, name), validation])
+
+        confidences = None if whole.confidences is None else joined("confidences")
+        return replace(whole, predicted=joined("predicted"), confidences=confidences)
+
+    def _fit(self, evaluation: str, rows: np.ndarray, queries: Queries) -> Answers:
+        classes, labels = np.unique(self.split.labels[rows], return_inverse=True)
+        groups, columns = self.split.groups[rows], dict[str, Any]()
+        if evaluation == "tuned":
+            linear = self._tuner.fit(rows, self.split.labels[rows], groups)
+            best = torch.cat([linear.logits(*each) for each in queries]).softmax(dim=1).cpu().max(1)
+            columns = {"readout": "+".join(linear.readout)}
+            return Answers(classes[best.indices.numpy()], columns, best.values.numpy(), linear)
+        x, y = self._output(self.train, rows), torch.from_numpy(labels).to(self.device)
         if evaluation == "linear":
-            scaler, train, queries = self._scaled
-            fit = fit_probe(train[rows], labels, self.pool.groups[rows], scaler.variances)
-            scores = fit.logits(queries)
-            details = {"probe_c": fit.c, "converged": bool(fit.converged)}
-        elif evaluation == "linear_paper":
-            scores = paper_logits(self.train[rows], y, self.queries, len(classes), self.pool.seed)
+            few = len(x) < x.shape[1] and x.shape[1] > WIDE
+            scaler = Scaler.fit(x, self._moments) if few else self._scaler
+            fit, _ = fit_probe(scaler(x), labels, groups, scaler.variances)
+            linear = Linear(OUTPUT, classes, scaler.mean, *scaler.unscaled(fit))
+            scores = torch.cat([linear.logits(*each) for each in queries])
+            columns = {"probe_c": fit.c, "converged": bool(fit.converged)}
         else:
-            scores = knn_votes(self.train[rows], y, self.queries, len(classes))
-        return classes[scores.argmax(dim=1).cpu().numpy()], details
+            asked = torch.cat([self._output(*each) for each in queries])
+            if evaluation == "linear_paper":
+                scores = paper_logits(x, y, asked, len(classes), self.split.seed)
+            else:
+                scores = knn_votes(x, y, asked, len(classes))
+        return Answers(classes[scores.argmax(dim=1).cpu().numpy()], columns)
 
-    def linear_layer(self, rows: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor]:
-        """The `linear` probe with its scaling folded in: its classes, weight and bias."""
-        classes, labels = np.unique(self.pool.labels[rows], return_inverse=True)
-        scaler, train, _ = self._scaled
-        fit = fit_probe(train[rows], labels, self.pool.groups[rows], scaler.variances)
-        weights = torch.from_numpy(fit.weights).to(train.device)
-        weight = weights[:, :-1] @ scaler.transform.double().T
-        return classes, weight.float(), (weights[:, -1] - weight @ scaler.mean.double()).float()
+    def _output(self, features: Features, rows: np.ndarray) -> Tensor:
+        return features.read(OUTPUT, rows).to(self.device)
 
     @cached_property
-    def _scaled(self) -> tuple[Scaler, Tensor, Tensor]:
-        """Scaled by the whole pool, which costs no label.
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return mean_and_scale(self._output(self.train, self._unlabeled))
 
-        By a few labelled images alone, a feature that is rarely active gets a huge scale.
-        """
-        scaler = Scaler.fit(self.train[self.pool.rows])
-        return scaler, scaler(self.train), scaler(self.queries)
+    @cached_property
+    def _scaler(self) -> Scaler:
+        return Scaler.fit(self._output(self.train, self._unlabeled))
+
+    @cached_property
+    def _tuner(self) -> Tuner:
+        return Tuner(self.train, self._unlabeled, self.device)
 
 
 def num_neighbours(num_labels: int, num_classes: int) -> int:
@@ -94,29 +149,3 @@ def paper_logits(x: Tensor, y: Tensor, queries: Tensor, num_classes: int, seed: 
     if not weights.isfinite().all():
         raise FloatingPointError("the paper's probe diverged on these features; use `linear`")
     return queries @ weights[:, :-1].T + weights[:, -1]
-
-
-def score(predictions: np.ndarray, test_labels: np.ndarray, pool: LabelPool) -> dict[str, Any]:
-    """The only use of test labels. `predictions` covers the test images, then validation's."""
-    truth = np.concatenate([test_labels, pool.labels[pool.validation_rows]])
-    if predictions.shape != truth.shape:
-        raise ValueError(f"{len(predictions)} predictions for {len(truth)} images")
-    test, validation = np.split(predictions == truth, [len(test_labels)])
-    counts = np.bincount(test_labels)
-    recalls = np.bincount(test_labels, weights=test)[counts > 0] / counts[counts > 0]
-    return {
-        "num_test": len(test),
-        "accuracy": float(test.mean()),
-        "balanced_accuracy": float(recalls.mean()),
-        "val_accuracy": float(validation.mean()) if len(validation) else None,
-    }
-
-
-def describe_labels(budget: Budget, draw: int, pool: LabelPool) -> dict[str, Any]:
-    num_labels = budget.num_labels(pool.counts)
-    return {
-        "label_fraction": budget.fraction or num_labels / len(pool.rows),
-        "labels_per_class": budget.per_class,
-        "label_draw": draw,
-        "num_labels": num_labels,
-    }

@@ -15,19 +15,15 @@ def prepare_input(images: Tensor, card: dict[str, Any]) -> Tensor:
     """uint8 [B, 3, H, W] or [B, H, W, 3] on the CPU to the encoder's input.
 
     It takes the largest centred square, as `tradeoff prepare` does, then resizes and normalises.
-    With a classifier, the images first take the shape and size in which its own were stored.
     """
     if images.dtype != torch.uint8 or images.ndim != 4 or 3 not in images.shape[1::2]:
         raise ValueError("give uint8 images as [B, 3, H, W] or [B, H, W, 3]")
     images = images.permute(0, 3, 1, 2) if images.shape[3] == 3 else images
-    fitted_on = card.get("classifier", {})
-    if not fitted_on.get("stretch"):
-        side = min(images.shape[2:])
-        top, left = ((length - side) // 2 for length in images.shape[2:])
-        images = images[:, :, top : top + side, left : left + side]
-    for size in filter(None, (fitted_on.get("stored_size"), card["image_size"])):
-        if images.shape[2:] != (size, size):
-            images = torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
+    side, size = min(images.shape[2:]), card["image_size"]
+    top, left = ((length - side) // 2 for length in images.shape[2:])
+    images = images[:, :, top : top + side, left : left + side]
+    if side != size:
+        images = torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
     mean, std = (torch.tensor(card[name]).view(3, 1, 1) for name in ("mean", "std"))
     return (images / 255 - mean) / std
 
@@ -49,6 +45,10 @@ class Encoder(nn.Module):
         network = (build or card.backbone.build)()
         network.load_state_dict(safetensors.torch.load_file(weights))
         return cls(network, card).eval()
+
+    @property
+    def stages(self) -> dict[str, str | int]:
+        return self.card.backbone.stages(self.backbone)
 
     def preprocess(self, images: Tensor) -> Tensor:
         """uint8 [B, 3, H, W] or [B, H, W, 3] on the CPU, cut and normalised as for a probe."""

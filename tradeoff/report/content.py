@@ -1,7 +1,9 @@
 """What a kind of sweep has to say, apart from how it is written out. All text is plain text."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -43,6 +45,7 @@ class Summary:
     lines: list[str]
     figure: str | None
     """The main figure's file name."""
+    num_cautions: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,22 @@ class Findings:
     summary: Summary
     documents: dict[str, object] = field(default_factory=dict)
     """JSON for programs, by the name of its file."""
+
+
+def joined(words: Iterable[str], last_word: str = "and") -> str:
+    *most, last = words
+    return f"{', '.join(most)} {last_word} {last}" if most else last
+
+
+def listed(names: Iterable[str]) -> str:
+    return joined(f"`{name}`" for name in names)
+
+
+def by_budget(calls: Mapping[Any, str]) -> str:
+    """Such as `at 1% and 5%, x; at 100%, y`."""
+    grouped = defaultdict(list)
+    for budget, call in calls.items():
+        grouped[call].append(str(budget))
+    if len(grouped) == 1 and len(calls) > 1:
+        return f"at every budget, {next(iter(grouped))}"
+    return "; ".join(f"at {joined(budgets)}, {call}" for call, budgets in grouped.items())

@@ -1,28 +1,19 @@
-"""The gap between any two encoders' accuracies, also where one of them has no seeds."""
+"""The one engine for intervals. A pair of entries gets the same interval wherever it is shown."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from tradeoff.report.paired import CONFIDENCE, MOST_SEEDS
+from tradeoff.report.scores import Scores
 
-
-@dataclass(frozen=True)
-class Hits:
-    """How often an entry is right on the test images, as means over all but one thing."""
-
-    by_seed: np.ndarray | None
-    """None for weights that no seed made."""
-    by_draw: np.ndarray
-    by_image: np.ndarray | None
-    """None when its predictions cannot be read."""
-    num_images: int
-    """That are independent of one another."""
-
-    @property
-    def mean(self) -> float:
-        return float(self.by_draw.mean())
+CONFIDENCE, MOST_SEEDS = 0.95, 50
+INTERVAL_HEADER = "difference", "95% from", "95% to"
+INTERVALS = (
+    "Differences are in points. Each 95% interval holds for its own pair, and allows for the "
+    "seeds, the label draws and the scored images. From one label draw, it holds for those labels."
+)
 
 
 @dataclass(frozen=True)
@@ -30,45 +21,102 @@ class Gap:
     difference: float
     margin: float | None
     """Half the width of its interval. None when a side has one seed, whose luck is unknown."""
-    seeds_to_settle: int | None
+    seeds_to_settle: int | None = None
     """How many seeds would make a gap of this size clear. None when no number would."""
 
     @property
     def clear(self) -> bool:
+        """Whether the interval lies above zero."""
         return self.margin is not None and self.difference > self.margin
 
+    @property
+    def apart(self) -> bool:
+        """Whether it lies on either side of zero."""
+        return self.margin is not None and abs(self.difference) > self.margin
 
-def gap(first: Hits, second: Hits) -> Gap:
-    """Adds the variances from seeds, and from the label draws and test images that both share.
+    def cells(self) -> list[str]:
+        """The difference in points, and the two ends of its interval."""
+        if self.margin is None:
+            return [points(self.difference), "", ""]
+        return [points(self.difference + side * self.margin) for side in (0, -1, 1)]
 
-    Their interactions are counted more than once, so the interval errs on the wide side.
+
+def gap(first: Scores, second: Scores | None = None) -> Gap:
+    """Adds the variances from seeds, and from the label draws and the images that both share.
+
+    Their interactions are counted more than once, so the interval errs on the wide side. Runs of
+    the same encoders are paired by seed too: pass their difference alone.
     """
-    difference = first.mean - second.mean
-    seeds = [side.by_seed for side in (first, second) if side.by_seed is not None]
+    sides = [(first, 1), *([(second, -1)] if second else [])]
+    difference = sum(sign * side.mean for side, sign in sides)
+    seeds = [side.by_seed for side, _ in sides if side.seeded]
     if any(len(scores) < 2 for scores in seeds):
-        return Gap(difference, None, None)
-    draws = first.by_draw - second.by_draw
-    shared = [(draws.var(ddof=1), len(draws))] if len(draws) > 1 else []
-    if first.by_image is None or second.by_image is None:
-        each = sum(side.mean * (1 - side.mean) for side in (first, second))
-    else:
-        each = (first.by_image - second.by_image).var(ddof=1)
-    shared.append((each, first.num_images))
+        return Gap(difference, None)
+    draws = np.sum([sign * side.test[side.finished].mean(axis=0) for side, sign in sides], axis=0)
+    shared = [(draws.var(ddof=1) / len(draws), len(draws))] if len(draws) > 1 else []
+    for task in first.luck:
+        luck = np.sum([sign * side.luck[task] for side, sign in sides], axis=0)
+        if len(luck) < 2:
+            return Gap(difference, None)
+        shared.append((len(luck) * luck.var(ddof=1), len(luck)))
 
     def margin(num_seeds: int | None) -> float:
-        return _margin([*shared, *((s.var(ddof=1), num_seeds or len(s)) for s in seeds)])
+        counts = [num_seeds or len(scores) for scores in seeds]
+        own = [(s.var(ddof=1) / count, count) for s, count in zip(seeds, counts, strict=True)]
+        return _margin([*shared, *own])
 
     more = range(max(map(len, seeds), default=MOST_SEEDS) + 1, MOST_SEEDS + 1)
     enough = next((count for count in more if margin(count) < abs(difference)), None)
     return Gap(difference, margin(None), enough)
 
 
-def _margin(samples: list[tuple[float, int]]) -> float:
+def _margin(means: list[tuple[float, int]]) -> float:
     """For a sum of means, from each one's variance and count, with Satterthwaite's freedom."""
     from scipy.special import stdtrit
 
-    total = sum(variance / count for variance, count in samples)
-    if not total > 0:
-        return 0.0
-    freedom = total**2 / sum((variance / count) ** 2 / (count - 1) for variance, count in samples)
+    total = sum(variance for variance, _ in means)
+    if not total > 1e-20:  # Rounding error must not pass for a clear difference.
+        return 1e-9
+    freedom = total**2 / sum(variance**2 / (count - 1) for variance, count in means)
     return float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(total)
+
+
+def share_interval(right: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """Wilson's interval for the share of right answers, with fewer images where groups agree."""
+    share, z = float(right.mean()), 1.959964
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], right - share)
+    variance = (sums**2).sum() / len(right) ** 2
+    count = min(len(right), share * (1 - share) / variance) if variance > 1e-20 else len(sums)
+    centre, spread = share + z**2 / 2 / count, share * (1 - share) / count + (z / 2 / count) ** 2
+    low, high = ((centre + side * z * math.sqrt(spread)) / (1 + z**2 / count) for side in (-1, 1))
+    return max(low, 0), min(high, 1)
+
+
+class Contest:
+    """Named entries under one protocol, of which the finished ones can be compared."""
+
+    def __init__(self, scores: Mapping[str, Scores]) -> None:
+        self.scores = {name: found for name, found in scores.items() if found.finished.any()}
+        self.absent = [name for name in scores if name not in self.scores]
+
+    def holds(self, *names: str) -> bool:
+        return self.scores.keys() >= set(names)
+
+    @property
+    def has_intervals(self) -> bool:
+        return all(len(found.by_seed) > 1 for found in self.scores.values() if found.seeded)
+
+    def gap(self, first: str, second: str) -> Gap:
+        return gap(self.scores[first], self.scores[second])
+
+    def ahead(self, first: str, second: str) -> bool:
+        """By more than the interval."""
+        return self.gap(first, second).clear
+
+    def higher(self, first: str, second: str) -> bool:
+        """By any amount."""
+        return self.scores[first].mean > self.scores[second].mean
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+z.2f}"

@@ -1,25 +1,40 @@
 """The table of results of any kind of sweep."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from tradeoff.engine.graph import Step
+from tradeoff.engine.outcomes import Row, rows_of
 from tradeoff.engine.survey import Survey
-from tradeoff.store.markers import READERS
+from tradeoff.store.markers import READERS, Marker
+
+
+class Fit(NamedTuple):
+    """A row of results, and where it stands among the rows of its step."""
+
+    row: Row
+    marker: Marker
+    position: int
+
+
+def read_fits(survey: Survey) -> list[Fit]:
+    """Of the finished steps, in the graph's order, so that every run gives the same."""
+
+    def read(result: tuple[Step, Mapping[str, Any]]) -> list[Fit]:
+        step, front = result
+        marker = survey.marker(step)
+        rows = rows_of(survey.store, marker, step.scorer) if marker else []
+        return [Fit({**front, **row}, marker, n) for n, row in enumerate(rows) if marker]
+
+    with ThreadPoolExecutor(READERS) as threads:
+        return [fit for fits in threads.map(read, survey.graph.results) for fit in fits]
 
 
 def collect(survey: Survey) -> pd.DataFrame:
-    """The rows of the finished steps, in the graph's order, so that every run gives the same."""
-    done = [
-        (front, marker) for step, front in survey.graph.results if (marker := survey.marker(step))
-    ]
-    with ThreadPoolExecutor(READERS) as pool:
-        tables = pool.map(survey.store.markers.rows, [marker for _, marker in done])
-        rows = [
-            {**front, **row}
-            for (front, _), found in zip(done, tables, strict=True)
-            for row in found
-        ]
+    rows = [fit.row for fit in read_fits(survey)]
     columns = dict.fromkeys([*survey.sweep.result_columns, *(name for row in rows for name in row)])
     frame = pd.DataFrame(rows, columns=list(columns))
     for name in frame:

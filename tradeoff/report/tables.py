@@ -41,6 +41,11 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if runs else cell
 
 
+def inert_path(path: str) -> str:
+    """The same for a path, which must still open."""
+    return path if inert(path) == path else f"./{path}"
+
+
 def write_results(results: pd.DataFrame, path: Path) -> None:
     safe = results.copy()
     for name in safe:
@@ -50,9 +55,13 @@ def write_results(results: pd.DataFrame, path: Path) -> None:
 
 
 def write_table(table: Table, folder: Path) -> None:
+    write_csv(table, folder)
+    (folder / f"{table.name}.tex").write_text(latex(table), encoding="utf-8")
+
+
+def write_csv(table: Table, folder: Path) -> None:
     with (folder / f"{table.name}.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(map(inert, row) for row in [table.header, *table.rows])
-    (folder / f"{table.name}.tex").write_text(latex(table), encoding="utf-8")
 
 
 def latex(table: Table) -> str:

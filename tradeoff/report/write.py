@@ -13,20 +13,13 @@ from tradeoff.report.record import partial_notice, record, unfinished
 from tradeoff.report.results import collect
 from tradeoff.report.tables import write_results, write_table
 
-ANALYSES = {
-    "contrastive": "tradeoff.study.findings:findings",
-    "hidden_features": "tradeoff.theory.hidden_features.report:findings",
-    "pretext": "tradeoff.theory.pretext.report:findings",
-}
-"""For each kind of sweep, the `function(survey, results) -> Findings` that analyses it."""
-
 
 def write_report(survey: Survey, out: Path) -> Summary:
     """Fills the empty folder `out`. It only reads the store."""
     results, states = collect(survey), unfinished(survey)
     write_results(results, out / "results.csv")
     with style.applied():
-        findings: Findings = resolve_name(ANALYSES[survey.sweep.kind])(survey, results)
+        findings: Findings = resolve_name(survey.sweep.findings)(survey, results)
         sections = [*findings.sections, *record(survey, states)]
         for section in sections:
             for figure in section.figures:

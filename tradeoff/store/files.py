@@ -106,11 +106,11 @@ class Files:
         except ValueError:
             raise DamagedError(f"{self.uri(name)} is damaged. Delete it and run again.") from None
 
-    def read_checked_json(self, name: str, expected: File, remedy: str) -> Any:
+    def read_checked(self, name: str, expected: File, remedy: str) -> bytes:
         with suppress(FileNotFoundError):
             data = self.read(name)
             if hashlib.sha256(data).hexdigest() == expected.sha256:
-                return json.loads(data)
+                return data
         raise DamagedError(f"{self.uri(name)} is missing or damaged. {remedy}")
 
     def write(self, name: str, data: bytes) -> None:

@@ -56,12 +56,20 @@ def _listing(files: Files) -> tuple[list[tuple[str, str]], dict[str, float]]:
     return claims, beats
 
 
+def living_runs(files: Files) -> set[str]:
+    return _living(_listing(files)[1])
+
+
 def claimed(files: Files, besides: str | None = None) -> set[str]:
     """The keys that a living run, other than `besides`, holds."""
     claims, beats = _listing(files)
-    fresh = {run for run, beat in beats.items() if time.time() - beat < EXPIRY_SECONDS}
-    living = {run for run in fresh - {besides} if not _died_here(run)}
+    living = _living(beats) - {besides}
     return {key for key, run in claims if run in living}
+
+
+def _living(beats: dict[str, float]) -> set[str]:
+    fresh = (run for run, beat in beats.items() if time.time() - beat < EXPIRY_SECONDS)
+    return {run for run in fresh if not _died_here(run)}
 
 
 @contextmanager

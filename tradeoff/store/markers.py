@@ -1,8 +1,11 @@
 """Finished steps. Each attempt writes its own folder, and then a marker that names it."""
 
+import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,8 @@ from tradeoff.specs import digest_of
 from tradeoff.store.files import Files, unique_name
 
 ROWS, HISTORY = "rows.json", "history.json"
+STEPS, DISPOSABLE = "steps", "features"
+"""The folders of the steps' files. The second is safe to delete."""
 READERS = 16
 
 
@@ -33,10 +38,11 @@ class Marker:
     """The last report to Tune."""
     ran: dict[str, Any]
     """Recorded, not keyed: `seconds`, `gpus`, `cpus`, `device`, `precision`, `versions`."""
+    disposable: bool = False
 
     @property
     def folder(self) -> str:
-        return f"steps/{self.key}/{self.attempt}"
+        return f"{DISPOSABLE if self.disposable else STEPS}/{self.key}/{self.attempt}"
 
 
 def choose(candidates: Sequence[Marker], parents: Mapping[str, str]) -> Marker | None:
@@ -98,7 +104,7 @@ class Markers:
 
     def attempts(self, key: str) -> Attempts:
         names = self.files.names(f"markers/{key}")
-        return self._check(key, names, self.files.sizer(f"steps/{key}")) if names else Attempts()
+        return self._check(key, names, self._sizer(f"/{key}")) if names else Attempts()
 
     def keys(self) -> list[str]:
         return self.files.names("markers")
@@ -112,7 +118,7 @@ class Markers:
                 names.setdefault(key, []).append(name)
         if not names:
             return {}
-        size = self.files.sizer("steps")  # After the markers, since they are written last.
+        size = self._sizer("")  # After the markers, since they are written last.
         with ThreadPoolExecutor(READERS) as pool:
             each = map if self.files.is_folder else pool.map
             found = each(lambda key: self._check(key, names[key], size), names)
@@ -124,8 +130,30 @@ class Markers:
     def history(self, marker: Marker) -> list[dict[str, Any]]:
         return self._table(marker, HISTORY)
 
+    def read(self, marker: Marker, name: str) -> bytes:
+        """A small file of a finished step, checked against its hash."""
+        path = f"{marker.folder}/{name}"
+        return self.files.read_checked(path, marker.files[name], self.remedy(marker.key))
+
     def remedy(self, key: str) -> str:
         return f"Delete {self.files.uri(f'markers/{key}')} and run the sweep again."
+
+    def trim_disposable(self, limit_bytes: float, keep: str | None = None) -> None:
+        """Deletes the oldest disposable steps, apart from `keep`, until the rest fit the limit."""
+        with suppress(StoreError):  # It only tidies.
+            sizes, ages = Counter[str](), {}
+            for path, size in self.files.sizes(DISPOSABLE, recursive=True).items():
+                key, _, attempt = path.partition("/")
+                sizes[key], ages[key] = sizes[key] + size, attempt.partition("-")[2]
+            for key in sorted(ages.keys() - {keep}, key=ages.__getitem__):
+                if sizes.total() > limit_bytes:
+                    self.files.delete_folder(f"markers/{key}")
+                    self.files.delete_folder(f"{DISPOSABLE}/{key}")
+                    del sizes[key]
+
+    def _sizer(self, below: str) -> Callable[[str], int | None]:
+        sizers = {top: self.files.sizer(top + below) for top in (STEPS, DISPOSABLE)}
+        return lambda path: sizers[path.partition("/")[0]](path)
 
     def _check(self, key: str, names: list[str], size: Callable[[str], int | None]) -> Attempts:
         """Sizes only, which is quick. Whoever reads a file checks its content."""
@@ -147,10 +175,7 @@ class Markers:
         return found
 
     def _table(self, marker: Marker, name: str) -> list[dict[str, Any]]:
-        if name not in marker.files:
-            return []
-        path = f"{marker.folder}/{name}"
-        return self.files.read_checked_json(path, marker.files[name], self.remedy(marker.key))
+        return json.loads(self.read(marker, name)) if name in marker.files else []
 
 
 class Failures:

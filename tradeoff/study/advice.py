@@ -7,14 +7,14 @@ from data_prep.known.catalog import KNOWN, OVERLAPS
 from tradeoff.study.pretrain.outside import folder_is_missing
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DatasetInfo
-from tradeoff.study.probe.plan import TaskPlan
-from tradeoff.study.sections import ContrastiveSettings
+from tradeoff.study.sections import Sections
+from tradeoff.study.tasks import TaskPlan
 
 UNEQUAL_ABOVE = 1.05
 
 
 def advise(
-    sweep: ContrastiveSettings,
+    sweep: Sections,
     pretrained: Sequence[EncoderPlan],
     tasks: Sequence[TaskPlan],
     datasets: Mapping[str, DatasetInfo],
@@ -27,7 +27,7 @@ def advise(
     return list(dict.fromkeys(found))
 
 
-def _overlaps(sweep: ContrastiveSettings) -> Iterator[str]:
+def _overlaps(sweep: Sections) -> Iterator[str]:
     used = {source.dataset for sources in sweep.mixtures.values() for source in sources}
     for (dataset, task), reason in OVERLAPS.items():
         if dataset in used and task in sweep.tasks:
@@ -85,14 +85,14 @@ def _shortages(plans: Sequence[EncoderPlan]) -> Iterator[str]:
         )
 
 
-def _frozen_noise(sweep: ContrastiveSettings) -> Iterator[str]:
+def _frozen_noise(sweep: Sections) -> Iterator[str]:
     if any(setup.recipe(0).train_blocks and not setup.init for setup in sweep.pretrain):
         yield "With `train_blocks` and no `init`, the first blocks keep their random weights."
 
 
-def _enlarged(sweep: ContrastiveSettings, datasets: Mapping[str, DatasetInfo]) -> Iterator[str]:
+def _enlarged(sweep: Sections, datasets: Mapping[str, DatasetInfo]) -> Iterator[str]:
     """A known set at its published size is spared, if the sweep has one that needs the pixels."""
-    size = max(setup.image_size for setup in sweep.pretrain)
+    size = max((setup.image_size for setup in sweep.pretrain), default=0)
     needed = any(data.image_size >= size for data in datasets.values())
     small = [
         f"`{name}` ({data.image_size})"
@@ -107,13 +107,13 @@ def _enlarged(sweep: ContrastiveSettings, datasets: Mapping[str, DatasetInfo]) -
         )
 
 
-def _bare_ones(sweep: ContrastiveSettings) -> Iterator[str]:
+def _bare_ones(sweep: Sections) -> Iterator[str]:
     for section in ("probe", "finetune"):
         if (sweep.document.tree.get(section) or {}).get("label_fractions") in ("1", ["1"]):
             yield f"`{section}.label_fractions` is 1, which is all the labels. Write 1% or 100%."
 
 
-def _uncompared(sweep: ContrastiveSettings) -> Iterator[str]:
+def _uncompared(sweep: Sections) -> Iterator[str]:
     """Fine-tuning that would be paid for, and then have no probe to stand beside."""
     probe = sweep.probe
     for tune in (combination.value for combination in sweep.finetune):
@@ -130,7 +130,7 @@ def _uncompared(sweep: ContrastiveSettings) -> Iterator[str]:
             )
 
 
-def _stand_ins(sweep: ContrastiveSettings) -> Iterator[str]:
+def _stand_ins(sweep: Sections) -> Iterator[str]:
     for source, where in sweep.outside_weights.items():
         if folder_is_missing(source, sweep.document):
             yield (

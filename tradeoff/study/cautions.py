@@ -4,38 +4,39 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import astuple
 
+import numpy as np
 import pandas as pd
 
-from tradeoff.report.content import Section, Table
-from tradeoff.store.audits import LEAK_HEADER, Leak
+from tradeoff.report.content import Section, Table, listed
+from tradeoff.report.scores import COLLAPSED, UNCONVERGED
 from tradeoff.study.evidence import Evidence
+from tradeoff.study.leaks import LEAK_HEADER
 from tradeoff.study.panels import Panel
-from tradeoff.study.scores import COLLAPSED, UNCONVERGED
-from tradeoff.study.verdict import listed
 
 KINDS = {"pretrain": "Pre-training", "probe": "Probing", "finetune": "Fine-tuning"}
+WORTH_SAYING, TOO_EASY = 0.01, 0.95
 
 
-def cautions(evidence: Evidence, results: pd.DataFrame, leaks: list[Leak] | None) -> list[str]:
+def cautions(evidence: Evidence, results: pd.DataFrame) -> list[str]:
     """The gravest first."""
-    found = [*_collapsed(evidence), *_leaked(leaks or [])]
-    for check in (_no_learning, _uneven_seeds):
-        found += [line for panel in evidence.panels for line in check(evidence, panel)]
+    found = [*_collapsed(evidence), *_better_evaluation(evidence), *_too_easy(evidence)]
+    found += [line for panel in evidence.panels for line in _no_learning(evidence, panel)]
     found += [*_mixed_hardware(evidence), *evidence.study.warnings()]
     return [*found, *_twins(evidence.panels[0]), *_unconverged(results)]
 
 
-def leak_section(leaks: list[Leak] | None) -> Section:
-    title = "Test images in the mixtures"
-    if leaks is None:
-        return Section(title, ["Not audited. `tradeoff audit` counts them."])
+def leak_section(evidence: Evidence) -> Section:
+    leaks = evidence.study.leaks
     rows = [
         [mixture, task, *(f"{count:,}" for count in counts)]
         for mixture, task, *counts in map(astuple, leaks)
     ]
-    none = not any(leak.overlap or leak.near_copies for leak in leaks)
-    text = ["The audit found no test image in any mixture."] if none else []
-    return Section(title, text, tables=[Table("leaks", "Leak counts", LEAK_HEADER, rows)])
+    note = (
+        "No score counts these images, except that a known data set keeps its official test split "
+        "against its own training images."
+    )
+    table = Table("leaks", "Leak counts", LEAK_HEADER, rows, note)
+    return Section("Test images in the mixtures", tables=[table])
 
 
 def _collapsed(evidence: Evidence) -> Iterator[str]:
@@ -55,21 +56,41 @@ def _collapsed(evidence: Evidence) -> Iterator[str]:
         )
 
 
-def _leaked(leaks: list[Leak]) -> Iterator[str]:
-    by_task = defaultdict(list)
-    for leak in leaks:
-        if leak.overlap or leak.near_copies:
-            by_task[leak.task].append(leak)
-    for task, found in by_task.items():
-        most = max(leak.overlap + leak.near_copies for leak in found)
+def _better_evaluation(evidence: Evidence) -> Iterator[str]:
+    """By the best encoder's validation score with the most labels."""
+    probe, budget = evidence.probe, evidence.budgets[-1]
+    entries = [entry for panel in evidence.panels for entry in panel.entries]
+    best = {
+        name: np.fmax.reduce([evidence.target(e, budget, name).validation_mean for e in entries])
+        for name in dict.fromkeys([probe.headline, *probe.evaluations])
+    }
+    leader = max(best, key=best.__getitem__)
+    if (lead := best[leader] - best[probe.headline]) > WORTH_SAYING:
         yield (
-            f"Up to {most:,} of the {found[0].num_test:,} test images of `{task}`, or near copies "
-            f"of them, are in {listed(leak.mixture for leak in found)}."
+            f"The headline, `{probe.headline}`, is not the best evaluation here: at {budget}, "
+            f"`{leader}` scores {100 * lead:.1f} points more on validation."
         )
 
 
+def _too_easy(evidence: Evidence) -> Iterator[str]:
+    entries = [entry for panel in evidence.panels for entry in panel.mixtures]
+    tasks = {
+        task: [evidence.other(entry, task) for entry in entries] for task in evidence.probe.others
+    }
+    tasks[evidence.probe.target] = [evidence.target(e, evidence.budgets[0]) for e in entries]
+    for task, scores in tasks.items():
+        if len(scores) > 1 and all(found.mean > TOO_EASY for found in scores):
+            remedy = "probe.others_labels_per_class" if task in evidence.probe.others else None
+            yield (
+                f"`{task}` is too easy to separate the encoders: every mixture scores over "
+                f"{TOO_EASY:.0%}. Give it fewer labels{f' with `{remedy}`' if remedy else ''}."
+            )
+
+
 def _no_learning(evidence: Evidence, panel: Panel) -> Iterator[str]:
-    start, where = panel.references[0], evidence.where(panel)
+    if panel.start is None:
+        return
+    start, where = panel.start, evidence.where(panel)
     behind = defaultdict(list)
     for budget in evidence.budgets:
         bar = evidence.target(start, budget).mean
@@ -79,15 +100,6 @@ def _no_learning(evidence: Evidence, panel: Panel) -> Iterator[str]:
         yield (
             f"Pre-training on {mixtures}{where} did not beat its own start, the {start.name} "
             f"encoder, at {', '.join(budgets)}."
-        )
-
-
-def _uneven_seeds(evidence: Evidence, panel: Panel) -> Iterator[str]:
-    finished = [evidence.target(entry, evidence.budgets[0]).finished for entry in panel.mixtures]
-    if len({tuple(seeds) for seeds in finished if seeds.any()}) > 1:
-        yield (
-            f"The mixtures{evidence.where(panel)} have finished different seeds. A mean covers "
-            "all of a mixture's own; differences and verdicts cover only those that they share."
         )
 
 

@@ -1,45 +1,62 @@
 """A contrastive sweep's results, looked up by encoder, so that no two protocols are ever mixed."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any, cast
 
 import matplotlib.figure
 import numpy as np
-import pandas as pd
 
 from tradeoff.config.reading import Combination
 from tradeoff.engine.survey import Survey
-from tradeoff.evaluation.budget import Budget, Finetune
+from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.task import Truth
 from tradeoff.report.content import Figure, Table
-from tradeoff.store.markers import Marker
+from tradeoff.report.intervals import Contest
+from tradeoff.report.results import Fit, read_fits
+from tradeoff.report.scores import COLLAPSED, UNCONVERGED, Scores
+from tradeoff.study.finetune.plan import finetune_columns
+from tradeoff.study.finetune.section import Finetune
 from tradeoff.study.graph import Study
 from tradeoff.study.ladders import Ladders
 from tradeoff.study.panels import Entry, Panel, find_panels
-from tradeoff.study.probe.plan import ALL_LABELS, finetune_columns
-from tradeoff.study.scores import Contest, Scores
+from tradeoff.study.scoring import load_predictions
 
 PANELS_A_FIGURE = 8
+MARKS = {COLLAPSED: "includes a collapsed encoder", UNCONVERGED: "includes an unconverged fit"}
 
 
 class Evidence:
-    def __init__(self, survey: Survey, results: pd.DataFrame) -> None:
+    def __init__(self, survey: Survey) -> None:
         self.survey, self.study = survey, cast(Study, survey.graph)
         self.sweep, self.probe = self.study.sweep, self.study.sweep.probe
         self.panels = find_panels(self.study)
         self.ladders = Ladders(
             {e.name: e.encoders[0] for e in self.panels[0].mixtures}, self.probe.target
         )
-        self.budgets, self._pool = self.study.tasks[0].budgets, self.study.tasks[0].pool
+        self.budgets = self.study.tasks[0].budgets
+        self.scored_on = "test" if self.study.tasks[0].spec.test else "validation"
+        self._tasks = {plan.name: plan for plan in self.study.tasks}
         self._tuning_axes = finetune_columns(self.sweep.finetune[0]) if self.sweep.finetune else {}
-        self._rows = {self._address(row): row for row in results.to_dict("records")}
-        self._target_probes = {
-            columns["encoder"]: survey.marker(step)
-            for step, columns in survey.graph.results
-            if step.kind == "probe" and columns["task"] == self.probe.target
-        }
+        self.fits = {self._address(fit.row): fit for fit in read_fits(survey)}
+        self._predictions = lru_cache(64)(self._load)
+        self._scores = cache(self._gather)
+
+    @property
+    def measure(self) -> str:
+        """What the scores on the target are, such as `Balanced test accuracy`."""
+        balanced = "balanced " * (self.probe.metric == "balanced_accuracy")
+        return f"{balanced}{self.scored_on} accuracy".capitalize()
+
+    @property
+    def chance(self) -> float:
+        task = self.study.tasks[0].task
+        truth = task and (task.test if len(task.test) else task.train)
+        return truth.chance(self.probe.metric) if truth else np.nan
 
     def num_labels(self, budget: Budget) -> int:
-        return budget.num_labels(self._pool)
+        return self.study.tasks[0].num_labels(budget)
 
     def describe(self, budget: Budget) -> str:
         return f"{budget} ({self.num_labels(budget):,} labels)"
@@ -50,25 +67,47 @@ class Evidence:
         used = {source.dataset for sources in self.sweep.mixtures.values() for source in sources}
         return [task for task in self.probe.others if task not in used]
 
-    def target(self, entry: Entry, budget: Budget, evaluation: str | None = None) -> Scores:
+    def target(
+        self, entry: Entry, budget: Budget, evaluation: str | None = None, draws: int | None = None
+    ) -> Scores:
+        """`draws` keeps only that many of the first label draws."""
         protocol = self.probe.target, evaluation or self.probe.headline, (), budget
-        return self._scores(entry, protocol, budget.num_draws(self._pool, self.probe.label_draws))
+        return self._scores(entry, protocol, draws or self.probe.label_draws)
 
-    def tuned(self, entry: Entry, budget: Budget, tune: Combination[Finetune]) -> Scores:
+    def finetuned(
+        self, entry: Entry, budget: Budget, tune: Combination[Finetune], draws: int | None = None
+    ) -> Scores:
         protocol = self.probe.target, "finetune", tuple(tune.axes.values()), budget
-        return self._scores(entry, protocol, budget.num_draws(self._pool, tune.value.label_draws))
+        return self._scores(entry, protocol, draws or tune.value.label_draws)
 
-    def other(self, entry: Entry, task: str) -> Scores:
-        return self._scores(entry, (task, self.probe.headline, (), ALL_LABELS), 1)
+    def other(self, entry: Entry, task: str, evaluation: str | None = None) -> Scores:
+        protocol = task, evaluation or self.probe.headline, (), self.probe.others_budget
+        return self._scores(entry, protocol, self.probe.label_draws)
 
-    def universality(self, entry: Entry, tasks: Iterable[str] | None = None) -> Scores:
-        return Scores.average([self.other(entry, task) for task in tasks or self.probe.others])
+    def universality(
+        self, entry: Entry, tasks: Iterable[str] | None = None, evaluation: str | None = None
+    ) -> Scores:
+        return Scores.average(
+            [self.other(entry, t, evaluation) for t in tasks or self.probe.others]
+        )
 
-    def contest(self, panel: Panel, budget: Budget) -> Contest:
-        return Contest.of({entry: self.target(entry, budget) for entry in panel.mixtures})
+    def contest(self, panel: Panel, budget: Budget, evaluation: str | None = None) -> Contest:
+        return Contest({e.name: self.target(e, budget, evaluation) for e in panel.mixtures})
 
-    def target_probe(self, encoder: str | None) -> Marker | None:
-        return self._target_probes.get(encoder)
+    def first_fit(self, encoder: str | None, budget: Budget, evaluation: str) -> Fit | None:
+        """On the target, with the first label draw."""
+        return self.fits.get((encoder, self.probe.target, evaluation, (), budget, 0))
+
+    def answers(self, fit: Fit, name: str = "predictions") -> tuple[Truth, np.ndarray | None]:
+        """The truth about the scored images, and the fit's array of that name for them."""
+        arrays = self._predictions(fit.marker.key)
+        task = self._tasks[fit.row["task"]].task
+        assert task is not None
+        parts = task.divide(
+            arrays.get(name, arrays["predictions"])[fit.position], arrays["validation_rows"]
+        )
+        truth, values = parts["test" if len(task.test.labels) else "validation"]
+        return truth, values if name in arrays else None
 
     def table(
         self,
@@ -83,6 +122,23 @@ class Evidence:
         body = [[panel.title, *row][start:] for panel in self.panels for row in rows(panel)]
         return Table(name, title, ["pre-training", *header][start:], body, note)
 
+    @property
+    def runs(self) -> str:
+        """What a mean is taken over."""
+        seeds, draws = len(self.sweep.seeds) * bool(self.sweep.mixtures), self.probe.label_draws
+        over = f"{seeds} seed{'s' * (seeds > 1)} and " if seeds else ""
+        return f"{over}{draws} label draw{'s' * (draws > 1)}"
+
+    def cells(self, scores: list[Scores]) -> list[str]:
+        return [found.cell(len(self.sweep.seeds)) for found in scores]
+
+    def with_key(self, table: Table) -> Table:
+        """With a note that explains its cells, and those marks that occur."""
+        key = f"Mean ± standard deviation over {self.runs}."
+        text = "".join(cell for row in table.rows for cell in row)
+        marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in text]
+        return replace(table, note=" ".join([key, *marks, table.note]).strip())
+
     def where(self, panel: Panel) -> str:
         """For a sentence, when it has to name the panel."""
         return f" with {panel.title}" if len(self.panels) > 1 else ""
@@ -96,20 +152,31 @@ class Evidence:
             yield Figure(f"{name}-{page + 1}" if page else name, caption, drawn)
 
     def _address(self, row: dict[Any, Any]) -> tuple[Any, ...]:
-        each = row.get("labels_per_class", np.nan)
-        budget = Budget(row["label_fraction"]) if pd.isna(each) else Budget(per_class=int(each))
+        each = row["labels_per_class"]
+        budget = Budget(per_class=each) if each else Budget(row["label_fraction"])
         axes = self._tuning_axes if row["evaluation"] == "finetune" else {}
         tune = tuple(row[axis] for axis in axes)
         return row["encoder"], row["task"], row["evaluation"], tune, budget, row["label_draw"]
 
-    def _scores(self, entry: Entry, protocol: tuple[Any, ...], num_draws: int) -> Scores:
-        rows = [
-            [self._rows.get((plan.step.key, *protocol, draw), {}) for draw in range(num_draws)]
-            for plan in entry.encoders
-        ]
+    def _load(self, key: str) -> dict[str, np.ndarray]:
+        return load_predictions(self.survey.store, self.survey.markers[key])
+
+    def _gather(self, entry: Entry, protocol: tuple[Any, ...], most_draws: int) -> Scores:
+        task, metric = self._tasks[protocol[0]], self.probe.metric
+        draws = range(protocol[-1].num_draws(task.counts, most_draws))
+        fits = [[self.fits.get((p.step.key, *protocol, n)) for n in draws] for p in entry.encoders]
 
         def column(name: str) -> np.ndarray:
-            return np.array([[row.get(name) for row in draws] for draws in rows], float)
+            return np.array([[fit and fit.row.get(name) for fit in each] for each in fits], float)
 
+        answers = [self.answers(fit) for each in fits if all(each) for fit in each if fit]
+        right = [truth.labels == predicted for truth, predicted in answers]
+        luck = {task.name: answers[0][0].luck(np.mean(right, axis=0), metric)} if answers else {}
         flags = (column("collapsed") == 1).any(axis=1), (column("converged") == 0).any(axis=1)
-        return Scores(column("accuracy"), column("val_accuracy"), *flags)
+        scored, validation = (
+            column(metric if task.spec.test else f"val_{metric}"),
+            column(f"val_{metric}"),
+        )
+        return Scores(
+            scored, validation, *flags, luck, entry.encoders[0].columns["seed"] is not None
+        )

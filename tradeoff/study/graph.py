@@ -1,33 +1,34 @@
 """A study is the graph of a contrastive sweep: its encoders, then the steps that score each."""
 
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from tradeoff.config.document import Where
 from tradeoff.config.spelling import suggest
 from tradeoff.data.order import Source
-from tradeoff.engine.graph import Audit, Graph, Input, Step
+from tradeoff.engine.graph import Graph, Input, Step
 from tradeoff.engine.sweep import NOTHING_ENDED, Ended, Pins
-from tradeoff.specs import digest_of, refs, to_json
 from tradeoff.study.advice import advise
-from tradeoff.study.nearest.plan import NearestSpec, picking
+from tradeoff.study.kinds import from_each
+from tradeoff.study.leaks import leak_warnings, leave_out_leaks
+from tradeoff.study.nearest.plan import picking
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.pretrain.mixtures import name_of
-from tradeoff.study.pretrain.plan import EncoderPlan, PretrainSpec, SnapshotSpec
+from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.setups import Setup
-from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SubsetSpec
-from tradeoff.study.probe.plan import FinetuneSpec, ProbeSpec, TaskPlan, finetunes, probes
+from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
+from tradeoff.study.probe.plan import probes
 from tradeoff.study.search.plan import SearchPlan
-from tradeoff.study.sections import INITIAL, UNTRAINED, ContrastiveSettings
+from tradeoff.study.sections import INITIAL, UNTRAINED, Sections
+from tradeoff.study.tasks import TaskPlan
 
-FOR_EACH_ENCODER = {ProbeSpec: probes, FinetuneSpec: finetunes}
-"""The kinds of step that follow an encoder, each with the function that plans its steps."""
+AFTER_ENCODER = list(from_each("plan", "after_encoder"))
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContrastiveSweep(ContrastiveSettings):
-    step_kinds = (SubsetSpec, NearestSpec, PretrainSpec, SnapshotSpec, *FOR_EACH_ENCODER)
+class ContrastiveSweep(Sections):
+    step_kinds = tuple(chain(*from_each("plan", "SPECS")))
 
     def expand(self, pins: Pins, ended: Ended = NOTHING_ENDED) -> "Study":
         return Study(self.completed(pins), pins, ended)
@@ -36,9 +37,7 @@ class ContrastiveSweep(ContrastiveSettings):
 class Study(Graph):
     """Raises InputError for whatever the data cannot meet."""
 
-    def __init__(
-        self, sweep: ContrastiveSettings, pins: Pins, ended: Ended = NOTHING_ENDED
-    ) -> None:
+    def __init__(self, sweep: Sections, pins: Pins, ended: Ended = NOTHING_ENDED) -> None:
         super().__init__()
         self.sweep, self.pins = sweep, pins
         self.tasks = [TaskPlan(name, sweep, pins) for name in sweep.tasks]
@@ -60,15 +59,25 @@ class Study(Graph):
             self.sweep = sweep = replace(sweep, mixtures={**sweep.mixtures, **found})
         self.pretrained = [plan for name in sweep.mixtures for plan in self._pretrained(name)]
         self.outside = [self._outside(name) for name in sweep.encoders]
+        taken = {*sweep.mixtures, *sweep.encoders}
+        self.baselines = [
+            encoders.baseline(name, name + "-baseline" * (name in taken), self.tasks[0].dataset)
+            for name in sweep.probe.baselines
+        ]
+        self.leaks = leave_out_leaks(self.tasks, self.pretrained, self.found.keys(), pins)
         starts = {plan.step.id: plan for plans in self.starts.values() for plan in plans}
-        for plan in [*self.pretrained, *starts.values(), *self.outside]:
+        for plan in [*self.pretrained, *starts.values(), *self.outside, *self.baselines]:
             self._add_with_scores(plan, self)
         if self.search:
             self._add_search(self.search, ended)
 
     def warnings(self) -> list[str]:
         found = advise(self.sweep, self.pretrained, self.tasks, self.datasets)
-        return [*found, *(self.search.warnings() if self.search else ())]
+        return [
+            *leak_warnings(self.tasks),
+            *found,
+            *(self.search.warnings() if self.search else ()),
+        ]
 
     def mixture_sizes(self) -> list[dict[str, Any]]:
         rows = [
@@ -79,19 +88,6 @@ class Study(Graph):
             if plan.columns["seed"] == self.sweep.seeds[0]
         ]
         return list({repr(row): row for row in rows}.values())
-
-    def audit(self) -> Audit:
-        """It comes before a search, whose union holds every image of what is found."""
-        fixed = [plan for plan in self.pretrained if plan.columns["mixture"] not in self.found]
-        plans = {(p.columns["mixture"], p.columns["seed"]): p for p in fixed}
-        sources: dict[str, set[tuple[Source, int]]] = {name: set() for name, _ in plans}
-        for (name, _), plan in plans.items():
-            sources[name] |= {(drawn.source, drawn.seed) for drawn in plan.sources}
-        mixtures = [[name, encoders.source_specs(p.sources)] for (name, _), p in plans.items()]
-        tests = {task.name: task.spec.test for task in self.tasks}
-        known = all(ref.key for ref in refs([mixtures, *tests.values()]))
-        key = digest_of(["audit", 1, to_json({"mixtures": mixtures, "tasks": tests})])
-        return Audit(key if known else None, sources, self.sweep.tasks)
 
     def _search(self) -> SearchPlan | None:
         if (search := self.sweep.search) is None:
@@ -123,13 +119,14 @@ class Study(Graph):
         columns["encoder"] = graph.add(plan.step).key
         if any(source.classes for sources in self.sweep.mixtures.values() for source in sources):
             columns["mixture_classes"] = plan.classes
-        for plan_steps in FOR_EACH_ENCODER.values():
-            for step, own in plan_steps(plan, self.tasks, self.sweep):
+        for after_encoder in AFTER_ENCODER:
+            for step, own in after_encoder(plan, self):
                 graph.add(step, None if own is None else {**columns, **own})
         for progress in self.sweep.probe.earlier if plan.setup else ():
             early = encoders.snapshot(plan, progress)
-            [(step, own)] = probes(early, self.tasks[:1], self.sweep)
-            graph.add(step, {**columns, **early.columns, "encoder": early.step.key, **(own or {})})
+            front = {**columns, **early.columns, "encoder": early.step.key}
+            for step, own in probes(early, self.tasks[:1], self.sweep.probe):
+                graph.add(step, {**front, **(own or {})})
 
     def _weights(self, source: str) -> Input:
         return self.pins.weights.get(source) or Input(source, None)

@@ -1,12 +1,10 @@
-"""Opening what a spec refers to: images, tasks, encoders and their features."""
+"""Opening what a spec refers to: images, tasks and encoders."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
-import torch
 
 from data_prep.known.catalog import prepare_command
 from data_prep.output.manifest import File, Split
@@ -14,18 +12,14 @@ from tradeoff.data.beton import Beton, Joined, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows
 from tradeoff.engine.job import Job
-from tradeoff.evaluation.features import extract
-from tradeoff.evaluation.labels import LabelPool
+from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.models.backbones import Backbone
 from tradeoff.models.card import WEIGHTS, Card
 from tradeoff.models.encoder import Encoder
-from tradeoff.specs import Ref, digest_of, from_json
-from tradeoff.store.features import Features
+from tradeoff.specs import Ref, from_json
 from tradeoff.study.pretrain.importing import make_importable
 from tradeoff.study.pretrain.sources import SUBSET, SourceSpec
-from tradeoff.study.probe.plan import TaskSpec
-
-BLOCK_IMAGES = 2**16
+from tradeoff.study.tasks import TaskSpec
 
 
 def open_split(job: Job, split: Ref) -> Beton:
@@ -60,24 +54,25 @@ def open_sources(job: Job, sources: Sequence[SourceSpec]) -> list[tuple[Joined, 
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskImages:
     train: Beton
-    test: Beton
-    pool: LabelPool
+    test: Beton | None
+    split: LabelSplit
 
     @classmethod
-    def open(cls, job: Job, spec: TaskSpec) -> "Task":
+    def open(cls, job: Job, spec: TaskSpec) -> "TaskImages":
         train, file = open_split(job, spec.train), job.location(spec.train)["split"]["groups"]
-        groups = (
-            np.load(_fetch(job, spec.train, File(**file)), allow_pickle=False) if file else None
-        )
-        pool = LabelPool.split(train.labels, groups, spec.validation, spec.seed)
-        return cls(train, open_split(job, spec.test), pool)
+        groups = np.load(_fetch(job, spec.train, File(**file))) if file else None
+        if spec.copies:
+            groups, pairs = np.arange(len(train)), job.location(spec.copies)
+            groups[pairs["rows"]] = pairs["groups"]
+        split = LabelSplit.of(train.labels, groups, spec.validation, spec.seed)
+        return cls(train, open_split(job, spec.test) if spec.test else None, split)
 
-    def scored_images(self, image_size: int) -> Mixture:
-        """The test images, then the validation images."""
-        parts = [(self.test, np.arange(len(self.test))), (self.train, self.pool.validation_rows)]
-        return Mixture(parts, image_size)
+    def scored(self, validation_rows: np.ndarray, image_size: int) -> Mixture:
+        """The test images, then those validation images."""
+        test = [(self.test, np.arange(len(self.test)))] if self.test else []
+        return Mixture([*test, (self.train, validation_rows)], image_size)
 
 
 def open_encoder(job: Job, encoder: Ref) -> Encoder:
@@ -88,29 +83,3 @@ def open_encoder(job: Job, encoder: Ref) -> Encoder:
         make_importable(job, backbone.name, backbone.code)
         build = backbone.build
     return Encoder.load(Card.from_json(parent.info["card"]), job.file(parent, WEIGHTS), build)
-
-
-def features_of(
-    job: Job, encoder: Ref, split: Ref, device: torch.device, rows: Sequence[int] = ()
-) -> torch.Tensor:
-    """[images, features] for a split, or for some `rows` of it. They are kept in the store."""
-    kept = Features(job.store.files, 1e9 * job.runtime.features_gb)
-    key = digest_of([encoder.key, job.parent(encoder).digest, split.key, *rows])
-    if data := kept.load(key):
-        return safetensors.torch.load(data)["features"].to(device)
-    opened, images = open_encoder(job, encoder), open_split(job, split)
-    chunks = Mixture([(images, np.array(rows or range(len(images))))], opened.image_size).chunks()
-    features = extract(opened, chunks, opened.mean, opened.std, device)
-    if kept.has_room_for(features[0].nbytes * len(images)):
-        kept.save(key, safetensors.torch.save({"features": features.cpu().contiguous()}))
-    return features
-
-
-def feature_blocks(
-    job: Job, encoder: Ref, split: Ref, device: torch.device
-) -> Iterator[torch.Tensor]:
-    """The same a block at a time, for a split of any size. One block shares a probe's features."""
-    total = len(open_split(job, split))
-    for start in range(0, total, BLOCK_IMAGES):
-        rows = range(total)[start : start + BLOCK_IMAGES] if total > BLOCK_IMAGES else ()
-        yield features_of(job, encoder, split, device, rows)

@@ -10,7 +10,7 @@ from tradeoff.study.pretrain.setups import Setup
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A line of a table: a mixture, the start of pre-training, or an outside encoder."""
+    """A line of a table: a mixture, the start of pre-training, or a frozen encoder."""
 
     name: str
     encoders: tuple[EncoderPlan, ...]
@@ -29,7 +29,12 @@ class Panel:
     title: str
     mixtures: list[Entry]
     references: list[Entry]
-    """What pre-training starts from, then the outside encoders."""
+    """What pre-training starts from, then the outside encoders, then the baselines."""
+
+    @property
+    def start(self) -> Entry | None:
+        """None in a sweep of frozen encoders alone."""
+        return self.references[0] if self.mixtures else None
 
     @property
     def entries(self) -> list[Entry]:
@@ -49,14 +54,15 @@ def find_panels(study: Study) -> list[Panel]:
 
     backbones = {setup.network.label for setup in sweep.pretrain if "init" not in setup.axes}
     backbones |= {setup.network.label for setup in sweep.pretrain if not setup.init}
+    frozen = [entry([plan]) for plan in (*study.outside, *study.baselines)]
     return [
         Panel(
             _title(setup, len(backbones) > 1),
             [entry(trained[setup, name]) for name in sweep.mixtures],
-            [entry(study.starts[setup]), *(entry([plan]) for plan in study.outside)],
+            [entry(study.starts[setup]), *frozen],
         )
         for setup in sweep.pretrain
-    ]
+    ] or [Panel("frozen encoders", [], frozen)]
 
 
 def _title(setup: Setup, with_backbone: bool) -> str:

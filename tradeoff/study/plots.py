@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tradeoff.report import style
+from tradeoff.report.scores import Scores
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Entry, Panel
-from tradeoff.study.scores import Scores
 
 Look = dict[str, Any]
 
@@ -26,16 +26,12 @@ RING: Look = {
     "fillstyle": "none",
     "linestyle": "",
 }
-REFERENCE_MARKERS = "xd*+"
+CHANCE: Look = {"color": style.GREY, "linestyle": "--", "linewidth": 0.8}
+REFERENCE_MARKERS = "xd*+1p"
 
 
 def bars_caption(evidence: Evidence) -> str:
-    if len(evidence.sweep.seeds) == 1:
-        return "One seed (n = 1), so there are no error bars."
-    return (
-        "Points are means over the finished seeds, and bars one standard deviation over them, "
-        "not intervals. A point with one seed has none."
-    )
+    return f"Points are means, and bars one standard deviation, over {evidence.runs}."
 
 
 def look_of(panel: Panel, entry: Entry) -> Look:
@@ -121,10 +117,19 @@ def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
                 line = {"linestyle": look["linestyle"]} if rung else {"linestyle": ":", "lw": 1}
                 heights = 100 * scores[left].mean, 100 * scores[right].mean
                 axes.plot((left, right), heights, color=look["color"], **line)
+        chance(axes, evidence)
         axes.axvspan(count - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
 
     named = [[entry.name for entry in panel.entries] for panel in panels]
-    return finish(*named_panels(panels, draw, named), budget_legend(evidence))
+    legend = [*budget_legend(evidence), (f"chance, {evidence.chance:.1%}", CHANCE)]
+    return finish(*named_panels(panels, draw, named), legend)
+
+
+def chance(axes: Axes, evidence: Evidence) -> None:
+    """A line that does not stretch the axis: far below the scores, only the legend gives it."""
+    low, high = axes.dataLim.intervaly
+    if 100 * evidence.chance > low - (high - low) / 2:
+        axes.axhline(100 * evidence.chance, **CHANCE)
 
 
 def class_ladders(evidence: Evidence) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""Reading a contrastive sweep."""
+"""The sections of a sweep file on images."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,10 +9,13 @@ from tradeoff.config.document import Document, Where
 from tradeoff.config.reading import Combination, read, read_grid, refuse_repeats
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import Pins, Sweep
-from tradeoff.evaluation.budget import Finetune, Probe
 from tradeoff.fields import Limits
+from tradeoff.observer import Observer
 from tradeoff.specs import hints
+from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
+from tradeoff.study import copies
+from tradeoff.study.finetune.section import Finetune
 from tradeoff.study.pretrain.mixtures import (
     Search,
     named,
@@ -22,6 +25,7 @@ from tradeoff.study.pretrain.mixtures import (
 )
 from tradeoff.study.pretrain.outside import card_of, pin_weights, read_source
 from tradeoff.study.pretrain.setups import Setup, read_pretrain
+from tradeoff.study.probe.section import Probe
 
 UNTRAINED, INITIAL = "untrained", "initial"
 LABEL_FIELDS = {"label_fractions", "labels_per_class", "label_draws", "outside"}
@@ -39,15 +43,17 @@ class Outside:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContrastiveSettings(Sweep):
-    """What the file says. `study.ContrastiveSweep` adds what it expands to."""
+class Sections(Sweep):
+    """What the file says. `graph.ContrastiveSweep` adds what it expands to."""
 
     kind = "contrastive"
+    findings = "tradeoff.study.findings:findings"
     keys = ("mixtures", "search", "pretrain", "probe", "finetune", "encoders")
     result_columns = (
         *("mixture", "method", "backbone", "seed", "encoder", "evaluation", "task"),
         *("label_fraction", "label_draw", "num_labels", "num_test"),
         *("accuracy", "balanced_accuracy", "val_accuracy", "collapsed", "init", "progress"),
+        *("val_balanced_accuracy", "num_test_left_out", "readout"),
     )
     rivals = (("epochs", "steps"), ("label_fractions", "labels_per_class"))
 
@@ -64,13 +70,16 @@ class ContrastiveSettings(Sweep):
         probe, search = _read_probe(document, raw.get("probe")), None
         if "search" in document.tree:
             search = read_search(document, raw.get("search"), probe)
-        mixtures = read_mixtures(document, raw.get("mixtures"), search, probe.target)
         encoders = _read_encoders(document, raw.get("encoders"))
+        trains = bool({"mixtures", "search", "pretrain"} & document.tree.keys())
+        trains |= not encoders and not probe.baselines
+        listed = raw.get("mixtures")
+        mixtures = read_mixtures(document, listed, search, probe.target) if trains else {}
         setups = tuple(
             setup
             if isinstance(setup.backbone, str)
             else setup.completed(setup.backbone, setup.backbone.image_size, document)
-            for setup in read_pretrain(document, raw.get("pretrain"))
+            for setup in (read_pretrain(document, raw.get("pretrain")) if trains else ())
         )
         baselines = {UNTRAINED, *(INITIAL for setup in setups if setup.init)}
         baselines |= set(search.names if search else ())
@@ -118,10 +127,15 @@ class ContrastiveSettings(Sweep):
         subsets = sum(s.needs_subset for sources in self.mixtures.values() for s in sources)
         starts = len({(str(s.backbone), s.init, s.given.image_size) for s in self.pretrain})
         found, short = (self.search.confirm, self.search.trials) if self.search else (0, 0)
-        probed, trained = 1 + len(self.tasks), (len(self.mixtures) + found) * len(self.pretrain)
-        judges, early = len(list(self._picked())), 2 * len(self.probe.earlier)
+        a_task = 2 + len({name == "tuned" for name in self.probe.evaluations})
+        probed, trained = (
+            1 + a_task * len(self.tasks),
+            (len(self.mixtures) + found) * len(self.pretrain),
+        )
+        judges, early = len(list(self._picked())), (1 + a_task) * len(self.probe.earlier)
         a_seed = subsets + judges + trained * (probed + early + tunings) + starts * probed
-        return len(self.seeds) * a_seed + (len(self.encoders) + short) * probed
+        references = len(self.encoders) + len(self.probe.baselines)
+        return len(self.seeds) * a_seed + references * probed + short * (1 + len(self.tasks))
 
     @property
     def outside_weights(self) -> dict[str, Where]:
@@ -130,18 +144,30 @@ class ContrastiveSettings(Sweep):
         judges = {s.by: (*where, "by") for s, where in self._picked() if s.by and "/" in s.by}
         return judges | listed | inits
 
-    def pin(self, store: Store) -> Pins:
+    def pin(
+        self,
+        store: Store,
+        observer: Observer | None = None,
+        versions: Mapping[str, Dataset] | None = None,
+    ) -> Pins:
+        """The first time, it also searches those versions for copies."""
         datasets = {name: found for name in self.datasets if (found := store.datasets.get(name))}
-        sources, tasks = self.outside_weights.items(), datasets.keys() & set(self.tasks)
-        return Pins(
-            datasets,
-            {source: pin_weights(source, where, self.document, store) for source, where in sources},
-            {
-                name: (store.datasets.labels(datasets[name], "train"), groups)
-                for name in tasks
-                if (groups := store.datasets.groups(datasets[name], "train")) is not None
-            },
-        )
+        datasets |= versions or {}
+        for dataset in datasets.values():
+            store.datasets.check(dataset)
+        weights = {
+            source: pin_weights(source, where, self.document, store)
+            for source, where in self.outside_weights.items()
+        }
+        tasks = [datasets[name] for name in self.tasks if name in datasets]
+        tasks = [dataset for dataset in tasks if dataset.manifest.classes]
+        names = {source.dataset for sources in self.mixtures.values() for source in sources}
+        sources = [d.same_images_as or d for name, d in datasets.items() if name in names]
+        copied = copies.find_all(store, tasks, sources, observer or Observer())
+        leaking = {source for (_, source), pairs in copied.items() if pairs.size} & names
+        labels = {d.name: copies.source_labels(store, d) for d in sources if d.name in leaking}
+        read = {dataset.name: copies.read_task(store, dataset) for dataset in tasks}
+        return Pins(datasets, weights, read, copied, labels)
 
     def completed(self, pins: Pins) -> Self:
         """The card of given weights has the backbone and size of a setup that starts there."""
@@ -175,7 +201,7 @@ def _read_encoders(document: Document, raw: Any) -> dict[str, Outside]:
 def _read_probe(document: Document, raw: Any) -> Probe:
     where = ("probe",)
     probe = read(document, Probe, with_names(document, raw, ["target", "others"], where), where)
-    for name in ("others", "label_fractions", "labels_per_class", "evaluations", "at"):
+    for name in ("others", "label_fractions", "labels_per_class", "evaluations", "baselines", "at"):
         refuse_repeats(document, getattr(probe, name) or (), (*where, name))
     return probe
 

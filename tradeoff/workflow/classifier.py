@@ -1,123 +1,118 @@
-"""Exporting a sweep's chosen encoder with a classifier for its target."""
+"""Fitting and scoring the classifier that an export carries."""
 
-import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
-from typing import cast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
 
-from tradeoff.config.spelling import suggest
+import numpy as np
+
+from data_prep.images.values import BYTE, FLOAT, INTEGER, Scale
+from data_prep.known.catalog import is_stretched
+from data_prep.output.manifest import Manifest
 from tradeoff.engine.execute import Order, Submission, open_job
-from tradeoff.engine.survey import Survey
-from tradeoff.errors import InputError
-from tradeoff.evaluation.budget import Budget
-from tradeoff.observer import Observer
-from tradeoff.report.results import collect
-from tradeoff.study.decision import candidates, decisions
+from tradeoff.engine.graph import Step
+from tradeoff.engine.outcomes import Row
+from tradeoff.evaluation.budget import ALL_LABELS
+from tradeoff.evaluation.labels import LabelSplit
+from tradeoff.evaluation.probes import Prober
+from tradeoff.models.model import Model
+from tradeoff.report.decision import far_apart
+from tradeoff.report.review import Review
+from tradeoff.store.betons import read_images
+from tradeoff.study.candidates import basis_of
 from tradeoff.study.evidence import Evidence
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.probe.plan import ALL_LABELS, ProbeSpec
-from tradeoff.workflow.export import Classifier, export
+from tradeoff.study.features.run import needed
+from tradeoff.study.inputs import TaskImages, open_encoder
+from tradeoff.study.probe.plan import ProbeSpec
+from tradeoff.training.hardware import Hardware
 
 
-def export_choice(
-    survey: Survey,
-    out: Path,
-    observer: Observer,
-    mixture: str | None = None,
-    seed: int | None = None,
-    all_labels: bool = False,
-) -> str:
-    """The classifier is the linear probe of the largest budget's first draw. Returns the key."""
-    if not survey.sweep.tasks:
-        raise survey.sweep.document.error(("kind",), "only a contrastive sweep has encoders")
-    evidence = Evidence(survey, collect(survey))
-    plan = _chosen(evidence, observer, mixture, seed)
-    classifier = _fit(evidence, plan, ALL_LABELS if all_labels else evidence.budgets[-1])
-    export(survey.store, plan.step.key or "", out, classifier)
-    about = classifier.about
-    observer.say(
-        f"`{plan.columns['mixture']}` with a classifier for {evidence.probe.target}, fitted on "
-        f"{about['num_labels']:,} labels. It scores {about['test_accuracy']:.1%} on test."
-    )
-    return plan.step.key or ""
+@dataclass(frozen=True)
+class Classifier:
+    model: Model
+    about: dict[str, Any]
+    """For the card: its classes, its scores, and how its images were stored."""
+    review: Review
 
 
-def _chosen(
-    evidence: Evidence, observer: Observer, mixture: str | None, seed: int | None
-) -> EncoderPlan:
-    everyone = candidates(evidence, evidence.budgets[-1], distinct=False)
-    if mixture is None:
-        decision = decisions(evidence)[-1]
-        if (choice := decision.choice) is None:
-            remedy = "Finish the sweep with `tradeoff run`, or name an encoder with --mixture."
-            raise InputError(f"{decision.reason} {remedy}")
-        (observer.say if decision.clear else observer.warn)(decision.reason)
-    else:
-        names = list(dict.fromkeys(found.entry.name for found in everyone))
-        name = " ".join(unicodedata.normalize("NFC", mixture).split())
-        if name not in names:
-            raise InputError(
-                f"--mixture {mixture}: it is not in the sweep. {suggest(name, names)}."
-            )
-        done = [found for found in everyone if found.entry.name == name and found.keys]
-        if not done:
-            raise InputError(
-                f"`{name}` has no finished probe yet. `tradeoff run` does what is missing."
-            )
-        if len({found.entry.identity for found in done}) > 1 and not evidence.probe.validation:
-            raise InputError(
-                f"`{name}` has several setups, and no validation split. Pick one with --set."
-            )
-        choice = max(done, key=lambda found: (not found.scores.collapsed.any(), found.validation))
-    return _with_seed([p for p in choice.entry.encoders if p.step.key in choice.keys], seed)
+def fit_classifier(evidence: Evidence, probe: Step, largest_budget: bool) -> Classifier:
+    """On all the labels, or on the first draw of the largest budget.
 
-
-def _with_seed(finished: Sequence[EncoderPlan], seed: int | None) -> EncoderPlan:
-    """The first, unless one is asked for. Weights from outside are the same under every seed."""
-    for plan in finished:
-        if seed is None or plan.columns["seed"] in (seed, None):
-            return plan
-    seeds = ", ".join(str(plan.columns["seed"]) for plan in finished)
-    raise InputError(f"--seed {seed}: `{finished[0].columns['mixture']}` has finished {seeds}.")
-
-
-def _fit(evidence: Evidence, plan: EncoderPlan, budget: Budget) -> Classifier:
-    import torch
-
-    from data_prep.known.catalog import is_stretched
-    from tradeoff.evaluation.probes import Prober, score
-    from tradeoff.study.inputs import Task, features_of
-
-    survey, target, marker = (
-        evidence.survey,
-        evidence.study.tasks[0],
-        evidence.target_probe(plan.step.key),
-    )
-    assert marker is not None and target.dataset.prepared is not None
-    step = next(step for step in survey.graph.steps if step.key == marker.key)
-    spec, manifest = cast(ProbeSpec, step.spec), target.dataset.prepared.manifest
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    order = Order.of(step, survey.markers, cpus=1, gpus=0)
+    It is scored on the test images or, where there are too few to count, on validation.
+    """
+    survey, target, spec = evidence.survey, evidence.study.tasks[0], cast(ProbeSpec, probe.spec)
+    task, dataset, device = target.task, target.dataset.prepared, Hardware.best_available().device
+    swept = evidence.first_fit(spec.encoder.key, evidence.budgets[-1], evidence.probe.headline)
+    assert task and dataset and swept
+    order = Order.of(probe, survey.markers, cpus=1, gpus=0)
     with open_job(order, Submission.of(survey), survey.store, lambda record: None) as job:
-        task = Task.open(job, spec.task)
-        train, test = (
-            features_of(job, spec.encoder, s, device) for s in (spec.task.train, spec.task.test)
-        )
-    prober, rows = Prober(train, test, task.pool), task.pool.draw(budget, 0)
-    classes, weight, bias = prober.linear_layer(rows)
-    predicted = classes[(prober.queries @ weight.T + bias).argmax(dim=1).cpu().numpy()]
-    scores = score(predicted, task.test.labels, task.pool)
+        split, encoder = TaskImages.open(job, spec.task).split, open_encoder(job, spec.encoder)
+        train = needed(job, spec.task.train, device)
+        test = needed(job, spec.task.test, device) if spec.task.test else None
+    tested = bool(test) and not basis_of(evidence).too_few_left
+    budget = evidence.budgets[-1] if largest_budget else ALL_LABELS
+    if not largest_budget or not (tested or target.num_validation):
+        split = LabelSplit.of(split.labels, task.train.groups, 0 if tested else "folds", split.seed)
+    answers = Prober(train, test, split, device).answer("tuned", budget, 0)
+    linear, on, held = answers.classifier, "test" if tested else "validation", split.validation_rows
+    assert linear and answers.confidences is not None
+
+    def images(positions: np.ndarray) -> np.ndarray:
+        rows = ("test", positions) if tested else ("train", held[positions])
+        return np.concatenate(list(read_images(survey.store, dataset, *rows)))
+
+    truth, predicted = task.divide(answers.predicted, held)[on]
+    review = Review(
+        task.classes, truth, predicted, task.divide(answers.confidences, held)[on][1], images
+    )
+    counts = np.bincount(split.labels[split.draw(budget, 0)])[linear.classes]
     about = {
-        "task": target.name,
-        "classes": [manifest.classes[label] for label in classes],
-        "num_labels": len(rows),
-        "test_accuracy": scores["accuracy"],
-        "val_accuracy": scores["val_accuracy"],
+        "task": task.name,
+        "classes": [task.classes[label] for label in linear.classes],
+        "class_counts": counts.tolist(),
+        "num_labels": int(counts.sum()),
+        "readout": list(linear.readout),
+        "stages": encoder.stages,
+        "num_features": len(linear.weight),
+        "scored_on": "cross-validation" if split.cross_validated and not tested else on,
+        "num_scored": len(truth),
+        "accuracy": truth.score(predicted, "accuracy"),
+        "balanced_accuracy": truth.score(predicted, "balanced_accuracy"),
+        "calibration_error": review.calibration_error(),
+        "test_accuracy": truth.score(predicted, "accuracy") if tested else None,
+        "val_accuracy": task.scores(answers.predicted, held)["val_accuracy"]
+        or swept.row["val_accuracy"],
+        "num_test_left_out": swept.row["num_test_left_out"],
+        "cautions": list(_cautions(evidence, swept.row, tested)),
+        **_how_stored(dataset.manifest),
+    }
+    return Classifier(Model(encoder, linear.readout, linear.layer()), about, review)
+
+
+def _how_stored(manifest: Manifest) -> dict[str, Any]:
+    scale = Scale(cast(Any, manifest.value_range), manifest.bands, **manifest.scale)
+    kinds = {"bytes": BYTE, "integers": INTEGER, "floats": FLOAT}
+    seen = {name: kind for name, kind in kinds.items() if kind in (BYTE, *(scale.spans or [kind]))}
+    return {
         "stored_size": manifest.image_size,
-        "stretch": is_stretched(target.name),
+        "stretch": is_stretched(manifest.name),
         "keep_aspect": manifest.keep_aspect,
         "range": manifest.value_range,
         "bands": manifest.bands,
         "scale": manifest.scale,
+        "black_and_white": {name: scale.span(kind) for name, kind in seen.items()},
     }
-    return Classifier(weight.cpu().numpy(), bias.cpu().numpy(), about)
+
+
+def _cautions(evidence: Evidence, swept: Row, tested: bool) -> Iterator[str]:
+    """`swept` is the sweep's row for this encoder with the most labels."""
+    metric, target = evidence.probe.metric, evidence.study.tasks[0]
+    if left_out := swept["num_test_left_out"]:
+        yield f"No score counts {left_out:,} test images whose copies are trained on."
+    if not tested:
+        yield "Those images also chose the encoder, so the score may be a little high."
+    elif target.num_validation:
+        scores = swept[f"val_{metric}"], swept[metric]
+        yield from far_apart(scores, (target.num_validation, swept["num_test"]))
+    if swept["collapsed"]:
+        yield "This encoder collapsed during pre-training."

@@ -1,70 +1,25 @@
 """Finding an encoder by its key, and writing it out for use without this package."""
 
-import inspect
 import json
 import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, cast
 
-import numpy as np
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
+from data_prep.output.manifest import File
 from tradeoff.errors import DamagedError, InputError
+from tradeoff.models.backbones.timm import Timm
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.store.cache import Cache
 from tradeoff.store.markers import Marker, choose
 from tradeoff.store.store import Store
+from tradeoff.workflow.overwriting import names_in, not_ours, writing_folder
 
 LOADER, CLASSIFIER = "load_encoder.py", "classifier.safetensors"
-LOADER_TEXT = '''"""Loads the encoder in this folder. It maps `preprocess(images)` to features."""
-
-from __future__ import annotations
-
-import json
-from pathlib import Path
-from typing import Any
-
-import torch
-from safetensors.torch import load_file
-from torch import Tensor, nn
-
-FOLDER = Path(__file__).parent
-CARD = json.loads((FOLDER / "encoder.json").read_text(encoding="utf-8"))
-
-
-def load_encoder(*model, **named):
-    network = {network_name}(CARD, *model, **named)
-    network.load_state_dict(load_file(FOLDER / "encoder.safetensors"))
-    return network.eval()
-
-
-def preprocess(images):
-    return prepare_input(images, CARD)
-
-
-{network}
-
-{prepare_input}'''
-CLASSIFIER_TEXT = '''
-
-CLASSES = CARD["classifier"]["classes"]
-
-
-def load_classifier(*model, **named):
-    """Maps `preprocess(images)` to a logit for each of CLASSES."""
-    layer = nn.Linear(CARD["num_features"], len(CLASSES))
-    layer.load_state_dict(load_file(FOLDER / "classifier.safetensors"))
-    return nn.Sequential(load_encoder(*model, **named), layer).eval()
-'''
-
-
-class Classifier(NamedTuple):
-    """A linear layer on an encoder's features."""
-
-    weight: np.ndarray
-    bias: np.ndarray
-    about: dict[str, Any]
-    """For the card: its classes, its scores, and how its images were prepared."""
+MAIN_FILES = CARD, WEIGHTS, CLASSIFIER, LOADER
 
 
 def find_encoder(store: Store, prefix: str) -> Marker:
@@ -96,34 +51,67 @@ def fetch_weights(store: Store, marker: Marker, cache: Cache) -> Path:
     return cache.fetch(marker.folder, marker.files[WEIGHTS], store.markers.remedy(marker.key))
 
 
-def export(store: Store, prefix: str, out: Path, classifier: Classifier | None = None) -> Marker:
-    """The loader holds the source of the very functions that build and preprocess here."""
-    from tradeoff.models.encoder import prepare_input
+def export(
+    store: Store,
+    marker: Marker,
+    out: Path,
+    force: bool = False,
+    add_classifier: Callable[[Path, dict[str, Any]], None] | None = None,
+) -> None:
+    """`add_classifier` gets the folder that is being filled, and the card to add to."""
+    from tradeoff.workflow.loader import loader_text
 
-    marker = find_encoder(store, prefix)
+    earlier = _replaceable(out, bool(add_classifier), force)
+    _refuse_others(out, () if force else MAIN_FILES, earlier)
     card = Card.from_json(marker.info["card"])
     described = {"key": marker.key, **card.to_json(), **card.backbone.card_fields()}
     described |= {"collapsed": marker.info["columns"]["collapsed"], "settings": marker.settings}
-    network = card.backbone.loader()
-    loader = LOADER_TEXT.format(
-        network_name=network.__name__,
-        network=inspect.getsource(network),
-        prepare_input=inspect.getsource(prepare_input),
-    )
-    if classifier:
-        described["classifier"], loader = classifier.about, loader + CLASSIFIER_TEXT
-        described |= {"crop": "none: it is stretched"} if classifier.about["stretch"] else {}
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with Cache(store.files) as cache:
-            shutil.copyfile(fetch_weights(store, marker, cache), out / WEIGHTS)
-        (out / CLASSIFIER).unlink(missing_ok=True)  # An earlier export's would not fit.
-        if classifier:
-            (out / CLASSIFIER).write_bytes(
-                save({"weight": classifier.weight, "bias": classifier.bias})
-            )
-        (out / CARD).write_text(json.dumps(described, indent=2) + "\n")
-        (out / LOADER).write_text(loader)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Give --out a folder.") from None
-    return marker
+    with writing_folder(out, earlier) as folder, Cache(store.files) as cache:
+        shutil.copyfile(fetch_weights(store, marker, cache), folder / WEIGHTS)
+        (folder / LOADER).write_text(loader_text(card.backbone.loader(), bool(add_classifier)))
+        if add_classifier:
+            add_classifier(folder, described)
+        if isinstance(card.backbone, Timm):
+            _write_for_timm(store, marker, cache, folder)
+        described["files"] = {name: File.of(folder / name).sha256 for name in names_in(folder)}
+        (folder / CARD).write_text(json.dumps(described, indent=2) + "\n")
+        _refuse_others(out, () if force else names_in(folder), earlier)
+
+
+def _replaceable(out: Path, with_classifier: bool, force: bool) -> list[str]:
+    """The files of an earlier export there, but for text that has been edited since."""
+    card: Any = {}
+    with suppress(OSError, ValueError):
+        card = json.loads((out / CARD).read_bytes())
+    if not isinstance(card, dict) or not {"key", "backbone"} <= card.keys():
+        return []
+    if "classifier" in card and not with_classifier and not force:
+        raise InputError(
+            f"{out} holds a model with a classifier, which an encoder alone would replace. Give "
+            "another folder, or --force."
+        )
+    if "files" not in card:  # The first releases listed none.
+        return list(MAIN_FILES)
+    there = [name for name in names_in(out) if name in card["files"]]
+    texts = (name for name in there if name.endswith((".md", ".py", ".csv")))
+    edited = [name for name in texts if File.of(out / name).sha256 != card["files"][name]]
+    return [CARD, *(name for name in there if name not in edited)]
+
+
+def _refuse_others(out: Path, names: Iterable[str], earlier: list[str]) -> None:
+    for name in names:
+        if name not in earlier and (out / name).exists():
+            raise not_ours(out / name)
+
+
+def _write_for_timm(store: Store, marker: Marker, cache: Cache, folder: Path) -> None:
+    """timm builds whole networks, so the blocks that `keep_blocks` cut come from the `init`."""
+    card, weights = Card.from_json(marker.info["card"]), load_file(folder / WEIGHTS)
+    if card.backbone.keep_blocks:
+        if not (init := _current(store, marker.settings.get("init") or marker.key)):
+            return
+        weights = load_file(fetch_weights(store, init, cache)) | weights
+    (folder / "timm").mkdir()
+    (folder / "timm/model.safetensors").write_bytes(save(weights))
+    config = cast(Timm, card.backbone).config(card.image_size)
+    (folder / "timm/config.json").write_text(json.dumps(config, indent=2) + "\n")

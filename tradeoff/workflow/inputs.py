@@ -21,9 +21,7 @@ from tradeoff.workflow.prepare import how_to_get, prepare, scratch_folder
 
 def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
     """Prepares what it can, once everything that can be checked without data has been."""
-    pins = sweep.pin(store)
-    for dataset in pins.datasets.values():
-        store.datasets.check(dataset)
+    pins = sweep.pin(store, observer)
     missing = [name for name in sweep.datasets if name not in pins.datasets]
     absent = [source for source, weights in pins.weights.items() if not weights.key]
     if not missing and not absent:
@@ -40,7 +38,7 @@ def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
             prepare(name, store, observer)
         except InputError as error:
             raise sweep.document.error((), f"needs `{name}`. {error}") from None
-    return sweep.pin(store)
+    return sweep.pin(store, observer)
 
 
 def import_weights(source: str, where: Where, document: Document, store: Store) -> None:

@@ -2,39 +2,56 @@
 
 import json
 import math
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from statistics import median
+from typing import cast
 
 import jinja2
 import yaml
-from joblib import cpu_count as num_cores
 
 from data_prep.known.catalog import canonical_name
+from tradeoff.engine.cost import wall_seconds
+from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError
 from tradeoff.store.store import Store
 from tradeoff.study.graph import Study
 from tradeoff.workflow.load import load_sweep
+from tradeoff.workflow.rates import save_rates
+from tradeoff.workflow.speeds import Speeds
 
-if TYPE_CHECKING:
-    from tradeoff.study.pretrain.setups import Setup
-
-PUBLIC = "timm/resnet18.a1_in1k"
+RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
+PUBLIC = {"resnet18": (RESNET, (224, 128, 96, 64)), "dinov2": (DINO, (224, 168, 112, 84, 56))}
+"""Each with the image sizes to try. DINOv2 takes multiples of its 14-pixel patch."""
 ADAPT_FROM_PIXELS = 64
 """Smaller images suit a network made for them better than they suit public weights."""
-FEWEST_STEPS, MOST_PASSES = 20, {"adapt": 50, "fast": 800}
+FEWEST_STEPS, MOST_PASSES = {"adapt": 50, "fast": 100}, {"adapt": 50, "fast": 800}
 ENOUGH_FOR_A_WIDTH = 2000
 """After this many updates `convnet` gains little more, unless it is widened."""
-SECONDS_A_RUN, SECONDS_A_STEP = 40, 2
-"""Starting Ray and the workers, and the report; and a step's own opening and closing."""
+FEW_LABELS = 1000
+"""Up to here, a validation split would be too small to choose by, and would waste labels."""
+SECONDS_A_RUN = 35
+"""Starting Ray and the workers, and the report."""
 
 TEMPLATE = """\
 # Written by `tradeoff new`, to take about {{ "%.2g" % hours }} hours on {{ machine }}.
 # `tradeoff plan FILE` shows the work, and `tradeoff run FILE` does it.
-{% if pools | length > 1 %}
+{% if sizes %}
+encoders:  # Public weights as they are. They run first, and pre-training has to beat them.
+{% for name, size in sizes.items() %}
+  {{ name }}: {source: {{ public[name][0] }}, image_size: {{ size }}}
+{% endfor %}
+{% endif %}
+{% for name in public if name not in sizes %}
+# Left out, {{ "for lack of time" if has_timm else "since the `timm` extra is missing" }}: \
+the public weights {{ public[name][0] }}.
+{% endfor %}
+{% if not steps %}
+# Left out, for lack of time: pre-training. More --hours would compare it with the above.
+{% elif pools | length > 1 %}
 search:  # Short runs look for the best weights, which then stand beside the plain union.
   sources: {{ ([target] + pools) | text }}
 {% else %}
@@ -45,10 +62,13 @@ mixtures:  # What to pre-train on. Labels are never used for that.
   both: {{ [target, pool] | text }}
 {% endfor %}
 {% endif %}
+{% if steps %}
 pretrain:
 {% if recipe == "adapt" %}
   recipe: adapt  # It continues from public weights, which are also scored untouched.
-  init: {{ public }}
+  init: {{ public["resnet18"][0] }}
+  keep_blocks: 3  # The last stage is dropped, and the one before it is continued.
+  train_blocks: 1
 {% else %}
   recipe: fast  # A small network from scratch.
   backbone: {name: convnet, width: {{ width }}}  # With more time, a wider one gains more.
@@ -58,50 +78,115 @@ pretrain:
   steps: {{ steps }}  # The same compute for every mixture. This sets the time.
   # augment: {flip: 0}  # If a mirror image is of another class, as with digits.
   # augment: {vertical_flip: 0.5, quarter_turns: true}  # If no side is up, as from a satellite.
-{% if public_size %}
-encoders:  # The bar: public weights as they are, at the largest size that the time allows.
-  public: {source: {{ public }}, image_size: {{ public_size }}}
-{% elif recipe == "fast" %}
-# With the `timm` extra, and time to spare, set public weights as the bar:
-# encoders: {public: {source: {{ public }}, image_size: 64}}
-{% elif image_size < 224 %}
-# The untouched weights may score much more at their own size. The time did not allow for that bar:
-# encoders: {public: {source: {{ public }}, image_size: 224}}
-{% endif %}
 seeds: [0, 1, 2]  # Three give intervals.
-probe:
+{% endif %}
+probe:  # The baselines `pixels` and `patches` are scored too.
   target: {{ target | text }}
-  labels_per_class: {{ budgets | text }}
+  labels_per_class: [{{ budgets | join(", ") }}]  # A smaller class gives what it has.
+{% if validation == "folds" %}
+  validation: folds  # Cross-validation chooses among the encoders, so every label counts.
+{% else %}
   validation: {{ validation }}  # The share of the labels that chooses among the encoders.
+{% endif %}
+  evaluations: [tuned]
   # others: [cifar100]  # More tasks, to measure universality.
 """
 
 
 @dataclass(frozen=True)
 class Draft:
-    """What the file's text is filled in with."""
+    """What the file's text is filled in with. With no `steps`, it has no pre-training."""
 
     target: str
     pools: list[str]
     hours: float = 0.0
     machine: str = ""
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """Of the public weights that it has."""
     recipe: str = "fast"
     width: int = 1
     image_size: int = 32
     batch_size: int = 2
     steps: int = 1000
-    public_size: int | None = None
-    budgets: Sequence[int] = (1,)
-    validation: float = 0.1
+    budgets: Sequence[int | str] = (1,)
+    validation: float | str = "folds"
 
     def text(self) -> str:
         pages = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
         pages.filters["text"] = lambda value: json.dumps(value, ensure_ascii=False)
-        return pages.from_string(TEMPLATE).render(vars(self), public=PUBLIC)
+        has_timm = bool(find_spec("timm"))
+        return pages.from_string(TEMPLATE).render(vars(self), public=PUBLIC, has_timm=has_timm)
 
-    def study(self, store: Store) -> Study:
-        sweep = load_sweep(yaml.safe_load(self.text()))
-        return cast(Study, sweep.expand(sweep.pin(store)))
+    def sweep(self) -> Sweep:
+        return load_sweep(yaml.safe_load(self.text()))
+
+
+class Fitting:
+    """Fits a draft to its data and to this machine."""
+
+    def __init__(self, draft: Draft, store: Store) -> None:
+        sweep = replace(
+            draft, sizes=dict.fromkeys(PUBLIC, 224) if find_spec("timm") else {}
+        ).sweep()
+        self.pins, self.speeds = sweep.pin(store), Speeds()
+        self.datasets = cast(Study, sweep.expand(self.pins)).datasets
+        self.data = self.datasets[draft.target]
+
+    def study(self, draft: Draft) -> Study:
+        return cast(Study, draft.sweep().expand(self.pins))
+
+    def seconds(self, draft: Draft) -> float:
+        study = self.study(draft)
+        rates = self.speeds.rates(study)
+        priced = [(step, rates[step.rate_key]) for step in [*study.steps, *study.foreseen]]
+        return SECONDS_A_RUN + wall_seconds(priced, self.speeds.slots, bool(self.speeds.gpus))
+
+    def for_the_data(self, draft: Draft) -> Draft:
+        """The recipe, its sizes, the validation and the label budgets."""
+        data = self.data
+        if data.train_images > FEW_LABELS:
+            draft = replace(draft, validation=min(0.3, max(0.1, round(500 / data.train_images, 2))))
+        usual = median(count for count in data.class_counts if count)
+        budgets = [count for count in (5, 20, 100) if 2 * count <= usual]
+        smallest = min(d.train_images + d.unlabeled_images for d in self.datasets.values())
+        most = "all" if usual <= 1000 else 500
+        draft = replace(draft, budgets=[*budgets, most], batch_size=max(2, min(64, smallest)))
+        if data.image_size >= ADAPT_FROM_PIXELS and find_spec("timm"):
+            return replace(draft, recipe="adapt", image_size=min(data.image_size, 224))
+        return replace(draft, image_size=min(data.image_size, 32))
+
+    def with_public_weights(self, draft: Draft, limit: float) -> Draft:
+        """As large as the time allows, up to 3.5 times the stored size, which adds no more."""
+        sizes = {
+            name: [size for size in each if size <= 3.5 * self.data.image_size] or each[-1:]
+            for name, (_, each) in (PUBLIC.items() if find_spec("timm") else ())
+        }
+        chosen: dict[str, int] = {}
+        for turn in zip_longest(*([(name, n) for n in each[::-1]] for name, each in sizes.items())):
+            for name, size in filter(None, turn):
+                if self.seconds(replace(draft, sizes=chosen | {name: size})) <= limit:
+                    chosen[name] = size
+        return replace(draft, sizes=chosen)
+
+    def with_pretraining(self, draft: Draft, limit: float) -> Draft | None:
+        """The image size, the width and the updates. None if too few updates fit."""
+        fewest = FEWEST_STEPS[draft.recipe]
+        for size in (size for size in (128, 96, 64) if size < draft.image_size):
+            if self.seconds(replace(draft, steps=4 * fewest)) > limit:
+                draft = replace(draft, image_size=size)
+        if self.seconds(replace(draft, steps=fewest)) > limit:
+            return None
+        for width in (2, 3, 4, 6, 8) if draft.recipe == "fast" else ():
+            if self.seconds(replace(draft, width=width, steps=ENOUGH_FOR_A_WIDTH)) > limit:
+                break
+            draft = replace(draft, width=width)
+        images = sum(d.train_images + d.unlabeled_images for d in self.datasets.values())
+        low, high = fewest, max(fewest, MOST_PASSES[draft.recipe] * images // draft.batch_size)
+        while high > 1.02 * low + 1:
+            middle = round(math.sqrt(low * high))
+            fits = self.seconds(replace(draft, steps=middle)) <= limit
+            low, high = (middle, high) if fits else (low, middle)
+        return replace(draft, steps=int(float(f"{low:.2g}")))
 
 
 def new(target: str, pools: Sequence[str], hours: float, store: Store, out: Path | None) -> Path:
@@ -111,99 +196,25 @@ def new(target: str, pools: Sequence[str], hours: float, store: Store, out: Path
         raise InputError(f"--hours is {hours:g}. Give a number above 0, such as 0.5.")
     if out.exists():
         raise InputError(f"{out} exists already. Remove it, or give another file with --out.")
-    draft = _for_the_data(Draft(names[0], list(dict.fromkeys(names))[1:]), store)
-    text = _for_the_time(draft, store, hours).text()
-    try:
-        out.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
-    return out
-
-
-def _for_the_data(draft: Draft, store: Store) -> Draft:
-    """The recipe, the sizes and the label budgets."""
-    study = draft.study(store)
-    data = study.tasks[0].dataset
-    share = min(0.3, max(0.1, math.ceil(100 * 300 / data.train_images) / 100))
-    draft = replace(draft, validation=share)
-    fewest = min(count for count in draft.study(store).tasks[0].pool if count)
-    budgets = [count for count in (5, 20, 100) if 1.5 * count <= fewest] + [min(fewest, 500)]
-    smallest = min(d.train_images + d.unlabeled_images for d in study.datasets.values())
-    draft = replace(draft, budgets=budgets, batch_size=min(64, smallest))
-    if data.image_size >= ADAPT_FROM_PIXELS and find_spec("timm"):
-        return replace(draft, recipe="adapt", image_size=min(data.image_size, 224))
-    return replace(draft, image_size=min(data.image_size, 32))
-
-
-def _for_the_time(draft: Draft, store: Store, hours: float) -> Draft:
-    """The updates, the width, the bar's size and, if need be, a smaller image size."""
-    import torch
-
-    gpus, study = torch.cuda.device_count(), draft.study(store)
-    slots, speed = gpus or num_cores(), _flops_a_second(study.sweep.pretrain[0])
-    machine = f"{slots} {'GPU' if gpus else 'CPU core'}{'s' * (slots > 1)}"
-
-    def seconds(draft: Draft) -> float:
-        graph = draft.study(store)
-        each = [SECONDS_A_STEP + step.work / speed for step in [*graph.steps, *graph.foreseen]]
-        longest = max(each)  # The trainings, which are all of one length.
-        waves = math.ceil(sum(each) / slots / longest - 0.25)
-        return SECONDS_A_RUN + max(sum(each) / slots, waves * longest)
-
-    for size in (size for size in (128, 96, 64) if size < draft.image_size):
-        if seconds(replace(draft, steps=10 * FEWEST_STEPS)) > 3600 * hours:
-            draft = replace(draft, image_size=size)
-    draft = replace(draft, steps=FEWEST_STEPS)
-    if (least := seconds(draft)) > 3600 * hours:
+    draft, limit = Draft(names[0], list(dict.fromkeys(names))[1:]), 3600 * hours
+    fitting = Fitting(draft, store)
+    frozen = replace(fitting.for_the_data(draft), steps=0)
+    half = (limit + fitting.seconds(frozen)) / 2
+    found = fitting.with_pretraining(fitting.with_public_weights(frozen, half), limit)
+    if not found and (draft.pools or fitting.seconds(frozen) > limit):
+        least = fitting.seconds(
+            replace(frozen, steps=FEWEST_STEPS[frozen.recipe] * bool(draft.pools))
+        )
         raise InputError(
             f"--hours {hours:g} is too little: the shortest study of these data takes about "
-            f"{math.ceil(least / 36) / 100:g} hours on {machine}."
+            f"{math.ceil((1 + bool(draft.pools)) * least / 36) / 100:g} hours on {fitting.speeds}."
         )
-    if find_spec("timm"):
-        spare = least + (3600 * hours - least) / 4
-        sizes = (size for size in (224, 128, 64) if size > draft.image_size)
-        bars = (replace(draft, public_size=size) for size in sizes)
-        draft = next((bar for bar in bars if seconds(bar) <= spare), draft)
-    for width in (2, 3, 4, 6, 8) if draft.recipe == "fast" else ():
-        if seconds(replace(draft, width=width, steps=ENOUGH_FOR_A_WIDTH)) <= 3600 * hours:
-            draft = replace(draft, width=width)
-    images = sum(d.train_images + d.unlabeled_images for d in study.datasets.values())
-    low, high = FEWEST_STEPS, max(FEWEST_STEPS, MOST_PASSES[draft.recipe] * images // 64)
-    while high > 1.02 * low + 1:
-        middle = round(math.sqrt(low * high))
-        fits = seconds(replace(draft, steps=middle)) <= 3600 * hours
-        low, high = (middle, high) if fits else (low, middle)
-    draft = replace(draft, steps=int(float(f"{low:.2g}")))
-    return replace(draft, hours=seconds(draft) / 3600, machine=machine)
-
-
-def _flops_a_second(setup: "Setup") -> float:
-    """Of real updates on noise, with what one trial gets: a GPU, or one core."""
-    import torch
-
-    from tradeoff.bench.timing import seconds
-    from tradeoff.models.build import build_backbone, build_method, freeze_all_but
-    from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE, FastStep
-    from tradeoff.training.hardware import Hardware, keep_freed_memory
-    from tradeoff.training.loop import Trainer
-    from tradeoff.training.step import TrainStep
-
-    hardware, recipe = Hardware.detect(torch.cuda.is_available()), setup.recipe(0)
-    on_gpu = hardware.device.type == "cuda"
-    recipe = recipe if on_gpu or recipe.side <= 64 else replace(recipe, image_size=64)
-    torch.set_num_threads(1)
-    keep_freed_memory()
-    network = build_backbone(setup.network, 0)
-    if recipe.train_blocks:
-        freeze_all_but(setup.network, network, recipe.train_blocks)
-    step = TrainStep(build_method(setup.method.spec, network, recipe), recipe, hardware)
-    trainer, shape = Trainer(FastStep(step), recipe, 10**6), (recipe.image_size,) * 2
-    images = torch.randint(256, (recipe.batch_size, *shape, 3), dtype=torch.uint8)
-    batch = images.to(hardware.device), torch.arange(recipe.batch_size, device=hardware.device)
-    for _ in range(STEPS_BEFORE_CAPTURE + 1 if on_gpu else 1):
-        trainer.advance(*batch)
-    times, until = [], time.monotonic() + 2
-    while time.monotonic() < until:
-        times.append(seconds(lambda: trainer.advance(*batch), hardware.device))
-    flops = recipe.batch_size * recipe.flops_an_image(setup.network, setup.method.spec.settings)
-    return flops * len(times) / sum(times)
+    draft = fitting.with_public_weights(found or frozen, limit * 1.03)
+    draft = replace(draft, hours=fitting.seconds(draft) / 3600, machine=str(fitting.speeds))
+    try:
+        out.write_text(draft.text(), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    if store.exists:
+        save_rates(store, fitting.speeds.rates(fitting.study(draft)))
+    return out

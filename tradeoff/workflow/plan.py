@@ -6,14 +6,13 @@ from typing import Any
 from tradeoff.engine.cost import estimate
 from tradeoff.engine.graph import Step
 from tradeoff.engine.survey import Survey
+from tradeoff.workflow.outdated import changed_data
 from tradeoff.workflow.prepare import how_to_get
 from tradeoff.workflow.rates import known_rates
 
 
 def plan(survey: Survey) -> dict[str, Any]:
     sweep, pins = survey.sweep, survey.pins
-    for dataset in pins.datasets.values():
-        survey.store.datasets.check(dataset)
     missing = {name: how_to_get(name) for name in sweep.datasets if name not in pins.datasets}
     for source in (source for source, weights in pins.weights.items() if not weights.key):
         missing[source] = "`run` copies its weights into the store"
@@ -23,7 +22,7 @@ def plan(survey: Survey) -> dict[str, Any]:
         "estimate": estimate(survey, known_rates(survey), os.cpu_count() or 1),
         "missing": [{"name": name, "get": how} for name, how in missing.items()],
         "mixtures": survey.graph.mixture_sizes(),
-        "warnings": survey.graph.warnings(),
+        "warnings": [*filter(None, [changed_data(survey)]), *survey.graph.warnings()],
     }
 
 
@@ -45,6 +44,7 @@ def _describe(step: Step, survey: Survey) -> dict[str, Any]:
         "kind": step.kind,
         "id": step.id,
         "parents": [parent.id for parent in step.parents],
+        "needs": [need.id for need in step.needs],
         "key": step.key,
         "done": survey.marker(step) is not None,
         "title": step.title,

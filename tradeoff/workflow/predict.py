@@ -1,136 +1,122 @@
-"""Labelling a folder of image files with an export. It needs no store, Ray or FFCV."""
+"""Labelling images with an export. It needs no store, Ray or FFCV."""
 
 import csv
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-from PIL import UnidentifiedImageError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from data_prep.errors import DataError
-from data_prep.images.pixels import decode
-from data_prep.images.values import Scale
-from data_prep.tree import IMAGE, Tree
+from data_prep.images.like_stored import read_like_stored
+from data_prep.output.manifest import File
 from tradeoff.data.views import resize
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.models.encoder import Encoder
+from tradeoff.models.model import Model
 from tradeoff.observer import Observer
-from tradeoff.report.tables import inert
+from tradeoff.report.tables import inert, inert_path
+from tradeoff.training.hardware import Hardware
 from tradeoff.workflow.export import CLASSIFIER
+from tradeoff.workflow.overwriting import writing_file
 
+Range = tuple[float, float] | None
 BATCH_PIXELS = 2**22
+BROKEN = OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError, ImportError
+
+
+@dataclass(frozen=True)
+class Predictions:
+    table: pd.DataFrame
+    """`path`, `label` and `confidence` for each image that could be read."""
+    features: np.ndarray
+    """Of the classifier's readout. It has no rows unless they were asked for."""
+    num_unreadable: int
 
 
 def predict(
-    exported: Path, images: Path, out: Path, observer: Observer, features_out: Path | None = None
-) -> tuple[int, int]:
-    """Writes a row for each image that can be read. Returns how many could, and how many not."""
-    encoder, layer, about = _open(exported)
-    files = _image_files(images, observer)
-    for path in filter(None, (out, features_out)):
-        with _writing(path), path.open("a"):  # Now, rather than after hours of work.
-            pass
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    paths: list[str] = []
-    features, confidences, labels = [], [], []
-    for read, pixels in _batches(files, about, observer):
-        chunk = resize(torch.from_numpy(pixels), encoder.image_size)
-        found = extract(encoder, [chunk], encoder.mean, encoder.std, device).cpu()
-        best = torch.nn.functional.linear(found, layer["weight"], layer["bias"]).softmax(1).max(1)
-        paths += map(str, read)
-        confidences += best.values.tolist()
-        labels += [about["classes"][index] for index in best.indices.tolist()]
-        features += [found.numpy()] if features_out else []
-    with (
-        _writing(out),
-        out.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        rows = zip(map(inert, paths), map(inert, labels), np.round(confidences, 6), strict=True)
-        csv.writer(file).writerows([("path", "label", "confidence"), *rows])
-    if features_out:
-        stacked = np.concatenate([np.empty((0, encoder.num_features), np.float32), *features])
-        with _writing(features_out), features_out.open("wb") as stream:
-            np.savez(stream, features=stacked, paths=np.array(paths, str))
-    return len(paths), len(files) - len(paths)
+    exported: Path,
+    images: Path | np.ndarray,
+    observer: Observer,
+    value_range: Range = None,
+    with_features: bool = False,
+) -> Predictions:
+    model, about = _open(exported)
+    card, device = model.card, Hardware.best_available().device
+    rows: list[tuple[str, str, float]] = []
+    features, unreadable = [np.empty((0, model.layer.in_features), np.float32)], 0
+    try:
+        for batch in read_like_stored(images, about, value_range, observer.warn):
+            for name, problem in batch.unreadable.items():
+                observer.warn(f"Cannot read {name}: {problem.rstrip('.')}.")
+            unreadable += len(batch.unreadable)
+            if batch.names:
+                parts = torch.tensor(batch.pixels).split(max(1, BATCH_PIXELS // card.image_size**2))
+                chunks = (resize(part, card.image_size) for part in parts)
+                found = extract(model.reader, chunks, card.mean, card.std, device).cpu()
+                confidences, best = model.layer(found).detach().softmax(dim=1).max(dim=1)
+                labels = [about["classes"][index] for index in best.tolist()]
+                rows += zip(batch.names, labels, np.round(confidences.tolist(), 6), strict=True)
+                features += [found.numpy()] * with_features
+            observer.count("Labelling", batch.done, batch.total)
+    except DataError as error:
+        raise InputError(str(error)) from None
+    table = pd.DataFrame(rows, columns=["path", "label", "confidence"], dtype=object)
+    return Predictions(table.astype({"confidence": float}), np.concatenate(features), unreadable)
 
 
-def _open(folder: Path) -> tuple[Encoder, dict[str, torch.Tensor], Mapping[str, Any]]:
+def predict_to_files(
+    exported: Path,
+    images: Path,
+    out: Path,
+    observer: Observer,
+    features_out: Path | None = None,
+    value_range: Range = None,
+    force: bool = False,
+) -> Predictions:
+    if features_out and features_out.resolve() == out.resolve():
+        raise InputError(f"--out and --features are both {out}. Give two files.")
+    with ExitStack() as stack:
+        paths = filter(None, (out, features_out))
+        table, *arrays = (stack.enter_context(writing_file(path, force)) for path in paths)
+        found = predict(exported, images, observer, value_range, bool(arrays))
+        columns = map(inert_path, found.table.path), map(inert, found.table.label)
+        with table.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
+            rows = zip(*columns, found.table.confidence, strict=True)
+            csv.writer(file).writerows([found.table.columns, *rows])
+        for path in arrays:
+            with path.open("wb") as stream:
+                np.savez(stream, features=found.features, paths=found.table.path.to_numpy(str))
+    return found
+
+
+def _open(folder: Path) -> tuple[Model, Mapping[str, Any]]:
+    """The cards of the first releases have no hashes and no readout."""
     try:
         card = json.loads((folder / CARD).read_bytes())
         if "classifier" not in card:
             remedy = "`tradeoff export --sweep SWEEP` writes one"
             raise InputError(f"The export {folder} has no classifier. {remedy}.")
+        for name in (WEIGHTS, CLASSIFIER) if "files" in card else ():
+            if File.of(folder / name).sha256 != card["files"][name]:
+                raise ValueError(
+                    f"{name} is damaged, or belongs to another export. Export it again"
+                )
+        about, layer = card["classifier"], load_file(folder / CLASSIFIER)
+        if len(about["classes"]) != len(layer["bias"]):
+            raise ValueError(f"{CARD} and {CLASSIFIER} have different numbers of classes")
         encoder = Encoder.load(Card.from_json(card), folder / WEIGHTS)
-        return encoder, load_file(folder / CLASSIFIER), card["classifier"]
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        RuntimeError,
-        SafetensorError,
-        ImportError,
-    ) as error:
+        return Model(encoder, about.get("readout", ["output"]), layer), about
+    except BROKEN as error:
         raise InputError(
             f"Cannot load {folder} as a folder that `tradeoff export --sweep` wrote: {error}"
         ) from None
-
-
-def _image_files(source: Path, observer: Observer) -> list[Path]:
-    try:
-        files = [Path(entry.path) for entry in Tree.at(source).files] if source.exists() else []
-    except (OSError, DataError) as error:
-        raise InputError(f"Cannot list {source}: {error}") from None
-    images = [file for file in files if IMAGE.search(file.name)]
-    if not images:
-        raise InputError(f"There are no image files in {source}. Give a folder that holds some.")
-    if others := sorted(set(files) - set(images)):
-        observer.warn(
-            f"Passed over files not named as images: {len(others):,}, such as {others[0]}."
-        )
-    return images
-
-
-def _batches(
-    files: Sequence[Path], about: Mapping[str, Any], observer: Observer
-) -> Iterator[tuple[list[Path], np.ndarray]]:
-    """The readable files and their pixels, exactly as `prepare` stored the target's."""
-    size = about["stored_size"]
-    span, bands = (about[name] and tuple(about[name]) for name in ("range", "bands"))
-    scale = Scale(span, bands, **about["scale"])
-
-    def read(file: Path) -> np.ndarray | str:
-        try:
-            return decode(str(file), size, about["stretch"], scale, about["keep_aspect"])
-        except UnidentifiedImageError:
-            return "it is not an image"
-        except Exception as error:  # Decoders raise many kinds on damaged bytes.
-            return str(error) or type(error).__name__
-
-    step = min(256, max(1, BATCH_PIXELS // size**2))
-    for start in range(0, len(files), step):
-        observer.count("Labelling", start, len(files))
-        found = {file: read(file) for file in files[start : start + step]}
-        for file, problem in found.items():
-            if isinstance(problem, str):
-                observer.warn(f"Cannot read {file}: {problem.rstrip('.')}.")
-        if good := {file: x for file, x in found.items() if not isinstance(x, str)}:
-            yield list(good), np.stack(list(good.values()))
-    observer.count("Labelling", len(files), len(files))
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give another file.") from None

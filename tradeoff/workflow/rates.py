@@ -12,14 +12,15 @@ from tradeoff.engine.survey import Survey
 from tradeoff.errors import DamagedError, StoreError
 from tradeoff.store.cache import cache_root
 from tradeoff.store.files import unique_name
+from tradeoff.store.store import Store
 
 RUNS_CONSULTED = 20
 
 
-def save_run_rates(survey: Survey) -> None:
-    rates = {key: asdict(rate) for key, rate in measured_rates(survey).items()}
+def save_rates(store: Store, rates: Mapping[str, Rate]) -> None:
     with suppress(StoreError):  # The results matter more than the next estimate.
-        survey.store.files.write_json(f"rates/{unique_name()}.json", rates)
+        plain = {key: asdict(rate) for key, rate in rates.items()}
+        store.files.write_json(f"rates/{unique_name()}.json", plain)
 
 
 def save_bench_rates(rows: Sequence[Mapping[str, Any]]) -> None:

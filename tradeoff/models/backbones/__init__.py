@@ -89,6 +89,29 @@ class Backbone:
         """What `train_blocks` counts, from input to output: each block's parameters, by prefix."""
         return []
 
+    def stages(self, network: nn.Module) -> dict[str, str | int]:
+        """The layers that a readout can take, from input to output, by their names in results.
+
+        Each is the path of a module that gives [B, C, H, W], or its index among timm's
+        intermediates.
+        """
+        return {}
+
+    def readouts(self, network: nn.Module) -> list[list[str]]:
+        """The parts of each readout that is worth trying. The first is the safe one.
+
+        The last stage is the most bound to what the network was trained on, so most take the two
+        before it.
+        """
+        *earlier, last = list(self.stages(network))[-3:] or [""]
+        if not earlier:
+            return [["output"]]
+        grids = [f"{stage}:2x2" for stage in earlier]
+        return [
+            *([*earlier, "output"], ["output"], [earlier[-1], "output"], earlier),
+            *([*grids, "output"], [f"{earlier[0]}:4x4", grids[-1]], [*grids, f"{last}:2x2"]),
+        ]
+
     def problem(self, image_size: int) -> str | None:
         """Why it cannot be built, or cannot take images of this size."""
         return None
@@ -139,3 +162,9 @@ def built_in() -> list[str]:
 
 def named(name: str, **options: Any) -> Backbone:
     return Backbone.class_for(name)(name, **options)
+
+
+def nearest_size(backbone: Backbone, size: int) -> int:
+    """The closest image size that it takes, such as a multiple of a transformer's patch."""
+    near = sorted(range(max(8, size - 32), size + 33), key=lambda side: (abs(side - size), -side))
+    return next((side for side in near if not backbone.problem(side)), backbone.image_size)

@@ -63,6 +63,9 @@ class ConvNet(Backbone):
     def num_blocks(self) -> int:
         return self.keep_blocks or len(CHANNELS)
 
+    def stages(self, network: nn.Module) -> dict[str, str | int]:
+        return {f"stage{stage}": f"block{stage}" for stage in range(1, self.num_blocks + 1)}
+
     def blocks(self) -> list[list[str]]:
         return [[f"block{number + 1}"] for number in range(self.num_blocks)]
 

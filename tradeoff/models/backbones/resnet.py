@@ -81,6 +81,9 @@ class ResNet(Backbone):
     def blocks(self) -> list[list[str]]:
         return [["conv1", "bn1"], *([f"layer{stage}"] for stage in range(1, self.num_blocks + 1))]
 
+    def stages(self, network: nn.Module) -> dict[str, str | int]:
+        return {f"stage{stage}": f"layer{stage}" for stage in range(1, self.num_blocks + 1)}
+
     def card_fields(self) -> dict[str, Any]:
         block, depths, widths, stride, _ = SHAPES[self.name]
         stem = {"kernel_size": 3, "stride": stride, "channels": widths[0], "max_pool": False}

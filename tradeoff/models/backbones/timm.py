@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import inspect
+import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -95,6 +97,41 @@ class Timm(Backbone):
         if len(groups) > 1 and all(sizes[name].ndim < 2 for name in groups[-1]):
             groups[-2:] = [groups[-2] + groups[-1]]  # A last norm is no block of its own.
         return groups
+
+    def stages(self, network: nn.Module) -> dict[str, str | int]:
+        """A plain transformer's blocks, or else the stages, of which the stem may be the 0th."""
+        if not hasattr(network, "forward_intermediates"):
+            return {}
+        layers: Any = network.feature_info
+        if len({layer["reduction"] for layer in layers}) == 1 and hasattr(network, "blocks"):
+            return {f"block{n + 1}": n for n in range(len(network.get_submodule("blocks")))}  # type: ignore[arg-type]
+        first = 0 if len(layers) > 4 or layers[0]["reduction"] == 2 else 1
+        return {f"stage{n + first}": n for n in range(len(layers))}
+
+    def readouts(self, network: nn.Module) -> list[list[str]]:
+        """Of a transformer: the mean patch and any class token, at each quarter of its depth."""
+        names = list(self.stages(network))
+        if not names or not names[0].startswith("block"):
+            return super().readouts(network)
+        reads = inspect.signature(network.forward_intermediates).parameters  # type: ignore[arg-type]
+        tokens = "return_prefix_tokens" in reads and getattr(network, "cls_token", None) is not None
+        early, middle, late, last = (names[max(0, len(names) * n // 4 - 1)] for n in (1, 2, 3, 4))
+        half, most = ([name, *[f"{name}:class"] * tokens] for name in (middle, late))
+        top = ["output", last]
+        listed = [[*most, *top], ["output"], top, [*half, *most, *top], [*half, *most]]
+        return [list(dict.fromkeys(r)) for r in (*listed, [f"{late}:2x2"], [f"{early}:2x2"])]
+
+    def config(self, image_size: int) -> dict[str, Any]:
+        """The `config.json` from which timm's `local-dir:` builds the whole network."""
+        network = replace(self, keep_blocks=None)._network
+        fields = {n: v for n, v in network.pretrained_cfg.items() if n not in ("url", "hf_hub_id")}
+        sized = {"dynamic_img_size": True} if getattr(network, "dynamic_img_size", False) else {}
+        return {
+            "architecture": fields["architecture"],
+            "num_classes": 0,
+            "model_args": json.loads(self.arguments or "{}") | sized,
+            "pretrained_cfg": fields | {"test_input_size": [3, image_size, image_size]},
+        }
 
     def problem(self, image_size: int) -> str | None:
         return self.unknown() or _refusal(self, image_size)

@@ -9,7 +9,6 @@ from safetensors.numpy import load
 from tradeoff.errors import StoreError
 from tradeoff.report.content import Section
 from tradeoff.report.heat import Grid, heat_map
-from tradeoff.store.cache import Cache
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.features.similarity import effective_rank, linear_cka, standardise
 from tradeoff.study.panels import Entry, Panel
@@ -21,11 +20,13 @@ Samples = dict[int | None, np.ndarray]
 """An entry's standardised features, by seed."""
 
 
-def features(evidence: Evidence) -> Section:
+def sections(evidence: Evidence) -> list[Section]:
+    if not evidence.probe.on_output:
+        return []
     problems: list[str] = []
     grids, ranks = {}, {}
     for panel in evidence.panels:  # One at a time, so that only its samples are in memory.
-        samples = {entry.name: _read(evidence, entry, problems) for entry in panel.entries}
+        samples = {entry.name: _read(evidence, entry, problems) for entry in _networks(panel)}
         grids[panel] = _grid(panel, list(samples.values()), len(evidence.sweep.seeds) > 1)
         ranks[panel] = [_rank_row(name, found) for name, found in samples.items() if found]
 
@@ -47,23 +48,28 @@ def features(evidence: Evidence) -> Section:
     header = ["mixture", "effective rank", "features", "images", "seeds"]
     tables = [evidence.table("rank", "Effective rank", header, ranks.__getitem__, note)]
     if not any(np.isfinite(grid.shades).any() for grid in grids.values()):
-        return Section(TITLE, problems, [], tables)
-    names = [name for name, _ in entry_legend(evidence.panels)]
+        return [Section(TITLE, problems, [], tables)]
+    names = [name for name, _ in entry_legend(evidence.panels)][
+        : len(_networks(evidence.panels[0]))
+    ]
     tables.append(evidence.table("cka", "Linear CKA", ["mixture", *names], cka_rows))
     figures = evidence.figures(
         "cka", caption, lambda panels: heat_map([grids[p] for p in panels], "linear CKA", (0, 1))
     )
-    return Section(TITLE, list(dict.fromkeys(problems)), list(figures), tables)
+    return [Section(TITLE, list(dict.fromkeys(problems)), list(figures), tables)]
+
+
+def _networks(panel: Panel) -> list[Entry]:
+    return [entry for entry in panel.entries if entry.encoders[0].step.kind != "baseline"]
 
 
 def _read(evidence: Evidence, entry: Entry, problems: list[str]) -> Samples:
     store, samples = evidence.survey.store, {}
     for plan in entry.encoders:
-        if marker := evidence.target_probe(plan.step.key):
+        fit = evidence.first_fit(plan.step.key, evidence.budgets[0], evidence.probe.on_output[0])
+        if fit and SAMPLE in fit.marker.files:
             try:
-                with Cache(store.files) as cache:
-                    remedy = store.markers.remedy(marker.key)
-                    content = cache.fetch(marker.folder, marker.files[SAMPLE], remedy).read_bytes()
+                content = store.markers.read(fit.marker, SAMPLE)
             except StoreError as error:
                 problems.append(f"An encoder of `{entry.name}` is left out here. {error}")
                 continue
@@ -89,7 +95,7 @@ def _grid(panel: Panel, samples: list[Samples], across_seeds: bool) -> Grid:
         alike = [linear_cka(first[a], second[b]) for a, b in pairs if (row, a) != (column, b)]
         values[row, column] = values[column, row] = np.mean(alike) if alike else np.nan
     texts = [[f"{value:.2f}" if np.isfinite(value) else "" for value in row] for row in values]
-    names = [entry.name for entry in panel.entries]
+    names = [entry.name for entry in _networks(panel)]
     return Grid(panel.title, names, names, values, texts)
 
 

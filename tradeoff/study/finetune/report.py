@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,22 +10,25 @@ from matplotlib.figure import Figure
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report import content, style
 from tradeoff.report.content import Section, Table
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS
+from tradeoff.report.scores import UNFINISHED
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.finetune.sides import PROBING, Sides, all_sides, way_name, way_names
-from tradeoff.study.panels import Panel
-from tradeoff.study.scores import INTERVAL_HEADER, UNFINISHED, interval_cells
+from tradeoff.study.panels import Entry, Panel
 
 TITLE = "Probing against fine-tuning"
-SHARED = "Only the seeds and label draws that every evaluation has finished count."
+SHARED = "Only the label draws that every evaluation has count."
 LOSS_WORTH_SAYING = 0.0005  # Less would not show in the tables.
 
 
-def finetuning(evidence: Evidence) -> Section:
+def sections(evidence: Evidence) -> list[Section]:
+    if not evidence.sweep.finetune:
+        return []
     found = [sides for panel in evidence.panels for sides in all_sides(evidence, panel)]
     budgets = list(dict.fromkeys(sides.budget for sides in found if sides.contests))
     if not budgets:
-        return Section(TITLE, ["No fine-tuning is finished that could be set beside the rest."])
+        return [Section(TITLE, ["No fine-tuning is finished that could be set beside the rest."])]
     figures: list[content.Figure] = []
     for index, budget in enumerate(budgets):
         caption = f"Target accuracy at {evidence.describe(budget)}. {SHARED} "
@@ -37,57 +41,52 @@ def finetuning(evidence: Evidence) -> Section:
         for budget in budgets
         if budget not in evidence.budgets
     ]
-    if evidence.ladders.diverse is None:
-        text.append(
-            "No mixture is more diverse than the specific one, so there is no gap to close."
-        )
     tables = [side_table(evidence), gap_table(evidence), gain_table(evidence)]
-    return Section(TITLE, text, figures, tables)
+    return [Section(TITLE, text, figures, tables)]
 
 
-def _with_gap(evidence: Evidence, panel: Panel) -> Iterator[tuple[Sides, str, str]]:
-    specific, diverse = evidence.ladders.specific, evidence.ladders.diverse
-    for sides in all_sides(evidence, panel):
-        if diverse and {specific, diverse} <= set(sides.mixtures):
-            yield sides, specific, diverse
+def _with_gap(evidence: Evidence, panel: Panel) -> Iterator[tuple[Sides, list[str], str, str]]:
+    """With the ways in which both the specific and the diverse mixture are finished."""
+    diverse = evidence.ladders.diverse if panel.mixtures else None
+    for sides in all_sides(evidence, panel) if diverse else ():
+        pair = evidence.ladders.specific, diverse or ""
+        yield sides, [way for way in sides.contests if sides.holds(way, *pair)], *pair
 
 
 def gap_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
-    for sides, specific, diverse in _with_gap(evidence, panel):
-        if PROBING not in sides.contests:
+    for sides, ways, specific, diverse in _with_gap(evidence, panel):
+        if PROBING not in ways:
             continue
-        gaps = sides.gaps(specific, diverse)
+        gap = sides.contests[PROBING].gap(specific, diverse)
         start = (
             f"In probing at {sides.budget}{evidence.where(panel)}, the specific `{specific}` is "
-            f"{100 * abs(gaps.means[0]):.2f} points {'below' if gaps.means[0] < 0 else 'above'} "
-            f"the diverse `{diverse}` (n = {sides.num_seeds})"
+            f"{100 * abs(gap.difference):.2f} points {'below' if gap.difference < 0 else 'above'} "
+            f"the diverse `{diverse}`"
         )
-        closes = [
-            _closing(sides, way, share, specific, diverse)
-            for way in list(sides.contests)[1:]
-            if (share := sides.share_closed(way, specific, diverse)) is not None
-        ]
+        closes = [_closing(sides, way, specific, diverse) for way in ways[1:] if gap.apart]
         unclear = "that is not distinguishable from zero, so no share of it is given"
-        yield f"{start}; {'; '.join(closes) or unclear}."
+        yield f"{start}{'; '.join(['', *closes]) if gap.apart else f'; {unclear}'}."
 
 
-def _closing(sides: Sides, way: str, share: float, specific: str, diverse: str) -> str:
+def _closing(sides: Sides, way: str, specific: str, diverse: str) -> str:
     """A gap also closes when the leader gets worse, so that is said too."""
-    gaps, index = sides.gaps(specific, diverse), list(sides.contests).index(way)
+    closed, share = sides.closed(way, specific, diverse)
+    left = sides.contests[way].gap(specific, diverse)
+    assert share is not None
     if share > 1:
-        text = f"{way} reverses it, to {100 * abs(gaps.means[index]):.2f} points"
-    elif share >= 0:
-        text = f"{way} closes {share:.0%} of it"
+        text = f"{way} reverses it, to {100 * abs(left.difference):.2f} points"
     else:
-        text = f"{way} widens it by {-share:.0%}"
-    if not gaps.apart(0, index):
+        text = (
+            f"{way} closes {share:.0%} of it" if share >= 0 else f"{way} widens it by {-share:.0%}"
+        )
+    if not closed.apart:
         text += " (not distinguishable from no change)"
-    elif share > 1 and not sides.contests[way].apart(specific, diverse):
+    elif share > 1 and not left.apart:
         text += " (not distinguishable from closing it)"
-    leader = specific if gaps.means[0] > 0 else diverse
-    if (gain := sides.gains(leader).difference(index, 0)) < -LOSS_WORTH_SAYING:
+    leader = specific if sides.contests[PROBING].higher(specific, diverse) else diverse
+    if (gain := sides.gain(leader, way, PROBING).difference) < -LOSS_WORTH_SAYING:
         text += f", while `{leader}` loses {-100 * gain:.2f} points"
-    if any(sides.scores(way, name).collapsed.any() for name in (specific, diverse)):
+    if any(sides.contests[way].scores[name].collapsed.any() for name in (specific, diverse)):
         text += ", with a collapsed run"
     return text
 
@@ -95,58 +94,39 @@ def _closing(sides: Sides, way: str, share: float, specific: str, diverse: str) 
 def side_table(evidence: Evidence) -> Table:
     ways = way_names(evidence)
 
+    def cell(sides: Sides, way: str, entry: Entry) -> str:
+        if sides.holds(way, entry.name):
+            return evidence.cells([sides.contests[way].scores[entry.name]])[0]
+        planned = sides.budget in evidence.budgets if way == PROBING else entry.encoders[0].setup
+        return UNFINISHED if planned else "not run"
+
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for sides in all_sides(evidence, panel):
-            blank = dict.fromkeys(ways, UNFINISHED)
-            blank |= {} if sides.budget in evidence.budgets else {PROBING: "not run"}
-            for name in sides.mixtures:
-                cells = blank | {way: sides.scores(way, name).cell() for way in sides.contests}
-                yield [str(sides.budget), name, *cells.values(), f"n = {sides.num_seeds}"]
-            yield from _reference_rows(evidence, panel, sides.budget)
+        for sides, entry in product(all_sides(evidence, panel), panel.entries):
+            if any(sides.holds(way, entry.name) for way in ways[1:]):
+                yield [str(sides.budget), entry.name, *(cell(sides, way, entry) for way in ways)]
 
-    note = f"Mean ± standard deviation over the seeds. {SHARED} Marks are as above."
-    header = ["budget", "mixture", *ways, "seeds"]
-    return evidence.table("finetune", "Test accuracy on the target, %", header, rows, note)
-
-
-def _reference_rows(evidence: Evidence, panel: Panel, budget: Budget) -> Iterator[list[str]]:
-    """Given weights that were fine-tuned. They have no seeds, and no method to regularise with."""
-    for entry in panel.references:
-        tuned = [evidence.tuned(entry, budget, tune) for tune in evidence.sweep.finetune]
-        if done := [scores for scores in tuned if scores.finished.any()]:
-            probed = evidence.target(entry, budget).take(slice(None), done[0].test.shape[1])
-            cells = [s.cell() if s.finished.any() else "not run" for s in (probed, *tuned)]
-            yield [str(budget), entry.name, *cells, "none"]
+    note = f"Mean ± standard deviation over the runs. {SHARED} Marks are as above."
+    title = f"{evidence.measure} on the target, %"
+    return evidence.table("finetune", title, ["budget", "mixture", *ways], rows, note)
 
 
 def gap_table(evidence: Evidence) -> Table:
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for sides, specific, diverse in _with_gap(evidence, panel):
-            for index, (way, contest) in enumerate(sides.contests.items()):
-                places = contest.places[specific], contest.places[diverse]
-                closed = [""] * 4
-                if index and PROBING in sides.contests:
-                    share = sides.share_closed(way, specific, diverse)
-                    gaps = sides.gaps(specific, diverse)
-                    order = (index, 0) if gaps.means[0] < 0 else (0, index)
-                    closed = interval_cells(gaps, *order)
-                    closed.append("no clear gap" if share is None else f"{share:z.0%}")
-                yield [
-                    str(sides.budget),
-                    way,
-                    *interval_cells(contest.comparison, *places),
-                    *closed,
-                ]
+        for sides, ways, *pair in _with_gap(evidence, panel):
+            for way in ways:
+                cells = [""] * 4
+                if way != PROBING and PROBING in ways:
+                    closed, share = sides.closed(way, *pair)
+                    cells = [*closed.cells(), "no clear gap" if share is None else f"{share:z.0%}"]
+                yield [str(sides.budget), way, *sides.contests[way].gap(*pair).cells(), *cells]
 
-    ladders = evidence.ladders
     header = ["budget", "evaluation", "gap", "gap from", "gap to"]
     header += ["closed", "closed from", "closed to", "share closed"]
     note = (
-        f"The gap is {ladders.specific}, the most specific mixture, minus {ladders.diverse}, the "
-        "one with the most data sets and then classes, in points. What is closed is how far this "
-        "gap has moved from probing's, towards zero: over 100% reverses it. A gap also closes when "
-        "the leader gets worse, so read it with the gains. The 95% intervals are paired by seed "
-        "and label draw. From a single label draw, they hold for those labels only."
+        "The gap is the most specific mixture minus the one with the most data sets and then "
+        "classes. What is closed is how far this gap has moved from probing's, towards zero: over "
+        "100% reverses it. A gap also closes when the leader gets worse, so read it with the "
+        f"gains. {INTERVALS}"
     )
     return evidence.table("finetune-gap", "The gap that each closes", header, rows, note)
 
@@ -160,20 +140,16 @@ def gain_table(evidence: Evidence) -> Table:
     ]
 
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for sides in all_sides(evidence, panel):
-            ways = list(sides.contests)
-            for name in sides.mixtures:
-                for pair in (pair for pair in pairs if set(pair) <= set(ways)):
-                    interval = interval_cells(sides.gains(name), *map(ways.index, pair))
-                    yield [str(sides.budget), name, *pair, *interval]
+        for sides, entry, pair in product(all_sides(evidence, panel), panel.entries, pairs):
+            if all(sides.holds(way, entry.name) for way in pair):
+                yield [str(sides.budget), entry.name, *pair, *sides.gain(entry.name, *pair).cells()]
 
     header = ["budget", "mixture", "evaluation", "minus", *INTERVAL_HEADER]
-    note = "In points, paired, with 95% intervals that hold for one mixture's evaluations together."
-    return evidence.table("finetune-gains", "What each evaluation gains", header, rows, note)
+    return evidence.table("finetune-gains", "What each evaluation gains", header, rows, INTERVALS)
 
 
 def _figure(evidence: Evidence, budget: Budget, panels: list[Panel]) -> Figure:
-    names, ways = list(evidence.sweep.mixtures), way_names(evidence)
+    names, ways = [*evidence.sweep.mixtures] or [*evidence.sweep.encoders], way_names(evidence)
     looks = {way: style.series(index) | {"linestyle": ""} for index, way in enumerate(ways)}
     shown: set[str] = set()
 
@@ -182,8 +158,9 @@ def _figure(evidence: Evidence, budget: Budget, panels: list[Panel]) -> Figure:
         shown.update(sides.contests)
         for way in sides.contests:
             shift = 0.6 * ((ways.index(way) + 0.5) / len(ways) - 0.5)
-            x = [names.index(name) + shift for name in sides.mixtures]
-            plots.draw_points(axes, x, [sides.scores(way, n) for n in sides.mixtures], looks[way])
+            for name in filter(sides.contests[way].holds, names):
+                scores = [sides.contests[way].scores[name]]
+                plots.draw_points(axes, [names.index(name) + shift], scores, looks[way])
 
     figure, all_axes = plots.named_panels(panels, draw, [names] * len(panels))
     return plots.finish(figure, all_axes, [(way, looks[way]) for way in ways if way in shown])

@@ -7,31 +7,29 @@ import torch
 
 from tradeoff.data.mixture import Mixture
 from tradeoff.engine.job import Job, Outcome
-from tradeoff.evaluation.budget import even_batch
 from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.finetune import FineTune
-from tradeoff.evaluation.probes import describe_labels, score
 from tradeoff.models.build import build_method, seeded
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.method import Method
 from tradeoff.seeding import mix
 from tradeoff.specs import from_json
-from tradeoff.study.inputs import Task, open_encoder
+from tradeoff.study.finetune.plan import METRICS, FinetuneSpec, even_batch
+from tradeoff.study.inputs import TaskImages, open_encoder
 from tradeoff.study.pretrain.importing import make_importable
 from tradeoff.study.pretrain.plan import METHOD_STATE, PretrainSpec
-from tradeoff.study.probe.plan import FinetuneSpec
-from tradeoff.study.probe.run import save_predictions
+from tradeoff.study.scoring import save_predictions
 from tradeoff.study.training import Training, set_up
 from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import views_of
 
-METRICS = {"finetune_accuracy": "accuracy", "finetune_val_accuracy": "val_accuracy"}
+LATE_METRICS = METRICS["accuracy"], METRICS["val_accuracy"]
 
 
 def run(spec: FinetuneSpec, job: Job) -> Outcome:
     hardware, parent = set_up(job), job.parent(spec.encoder)
-    encoder, task = open_encoder(job, spec.encoder), Task.open(job, spec.task)
-    labelled = task.pool.draw(spec.budget, spec.label_draw)
+    encoder, task = open_encoder(job, spec.encoder), TaskImages.open(job, spec.task)
+    labelled = task.split.draw(spec.budget, spec.label_draw)
     before = from_json(PretrainSpec, parent.settings) if parent.kind == "pretrain" else None
     recipe = _recipe(spec, before and before.recipe, encoder.image_size, len(labelled))
     method = Method(encoder.backbone, encoder.num_features)
@@ -49,20 +47,18 @@ def run(spec: FinetuneSpec, job: Job) -> Outcome:
         views=views_of(recipe, model.num_views, small, encoder.mean, encoder.std),
         mixture=Mixture([(task.train, labelled)], recipe.feed_size(task.train.image_size)),
         flops_an_image=recipe.flops_an_image(backbone, regulariser),
-        extra_columns=dict.fromkeys(METRICS),  # progress.csv has only the first report's columns.
+        extra_columns=dict.fromkeys(LATE_METRICS),  # progress.csv takes its first columns.
     ).run(job, hardware)
 
-    chunks = task.scored_images(recipe.image_size).chunks()
+    held = task.split.validation_rows[: 0 if task.split.cross_validated else None]
+    chunks = task.scored(held, recipe.image_size).chunks()
     logits = extract(model.network(), chunks, encoder.mean, encoder.std, hardware.device)
     predicted = logits.argmax(dim=1).cpu().numpy()
-    save_predictions(job, task, [predicted])
-    scores = score(predicted, task.test.labels, task.pool)
+    save_predictions(job.out, predicted[None], held)
     row = {"evaluation": "finetune", "contrastive_weight": spec.contrastive_weight}
-    row |= describe_labels(spec.budget, spec.label_draw, task.pool) | scores
-    row |= parent.info["columns"]
+    row |= task.split.describe(spec.budget, spec.label_draw) | parent.info["columns"]
     row["collapsed"] = parent.info["columns"]["collapsed"] or len(set(predicted)) == 1
-    metrics = {name: scores[column] for name, column in METRICS.items()}
-    metrics |= {"loss": progress.history[-1]["loss"], "collapsed": row["collapsed"]}
+    metrics = {"loss": progress.history[-1]["loss"], "collapsed": row["collapsed"]}
     return Outcome([row], metrics=metrics, ran=ran)
 
 

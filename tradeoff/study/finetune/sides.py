@@ -1,15 +1,13 @@
-"""Probing and each kind of fine-tuning side by side, on the same seeds and label draws."""
+"""Probing and each kind of fine-tuning side by side, on the same label draws."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tradeoff.config.reading import Combination
-from tradeoff.evaluation.budget import Budget, Finetune
-from tradeoff.report.paired import Comparison, compare
+from tradeoff.evaluation.budget import Budget
+from tradeoff.report.intervals import Contest, Gap, gap
 from tradeoff.study.evidence import Evidence
+from tradeoff.study.finetune.section import Finetune
 from tradeoff.study.panels import Panel
-from tradeoff.study.scores import Contest, Scores
 
 PROBING = "probing"
 
@@ -30,59 +28,38 @@ def way_names(evidence: Evidence) -> list[str]:
 class Sides:
     budget: Budget
     contests: dict[str, Contest]
-    """By way of using the labels, for those with results. All hold the same runs."""
+    """By way of using the labels, for those with results. Empty if no fine-tuning has any."""
 
     @classmethod
     def of(cls, evidence: Evidence, panel: Panel, budget: Budget) -> "Sides":
         grid = evidence.sweep.finetune
-        columns = [[evidence.target(entry, budget) for entry in panel.mixtures]]
-        columns += [[evidence.tuned(e, budget, tune) for e in panel.mixtures] for tune in grid]
-        ways = {
-            way: column
-            for way, column in zip(way_names(evidence), columns, strict=True)
-            if any(scores.finished.any() for scores in column)
-        }
-        if not ways.keys() - {PROBING}:
-            return cls(budget, {})
-        draws = min(column[0].test.shape[1] for column in ways.values())
-        ways = {way: [s.take(slice(None), draws) for s in column] for way, column in ways.items()}
-        finished = np.all([[scores.finished for scores in column] for column in ways.values()], 0)
-        contests = {
-            way: Contest.of(dict(zip(panel.mixtures, column, strict=True)), finished)
-            for way, column in ways.items()
-        }
-        return cls(budget, contests if finished.any() else {})
+        draws = min(evidence.probe.label_draws, grid[0].value.label_draws)
+        columns = [{e.name: evidence.target(e, budget, draws=draws) for e in panel.entries}]
+        columns += [
+            {e.name: evidence.finetuned(e, budget, tune, draws) for e in panel.entries}
+            for tune in grid
+        ]
+        ways = zip(way_names(evidence), map(Contest, columns), strict=True)
+        contests = {way: contest for way, contest in ways if contest.scores}
+        return cls(budget, contests if contests.keys() - {PROBING} else {})
 
-    @property
-    def mixtures(self) -> list[str]:
-        return next((list(contest.places) for contest in self.contests.values()), [])
+    def holds(self, way: str, *names: str) -> bool:
+        return way in self.contests and self.contests[way].holds(*names)
 
-    @property
-    def num_seeds(self) -> int:
-        return next((len(contest.seeds) for contest in self.contests.values()), 0)
+    def gain(self, name: str, way: str, over: str) -> Gap:
+        """Paired by seed, since both ways use the same encoders."""
+        return gap(self.contests[way].scores[name] - self.contests[over].scores[name])
 
-    def scores(self, way: str, mixture: str) -> Scores:
-        contest = self.contests[way]
-        return contest.scores[contest.places[mixture]]
+    def closed(self, way: str, specific: str, diverse: str) -> tuple[Gap, float | None]:
+        """How far the way moves probing's gap towards zero, and what share of that gap this is.
 
-    def gains(self, mixture: str) -> Comparison:
-        """Between the ways, in the order of `contests`."""
-        return compare(self._stack(mixture))
-
-    def gaps(self, specific: str, diverse: str) -> Comparison:
-        """Between the ways' gaps, each the specific mixture's accuracy minus the diverse one's."""
-        return compare(self._stack(specific) - self._stack(diverse))
-
-    def share_closed(self, way: str, specific: str, diverse: str) -> float | None:
-        """None unless probing shows a gap: a ratio to what may be zero could be anything."""
-        probing = self.contests.get(PROBING)
-        if not probing or not probing.apart(specific, diverse):
-            return None
-        gaps = dict(zip(self.contests, self.gaps(specific, diverse).means, strict=True))
-        return float(1 - gaps[way] / gaps[PROBING])
-
-    def _stack(self, mixture: str) -> np.ndarray:
-        return np.array([self.scores(way, mixture).test for way in self.contests])
+        There is no share unless probing shows a gap: a ratio to what may be zero could be anything.
+        """
+        before = self.contests[PROBING].gap(specific, diverse)
+        names = (diverse, specific) if before.difference > 0 else (specific, diverse)
+        gains = (self.contests[way].scores[n] - self.contests[PROBING].scores[n] for n in names)
+        closed = gap(*gains)
+        return closed, closed.difference / abs(before.difference) if before.apart else None
 
 
 def all_sides(evidence: Evidence, panel: Panel) -> list[Sides]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.specs import Ref
+from tradeoff.study.features.plan import features
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
-from tradeoff.study.probe.plan import TaskPlan, TaskSpec
+from tradeoff.study.tasks import TaskPlan, TaskSpec
 
 PICKS = "picks.safetensors"
 """`rows` are the pool's picked images, nearest first. Each of SHEET is uint8 [n, S, S, 3]."""
+FLOPS_AN_IMAGE = 1e7
 SHEET = ("target", "picked", "left", "dropped")
 
 
@@ -34,11 +36,14 @@ class NearestSpec(Spec):
     images: int
 
 
+SPECS = (NearestSpec,)
+
+
 def picking(
     drawn: DrawnSource, target: DatasetInfo, judge: EncoderPlan, tasks: Sequence[TaskPlan]
 ) -> Step:
     """A judge with no seed gives the same step under every seed."""
-    pool, whole = drawn.dataset, drawn.dataset.whole()
+    pool, whole = drawn.dataset.original, drawn.dataset.whole()
     spec = NearestSpec(
         judge.step,
         tuple(split for split in (whole.data, whole.unlabeled) if split),
@@ -49,4 +54,6 @@ def picking(
     labels = {"dataset": pool.name, "images": drawn.distinct, "nearest": target.name}
     labels |= {"by": judge.columns["mixture"], "seed": judge.columns["seed"]}
     seen = pool.train_images + pool.unlabeled_images + target.train_images
-    return Step(spec, labels, seen * judge.forward_flops, [judge.backbone.label, judge.image_size])
+    splits = [(pool, "train"), (target, "train"), *[(pool, "unlabeled")] * bool(whole.unlabeled)]
+    needs = tuple(features(judge, dataset, split, 0) for dataset, split in splits)
+    return Step(spec, labels, seen * FLOPS_AN_IMAGE, judge.backbone.label, needs=needs)

@@ -10,15 +10,13 @@ from tradeoff.engine.graph import Step
 from tradeoff.errors import StoreError
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report import style
-from tradeoff.report.content import Figure, Section, Table
-from tradeoff.store.cache import Cache
+from tradeoff.report.content import Figure, Section, Table, by_budget
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, points
 from tradeoff.store.markers import Marker
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.nearest.plan import PICKS, SHEET
 from tradeoff.study.panels import Panel
 from tradeoff.study.pretrain.mixtures import at_random, name_of
-from tradeoff.study.scores import INTERVAL_HEADER, interval_cells, points
-from tradeoff.study.verdict import INTERVALS, by_budget
 
 TITLE = "Nearest images"
 COLUMNS = 16
@@ -28,8 +26,7 @@ AUDIT = (
 )
 
 
-def nearest(evidence: Evidence) -> tuple[Section, list[str]]:
-    """The section, and the lines of it that the terminal shows."""
+def sections(evidence: Evidence) -> list[Section]:
     survey, mixtures = evidence.survey, evidence.sweep.mixtures
     done = {s: m for s in survey.graph.steps if s.kind == "nearest" and (m := survey.marker(s))}
     controls = {
@@ -38,7 +35,7 @@ def nearest(evidence: Evidence) -> tuple[Section, list[str]]:
         if any(s.nearest for s in sources) and (control := name_of(at_random(sources), mixtures))
     }
     if not done:
-        return Section(TITLE), []
+        return []
     firsts: dict[str, tuple[Step, Marker]] = {}  # Of the seeds.
     for step, marker in done.items():
         firsts.setdefault(_what(step), (step, marker))
@@ -64,7 +61,7 @@ def nearest(evidence: Evidence) -> tuple[Section, list[str]]:
             figures.append(Figure(f"nearest-{number}" if number > 1 else "nearest", caption, sheet))
         except StoreError as error:
             notes.append(f"A contact sheet is left out. {error}")
-    return Section(TITLE, [*lines, *notes], figures, [_table(evidence, controls)]), lines
+    return [Section(TITLE, [*lines, *notes], figures, [_table(evidence, controls)])]
 
 
 def _what(step: Step) -> str:
@@ -74,34 +71,29 @@ def _what(step: Step) -> str:
 
 def _call(evidence: Evidence, panel: Panel, budget: Budget, name: str, control: str) -> str:
     contest = evidence.contest(panel, budget)
-    if not {name, control} <= contest.places.keys():
+    if not contest.holds(name, control):
         return "not compared yet"
-    gap = points(contest.comparison.difference(contest.places[name], contest.places[control]))
-    if contest.comparison.margin is None:
-        return f"{gap} points, with no interval"
-    return f"{gap} points, {'beyond' if contest.apart(name, control) else 'inside'} the interval"
+    gap = contest.gap(name, control)
+    if gap.margin is None:
+        return f"{points(gap.difference)} points, with no interval"
+    return f"{points(gap.difference)} points, {'beyond' if gap.apart else 'inside'} the interval"
 
 
 def _table(evidence: Evidence, controls: dict[str, str]) -> Table:
     def rows(panel: Panel) -> Iterator[list[str]]:
         for budget in evidence.budgets:
             contest = evidence.contest(panel, budget)
-            for pair in (pair for pair in controls.items() if set(pair) <= contest.places.keys()):
-                near, random = (contest.places[name] for name in pair)
-                scores = contest.scores[near].cell(), contest.scores[random].cell()
-                gap = interval_cells(contest.comparison, near, random)
-                yield [str(budget), *pair, *scores, *gap, f"n = {len(contest.seeds)}"]
+            for pair in (pair for pair in controls.items() if contest.holds(*pair)):
+                scores = evidence.cells([contest.scores[name] for name in pair])
+                yield [str(budget), *pair, *scores, *contest.gap(*pair).cells()]
 
-    header = ["budget", "mixture", "control", "nearest", "random", *INTERVAL_HEADER, "seeds"]
-    title = "Test accuracy with the nearest images and with as many random ones, %"
+    header = ["budget", "mixture", "control", "nearest", "random", *INTERVAL_HEADER]
+    title = f"{evidence.measure} with the nearest images and with as many random ones, %"
     return evidence.table("nearest", title, header, rows, INTERVALS)
 
 
 def _sheet(evidence: Evidence, marker: Marker) -> matplotlib.figure.Figure:
-    store = evidence.survey.store
-    with Cache(store.files) as cache:
-        path = cache.fetch(marker.folder, marker.files[PICKS], store.markers.remedy(marker.key))
-        arrays = load(path.read_bytes())
+    arrays = load(evidence.survey.store.markers.read(marker, PICKS))
     groups = {name: arrays[name] for name in SHEET if len(arrays[name])}
     figure, panels = style.new_figure(len(groups), columns=1, panel_inches=(7.5, 1.3))
     for axes, (name, images) in zip(panels, groups.items(), strict=True):

@@ -11,7 +11,8 @@ from tradeoff.data.mixture import Mixture
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.errors import InputError
 from tradeoff.seeding import permutation
-from tradeoff.study.inputs import Task, feature_blocks, features_of, open_split, open_splits
+from tradeoff.study.features.run import needed
+from tradeoff.study.inputs import TaskImages, open_split, open_splits
 from tradeoff.study.nearest.nearness import MAX_CLUSTERED, Nearness, nearest_rows
 from tradeoff.study.nearest.plan import PICKS, NearestSpec
 from tradeoff.study.pretrain.subset import write_subset
@@ -24,10 +25,10 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
     hardware, pool, target = set_up(job), open_splits(job, *spec.pool), open_split(job, spec.target)
     anchors, allowed = np.arange(len(target)), np.ones(len(pool), bool)
     for guarded in spec.guarded:
-        task = Task.open(job, guarded)
+        task = TaskImages.open(job, guarded)
         allowed[_copies(task, pool)] = False
         if guarded.train.key == spec.target.key:
-            anchors = task.pool.rows
+            anchors = task.split.rows
     dropped = np.flatnonzero(~allowed)
     if (room := len(pool) - len(dropped)) < spec.images:
         raise InputError(
@@ -35,16 +36,14 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
             f"{len(dropped):,} copies of test and validation images. Lower `images`"
         )
 
-    features = features_of(job, spec.encoder, spec.target, hardware.device).cpu().numpy()
-    sample = [
-        features_of(job, spec.encoder, split, hardware.device, _sample(beton, pool)).cpu().numpy()
-        for split, beton in zip(spec.pool, pool.betons, strict=True)
-    ]
-    nearness = Nearness(features[anchors], np.concatenate(sample))
+    readout, device = ["output"], hardware.device
+    splits = [needed(job, split, device) for split in spec.pool]
+    sample = np.concatenate([each.read(readout, _sample(len(each), len(pool))) for each in splits])
+    nearness = Nearness(needed(job, spec.target, device).read(readout, anchors).numpy(), sample)
     blocks = (
-        nearness(block.cpu().numpy())
-        for split in spec.pool
-        for block in feature_blocks(job, spec.encoder, split, hardware.device)
+        nearness(block.numpy())
+        for each in splits
+        for block in each.blocks(readout, np.arange(len(each)))
     )
     picked = nearest_rows(blocks, spec.images, allowed)
     write_subset(job, pool, np.sort(picked))
@@ -57,17 +56,15 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
     return Outcome(info=counts, metrics=counts, ran={"device": hardware.name, "precision": "fp32"})
 
 
-def _sample(beton: Beton, pool: Joined) -> list[int]:
-    """No rows mean all. Even steps could meet only one kind of a pool that takes them in turn."""
-    if len(pool) <= MAX_CLUSTERED:
-        return []
-    count = math.ceil(MAX_CLUSTERED * len(beton) / len(pool))
-    return sorted(permutation(len(beton), 0, "pool sample")[:count].tolist())
+def _sample(num_images: int, in_pool: int) -> np.ndarray:
+    """At random: even steps could meet only one kind of a pool that takes its kinds in turn."""
+    count = math.ceil(MAX_CLUSTERED * num_images / in_pool)
+    return np.sort(permutation(num_images, 0, "pool sample")[:count])
 
 
-def _copies(task: Task, pool: Joined) -> np.ndarray:
+def _copies(task: TaskImages, pool: Joined) -> np.ndarray:
     """The pool's rows that are exact or near copies of the task's test or validation images."""
-    held_out = task.scored_images(task.test.image_size)
+    held_out = task.scored(task.split.validation_rows, task.train.image_size)
     chunks = (chunk.numpy() for chunk in Mixture.whole(pool, pool.image_size).chunks())
     return find_copies(held_out.read(np.arange(len(held_out))).numpy(), chunks).source_index
 

@@ -8,14 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tradeoff.report import style
-from tradeoff.report.content import Section
+from tradeoff.report.content import Section, by_budget
+from tradeoff.report.intervals import Contest
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Entry, Panel
 from tradeoff.study.pretrain.plan import snapshot
-from tradeoff.study.probe.report import cells, with_key
-from tradeoff.study.scores import Contest
-from tradeoff.study.verdict import by_budget
 
 TITLE = "Accuracy against compute"
 NOTE = (
@@ -24,27 +22,26 @@ NOTE = (
 )
 
 
-def learning(evidence: Evidence) -> tuple[Section, list[str]]:
-    """The section, and the lines of it that the terminal shows."""
+def learning(evidence: Evidence) -> Section:
     if not evidence.probe.earlier:
-        return Section(TITLE), []
+        return Section(TITLE)
     lines = [_line(evidence, panel) for panel in evidence.panels]
 
     def rows(panel: Panel) -> Iterator[list[str]]:
         for entry in panel.mixtures:
             for progress, stage in _stages(evidence, entry).items():
-                scores = cells(evidence, [evidence.target(stage, b) for b in evidence.budgets])
+                scores = evidence.cells([evidence.target(stage, b) for b in evidence.budgets])
                 yield [entry.name, _percent(progress), f"{stage.encoders[0].updates:,}", *scores]
 
     header = ["mixture", "progress", "updates", *map(str, evidence.budgets)]
-    title = f"Test accuracy on {evidence.probe.target} during pre-training, by label budget, %"
-    table = with_key(evidence, evidence.table("learning", title, header, rows, NOTE))
+    title = f"{evidence.measure} on {evidence.probe.target} during pre-training, by label budget, %"
+    table = evidence.with_key(evidence.table("learning", title, header, rows, NOTE))
     caption = (
-        f"Test accuracy with {evidence.describe(evidence.budgets[-1])} against the FLOPs of "
+        f"{evidence.measure} with {evidence.describe(evidence.budgets[-1])} against the FLOPs of "
         f"pre-training. The dotted line is where it starts. {plots.bars_caption(evidence)}"
     )
     figures = list(evidence.figures("learning", caption, partial(_figure, evidence)))
-    return Section(TITLE, lines, figures, [table]), lines
+    return Section(TITLE, lines, figures, [table])
 
 
 def settled(contests: Mapping[float, Contest]) -> str:
@@ -55,8 +52,8 @@ def settled(contests: Mapping[float, Contest]) -> str:
     *earlier, end = contests.values()
     if any(contest.absent for contest in contests.values()):
         return "is not known yet"
-    exact = end.comparison.margin is None
-    pairs = list(permutations(end.names, 2))
+    exact = not end.has_intervals
+    pairs = list(permutations(end.scores, 2))
     final = [pair for pair in pairs if (end.higher if exact else end.ahead)(*pair)]
     since = None
     for progress, contest in reversed(list(zip(contests, earlier, strict=False))):
@@ -80,8 +77,8 @@ def _line(evidence: Evidence, panel: Panel) -> str:
     stages, calls = [_stages(evidence, entry) for entry in panel.mixtures], {}
     for budget in evidence.budgets:
         contests = {
-            progress: Contest.of(
-                {s[progress]: evidence.target(s[progress], budget) for s in stages}
+            progress: Contest(
+                {s[progress].name: evidence.target(s[progress], budget) for s in stages}
             )
             for progress in stages[0]
         }

@@ -9,9 +9,9 @@ from data_prep.known.catalog import canonical_name
 from tradeoff.config.document import Document, Where
 from tradeoff.config.reading import as_list, fields_of, read, read_name, refuse_repeats
 from tradeoff.data.order import Source
-from tradeoff.evaluation.budget import Probe
 from tradeoff.fields import Fraction, Limits, Seed
 from tradeoff.specs import hints
+from tradeoff.study.probe.section import Probe
 
 Mixtures = Mapping[str, tuple[Source, ...]]
 TARGET_ALONE, UNION = "target-alone", "union"

@@ -6,18 +6,20 @@ from typing import Any
 
 from tradeoff.data.order import quotas, share
 from tradeoff.engine.graph import Input, Spec, Step
-from tradeoff.models.backbones import Backbone
+from tradeoff.models.backbones import Backbone, named
 from tradeoff.models.backbones.timm import Timm
 from tradeoff.models.methods import MethodSpec
 from tradeoff.specs import Ref, Unordered, later, to_json
 from tradeoff.study.pretrain.outside import card_of
 from tradeoff.study.pretrain.setups import Setup
-from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SourceSpec
+from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SourceSpec, SubsetSpec
 from tradeoff.study.sections import INITIAL, UNTRAINED
 from tradeoff.training.recipe import Recipe
 
 METHOD_STATE = "method.safetensors"
 """What pre-training keeps besides the encoder: its heads, momentum encoder and queue too."""
+BASELINES, BASELINE_SIZE = {"pixels": "pixels", "patches": "whitened_patches"}, 32
+"""The backbone of each baseline, and the most pixels a side that it sees."""
 SHAPES_THE_STEP = ("optimizer", "views", "view_size", "crop_from", "train_blocks")
 """The fields of a recipe, besides its two sizes, that change what an update costs."""
 
@@ -71,6 +73,14 @@ class UntrainedSpec(Spec):
 
 
 @dataclass(frozen=True)
+class BaselineSpec(UntrainedSpec):
+    """An encoder that needs no training, which pre-training has to beat."""
+
+    kind = "baseline"
+    goes_first = True
+
+
+@dataclass(frozen=True)
 class OutsideSpec(Spec):
     """Weights from outside the store, untouched."""
 
@@ -81,6 +91,9 @@ class OutsideSpec(Spec):
     weights: Ref
     image_size: int | None
     """None for the encoder's own."""
+
+
+SPECS = (SubsetSpec, PretrainSpec, SnapshotSpec, UntrainedSpec, BaselineSpec, OutsideSpec)
 
 
 @dataclass(frozen=True)
@@ -180,6 +193,15 @@ def untrained(setup: Setup, seed: int, datasets: Iterable[DatasetInfo]) -> Encod
     return EncoderPlan(
         Step(UntrainedSpec(backbone, size, seed, data), columns), columns, backbone, size
     )
+
+
+def baseline(name: str, shown_as: str, target: DatasetInfo) -> EncoderPlan:
+    """It has no seed. Its dictionary, if it has one, is drawn once from the target's images."""
+    backbone, size = named(BASELINES[name]), min(BASELINE_SIZE, target.image_size)
+    columns = _columns(shown_as, "none", backbone.label, None)
+    data = Unordered([target.whole()]) if backbone.fits_data else None
+    step = Step(BaselineSpec(backbone, size, 0, data), columns)
+    return EncoderPlan(step, columns, backbone, size)
 
 
 def initial(setup: Setup, weights: Input) -> EncoderPlan:

@@ -10,6 +10,7 @@ from tradeoff.report.content import Section, Table
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Panel
+from tradeoff.study.pretrain.learning_curves import learning
 
 CURVES = {"loss": "loss", "spread": "embedding spread"}
 CAPTION = (
@@ -18,10 +19,13 @@ CAPTION = (
 )
 
 
-def training(evidence: Evidence) -> Section:
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if not evidence.sweep.mixtures:
+        return
+    yield learning(evidence)
     trained = any(marker.kind == "pretrain" for marker in evidence.survey.markers.values())
     figures = evidence.figures("training", CAPTION, partial(_figure, evidence)) if trained else ()
-    return Section("Pre-training", [], list(figures), [_compute(evidence)])
+    yield Section("Pre-training", [], list(figures), [_compute(evidence)])
 
 
 def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:

@@ -61,12 +61,7 @@ class DatasetInfo:
     @classmethod
     def of(cls, name: str, pins: Pins, document: Document, where: Where) -> "DatasetInfo":
         if dataset := pins.datasets.get(name):
-            splits, size = dataset.manifest.splits, dataset.manifest.image_size
-            train, test, unlabeled = (
-                splits[split].num_images if split in splits else 0
-                for split in ("train", "test", "unlabeled")
-            )
-            return cls(name, train, test, unlabeled, size, splits["train"].class_counts, dataset)
+            return cls.of_prepared(dataset)
         if known := EXPECTED.get(name):
             each, extra = divmod(known.train_images, known.num_classes or 1)
             counts = tuple(each + (label < extra) for label in range(known.num_classes))
@@ -84,10 +79,30 @@ class DatasetInfo:
         digest = self.prepared.manifest.splits[split].digest
         return Input(f"{self.name}/{split}", digest, self.prepared.location(split))
 
-    def whole(self) -> SourceSpec:
-        """All the images that may be pre-trained on."""
+    @classmethod
+    def of_prepared(cls, dataset: Dataset) -> "DatasetInfo":
+        splits, size = dataset.manifest.splits, dataset.manifest.image_size
+        train, test, unlabeled = (
+            splits[split].num_images if split in splits else 0
+            for split in ("train", "test", "unlabeled")
+        )
+        counts = splits["train"].class_counts
+        return cls(dataset.name, train, test, unlabeled, size, counts, dataset)
+
+    @property
+    def original(self) -> "DatasetInfo":
+        """The first version with these images. What uses no label reads it, and keeps its key."""
+        earliest = self.prepared and self.prepared.same_images_as
+        return self.of_prepared(earliest) if earliest else self
+
+    def splits(self) -> SourceSpec:
+        """This version's training images, and then its unlabeled ones."""
         unlabeled = self.input("unlabeled") if self.unlabeled_images else None
         return SourceSpec(self.input("train"), unlabeled)
+
+    def whole(self) -> SourceSpec:
+        """All the images that may be pre-trained on."""
+        return self.original.splits()
 
 
 @dataclass(frozen=True)
@@ -166,8 +181,9 @@ class DrawnSource:
         return spec
 
     def _subset(self) -> Step:
-        source, data, seed = self.source, self.dataset.input("train"), self.seed
+        source, seed = self.source, self.seed
+        dataset = self.dataset if source.classes else self.dataset.original
         drawn = source.fraction, source.classes, source.images, seed
         labels = {"dataset": source.dataset, "classes": source.classes, "images": source.images}
-        spec = SubsetSpec(data, *drawn, self.dataset.whole().unlabeled)
+        spec = SubsetSpec(dataset.input("train"), *drawn, dataset.splits().unlabeled)
         return Step(spec, labels | {"seed": seed}, 1e7 * self.distinct)

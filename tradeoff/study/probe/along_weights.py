@@ -9,13 +9,12 @@ from matplotlib.figure import Figure
 
 from tradeoff.data.order import Source
 from tradeoff.report import style
-from tradeoff.report.content import Section
+from tradeoff.report.content import Section, by_budget
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Panel
 from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.probe.shape import UNFINISHED, UNSURE, shapes
-from tradeoff.study.verdict import by_budget
+from tradeoff.study.probe.shape import findings, known_calls
 
 TITLE = "Along a weight"
 SAME_WITHIN = 0.01
@@ -70,17 +69,16 @@ def _same_but_for(source: Source, first: Shares, second: Shares) -> bool:
     )
 
 
-def along_weights(evidence: Evidence) -> tuple[Section, list[str]]:
-    """The section, and the lines of it that the terminal shows."""
+def along_weights(evidence: Evidence) -> Section:
     lines, said = weight_lines(evidence.ladders.mixtures, evidence.probe.target), []
     found = {
-        panel: [(line, shapes(evidence, panel, list(line.shares))) for line in lines]
+        panel: [(line, findings(evidence, panel, list(line.shares))) for line in lines]
         for panel in evidence.panels
     }
     for panel, results in found.items():
         for line, shape in results:
-            calls, (first, *_, last) = {b: call for b, (call, _) in shape.items()}, line.shares
-            if set(calls.values()) - {UNSURE, UNFINISHED}:
+            first, *_, last = line.shares
+            if calls := known_calls(shape):
                 along = f"Along the weight of `{line.dataset}`, from `{first}` to `{last}`"
                 said.append(f"{along}{evidence.where(panel)}: {by_budget(calls)}.")
 
@@ -96,12 +94,12 @@ def along_weights(evidence: Evidence) -> tuple[Section, list[str]]:
         for number, line in enumerate(lines, 1)
         for figure in evidence.figures(
             f"weight{number if number > 1 else ''}",
-            f"Test accuracy against the share of the samples that come from {line.dataset}, in "
+            f"{evidence.measure} against the share of the samples from {line.dataset}, in "
             f"the mixtures {', '.join(line.shares)}. {plots.bars_caption(evidence)}",
             partial(_figure, evidence, line),
         )
     ]
-    return Section(TITLE, said, figures, [table]), said
+    return Section(TITLE, said, figures, [table])
 
 
 def _figure(evidence: Evidence, line: Line, panels: list[Panel]) -> Figure:

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from tradeoff.report.content import Section, Table
 from tradeoff.report.curves import Need, labels_needed, round_levels
+from tradeoff.report.scores import COLLAPSED
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Panel
-from tradeoff.study.scores import COLLAPSED
 
 TITLE = "Label efficiency"
 
@@ -20,10 +20,12 @@ TITLE = "Label efficiency"
 def efficiency(evidence: Evidence) -> Section:
     if len({evidence.num_labels(budget) for budget in evidence.budgets}) < 2:
         return Section(TITLE, ["One label budget gives no curve. List more in `probe`."])
-    ladders = evidence.ladders
-    rule = f"The most specific mixture is `{ladders.specific}`: {ladders.specific_rule}."
     caption = f"Target accuracy against the number of labels. {plots.bars_caption(evidence)}"
     figures = evidence.figures("labels", caption, partial(_figure, evidence))
+    if not evidence.sweep.mixtures:
+        return Section(TITLE, figures=list(figures))
+    ladders = evidence.ladders
+    rule = f"The most specific mixture is `{ladders.specific}`: {ladders.specific_rule}."
     return Section(TITLE, [rule], list(figures), [needs_table(evidence)])
 
 
@@ -34,9 +36,10 @@ def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
         for entry in panel.entries:
             scores = [evidence.target(entry, budget) for budget in evidence.budgets]
             plots.draw_points(axes, counts, scores, plots.look_of(panel, entry))
+        plots.chance(axes, evidence)
         plots.log_axis(axes, counts, "number of labels")
 
-    legend = plots.entry_legend(panels)
+    legend = [*plots.entry_legend(panels), (f"chance, {evidence.chance:.1%}", plots.CHANCE)]
     return plots.finish(*plots.accuracy_panels(panels, draw), legend)
 
 

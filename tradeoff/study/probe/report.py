@@ -1,21 +1,47 @@
-"""Accuracy on the target: the main figure and its tables."""
+"""The probes' part of the report. It opens with the main figure and its tables."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
-from tradeoff.report.content import Figure, Table
+from tradeoff.report.content import Figure, Section, Table
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Panel
-from tradeoff.study.scores import COLLAPSED, UNCONVERGED, Scores
+from tradeoff.study.probe.along_weights import along_weights
+from tradeoff.study.probe.closer_look import closer_look
+from tradeoff.study.probe.efficiency import efficiency
+from tradeoff.study.probe.shape import shape
+from tradeoff.study.probe.universality import universality
 
-MARKS = {COLLAPSED: "includes a collapsed encoder", UNCONVERGED: "includes an unconverged fit"}
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    probe = evidence.probe
+    if not any(fit.row["task"] == probe.target for fit in evidence.fits.values()):
+        return
+    evaluations = dict.fromkeys([probe.headline, *probe.evaluations])
+    tables = [*(accuracy_table(evidence, name) for name in evaluations), readout_table(evidence)]
+    yield Section("Target accuracy", [], list(main_figures(evidence)), tables)
+    if evidence.sweep.mixtures:
+        yield from (shape(evidence), along_weights(evidence))
+    yield from (efficiency(evidence), universality(evidence), closer_look(evidence))
+
+
+def readout_table(evidence: Evidence) -> Table:
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for entry in panel.entries if "tuned" in evidence.probe.evaluations else ():
+            cells = []
+            for budget in evidence.budgets:
+                fits = [evidence.first_fit(p.step.key, budget, "tuned") for p in entry.encoders]
+                cells.append(", ".join(dict.fromkeys(fit.row["readout"] for fit in fits if fit)))
+            yield [entry.name, *cells]
+
+    header, note = ["mixture", *map(str, evidence.budgets)], "For the first label draw."
+    return evidence.table("readouts", "The readouts that were chosen", header, rows, note)
 
 
 def main_figures(evidence: Evidence) -> Iterator[Figure]:
     """The first is the sweep's main figure."""
-    what = f"Test accuracy on {evidence.probe.target} ({evidence.probe.headline} probe)"
+    what = f"{evidence.measure} on {evidence.probe.target} ({evidence.probe.headline} probe)"
     bars = plots.bars_caption(evidence)
     if plots.class_ladders(evidence):
         caption = (
@@ -31,31 +57,18 @@ def main_figures(evidence: Evidence) -> Iterator[Figure]:
 
 
 def accuracy_table(evidence: Evidence, evaluation: str) -> Table:
-    """The headline evaluation's also has universality."""
     probe = evidence.probe
     is_headline = evaluation == probe.headline
-    universal = is_headline and bool(probe.others)
+    universal = bool(probe.others)
 
     def rows(panel: Panel) -> Iterator[list[str]]:
         for entry in panel.entries:
             scores = [evidence.target(entry, budget, evaluation) for budget in evidence.budgets]
-            scores += [evidence.universality(entry)] if universal else []
-            yield [entry.name, *cells(evidence, scores)]
+            scores += [evidence.universality(entry, evaluation=evaluation)] if universal else []
+            yield [entry.name, *evidence.cells(scores)]
 
     header = ["mixture", *map(str, evidence.budgets), *(["universality"] if universal else [])]
     name = "accuracy" if is_headline else f"accuracy-{evaluation.replace('_', '-')}"
-    title = f"Test accuracy on {probe.target} by label budget, % ({evaluation} probe)"
-    return with_key(evidence, evidence.table(name, title, header, rows))
-
-
-def cells(evidence: Evidence, scores: list[Scores]) -> list[str]:
-    return [found.cell(len(evidence.sweep.seeds)) for found in scores]
-
-
-def with_key(evidence: Evidence, table: Table) -> Table:
-    """With a note that explains its cells, and those marks that occur."""
-    seeds = len(evidence.sweep.seeds)
-    key = f"Mean ± standard deviation over n = {seeds} seeds." if seeds > 1 else "n = 1 seed."
-    text = "".join(cell for row in table.rows for cell in row)
-    marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in text]
-    return replace(table, note=" ".join([key, *marks, table.note]).strip())
+    title = f"{evidence.measure} on {probe.target} by label budget, % ({evaluation} probe)"
+    chance = f"Chance is {evidence.chance:.1%}."
+    return evidence.with_key(evidence.table(name, title, header, rows, chance))

@@ -7,15 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tradeoff.report.content import Section, Table
+from tradeoff.report.content import Section, Table, listed
 from tradeoff.report.curves import pareto_front
 from tradeoff.report.heat import Grid, heat_map
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Contest
+from tradeoff.report.scores import Scores
 from tradeoff.study import plots
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Entry, Panel
-from tradeoff.study.probe.report import cells, with_key
-from tradeoff.study.scores import INTERVAL_HEADER, Contest, Scores, interval_cells
-from tradeoff.study.verdict import listed
 
 TITLE = "Universality"
 FRONT: plots.Look = {"color": "#B0B0B0", "linewidth": 4, "alpha": 0.6}
@@ -24,15 +23,15 @@ FRONT: plots.Look = {"color": "#B0B0B0", "linewidth": 4, "alpha": 0.6}
 def universality(evidence: Evidence) -> Section:
     others, held_out = evidence.probe.others, evidence.held_out
     if not others:
-        return Section(TITLE, ["It is not measured: `probe.others` lists no task."])
-    text = f"Universality is the mean test accuracy, with all labels, on {listed(others)}. " + (
-        f"In no mixture: {listed(held_out)}."
-        if held_out
-        else "Every one is in some mixture, so this says nothing of tasks that no encoder has seen."
-    )
+        return Section(TITLE)
+    text = f"Universality is the mean test score, with {_labels(evidence)}, on {listed(others)}. "
+    if held_out:
+        text += f"In no mixture: {listed(held_out)}."
+    else:
+        text += "Each is in some mixture, so this says nothing of tasks that no encoder has seen."
     tasks_caption = (
-        "Mean test accuracy, %, with all labels on the other tasks and with the largest budget on "
-        "the target. The colour compares within a column."
+        f"Mean scores, %, with {_labels(evidence)} on the other tasks and with the largest budget "
+        "on the target. The colour compares within a column."
     )
     figures = list(evidence.figures("tasks", tasks_caption, partial(_heat_map, evidence)))
     if any(front(evidence, panel) for panel in evidence.panels):
@@ -42,8 +41,16 @@ def universality(evidence: Evidence) -> Section:
             + plots.bars_caption(evidence)
         )
         figures[:0] = evidence.figures("pareto", caption, partial(_pareto, evidence))
-    tables = [universality_table(evidence), _differences(evidence)]
+    tables = [
+        universality_table(evidence),
+        *([_differences(evidence)] if evidence.sweep.mixtures else []),
+    ]
     return Section(TITLE, [text], figures, tables)
+
+
+def _labels(evidence: Evidence) -> str:
+    each = evidence.probe.others_labels_per_class
+    return f"{each} labels a class" if each else "all labels"
 
 
 def _place(evidence: Evidence, entry: Entry) -> tuple[Scores, Scores]:
@@ -110,25 +117,22 @@ def universality_table(evidence: Evidence) -> Table:
         for entry in panel.entries:
             scores = [evidence.universality(entry, tasks) for tasks in sets.values()]
             scores += [evidence.other(entry, task) for task in evidence.probe.others]
-            yield [entry.name, *cells(evidence, scores), "yes" if entry.name in best else ""]
+            yield [entry.name, *evidence.cells(scores), "yes" if entry.name in best else ""]
 
     header = ["mixture", *sets, *evidence.probe.others, "on the Pareto front"]
     note = "A seed enters a mean over tasks only when all of them are finished."
-    title = "Test accuracy on the other tasks with all labels, %"
-    return with_key(evidence, evidence.table("universality", title, header, rows, note))
+    title = f"Test scores on the other tasks with {_labels(evidence)}, %"
+    return evidence.with_key(evidence.table("universality", title, header, rows, note))
 
 
 def _differences(evidence: Evidence) -> Table:
     def rows(panel: Panel) -> Iterator[list[str]]:
         for label, tasks in _task_sets(evidence).items():
-            contest = Contest.of({e: evidence.universality(e, tasks) for e in panel.mixtures})
-            base = contest.places.get(evidence.ladders.specific)
-            for index, name in enumerate(contest.names):
-                if base is not None and index != base:
-                    interval = interval_cells(contest.comparison, index, base)
-                    yield [label, name, *interval, f"n = {len(contest.seeds)}"]
+            contest = Contest({e.name: evidence.universality(e, tasks) for e in panel.mixtures})
+            for name in contest.scores:
+                if name != (base := evidence.ladders.specific) and contest.holds(base):
+                    yield [label, name, *contest.gap(name, base).cells()]
 
-    header = ["tasks", "mixture", *INTERVAL_HEADER, "seeds"]
+    header = ["tasks", "mixture", *INTERVAL_HEADER]
     title = f"Universality minus that of {evidence.ladders.specific}"
-    note = "In points, paired by seed, with 95% intervals that hold for all pairs together."
-    return evidence.table("universality-differences", title, header, rows, note)
+    return evidence.table("universality-differences", title, header, rows, INTERVALS)

@@ -14,10 +14,11 @@ from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.pretrain.mixtures import Mixtures
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DrawnSource
-from tradeoff.study.probe.plan import ALL_LABELS, TaskPlan, probes
+from tradeoff.study.probe.plan import short_probe
 from tradeoff.study.search.response import MIN_RUNS, Response
 from tradeoff.study.search.weights import first_weights, random_weights
-from tradeoff.study.sections import ContrastiveSettings
+from tradeoff.study.sections import Sections
+from tradeoff.study.tasks import TaskPlan
 
 CANDIDATES = 4000
 GOALS = {"target": [0], "universality": [1], "balanced": [0, 1]}
@@ -53,7 +54,7 @@ class SearchPlan:
 
     def __init__(
         self,
-        sweep: ContrastiveSettings,
+        sweep: Sections,
         sources: Sequence[DrawnSource],
         tasks: Sequence[TaskPlan],
         init: Step | None,
@@ -64,7 +65,7 @@ class SearchPlan:
         self.sources = [drawn.source.dataset for drawn in sources]
         self._drawn, self._init, self._tasks = sources, init, [tasks[0], *map(copy, tasks[1:])]
         for task in self._tasks[1:]:
-            task.budgets = [ALL_LABELS]
+            task.budgets = [sweep.probe.others_budget]
         self._check()
         self.updates = max(1, share(self.settings.length, self.setup.given.steps or 0))
         sizes, count = [drawn.size for drawn in sources], self.settings.trials
@@ -142,8 +143,8 @@ class SearchPlan:
         axes = {**self.setup.axes, **weights}
         setup = replace(self.setup, given=replace(given, steps=self.updates), axes=axes)
         plan = encoders.pretrained(f"short-{number + 1}", sources, setup, seed, self._init)
-        scored = probes(plan, self._tasks, sweep, validation_only=True)
-        return ShortRun(percents, plan, tuple(step for step, _ in scored))
+        scored = tuple(short_probe(plan, task, sweep.probe) for task in self._tasks)
+        return ShortRun(percents, plan, scored)
 
     def _check(self) -> None:
         error, settings = self.sweep.document.error, self.settings

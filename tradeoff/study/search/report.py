@@ -9,30 +9,23 @@ import yaml
 
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import Ended
-from tradeoff.report.content import Section, Table
+from tradeoff.report.content import Section, Table, listed
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Contest, points
+from tradeoff.report.scores import Scores
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Entry, Panel
-from tradeoff.study.scores import (
-    INTERVAL_HEADER,
-    Contest,
-    Scores,
-    interval_cells,
-    points,
-)
 from tradeoff.study.search import figures as search_plots
 from tradeoff.study.search.plan import GOALS, SearchPlan
 from tradeoff.study.search.response import MIN_RUNS, Response, peak
-from tradeoff.study.verdict import listed
 
 TITLE = "The search"
 CANNOT_TELL = "these sources cannot be told apart at this length"
 
 
-def search(evidence: Evidence) -> tuple[Section, list[str]]:
-    """The section, and the lines of it that the terminal shows."""
+def sections(evidence: Evidence) -> list[Section]:
     study, plan = evidence.study, evidence.study.search
     if plan is None:
-        return Section(TITLE), []
+        return []
     ended, goal = Ended(evidence.survey.markers), plan.settings.goal
     states = {state.step.id: state for state in evidence.survey.states()}
     outcomes = []
@@ -43,7 +36,7 @@ def search(evidence: Evidence) -> tuple[Section, list[str]]:
     runs, mishaps = _runs_table(plan, ended, outcomes), list(_mishaps(outcomes))
     if not study.found:
         lines = [_no_choice(plan, outcomes, bool(study.awaits)), *mishaps]
-        return Section(TITLE, lines, tables=[runs]), lines
+        return [Section(TITLE, lines, tables=[runs])]
     fits = {name: fit for name in GOALS if (fit := plan.response(name, ended))}
     both: dict[str, Response] = {name: fits[name] for name in fits if name != "balanced"}
     lines = [_quality(plan, fits[goal]), *_choices(evidence, plan)]
@@ -57,7 +50,7 @@ def search(evidence: Evidence) -> tuple[Section, list[str]]:
     tables += [*_front(plan, both), runs]
     scores = np.array([run.scores(ended) for run in plan.runs])
     figures = list(search_plots.figures(plan.sources, fits[goal], both, scores, study.found))
-    return Section(TITLE, [*lines, text], figures, tables, pasted(evidence)), lines
+    return [Section(TITLE, [*lines, text], figures, tables, pasted(evidence))]
 
 
 def pasted(evidence: Evidence) -> str:
@@ -115,7 +108,7 @@ def _on_goal(evidence: Evidence, panel: Panel, goal: str) -> Contest:
         parts += [evidence.universality(entry)] if evidence.probe.others else []
         return Scores.average([parts[index] for index in GOALS[goal]])
 
-    return Contest.of({entry: scores(entry) for entry in panel.mixtures})
+    return Contest({entry.name: scores(entry) for entry in panel.mixtures})
 
 
 def _baselines(evidence: Evidence) -> list[str]:
@@ -136,7 +129,7 @@ def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
     """No short run can foresee that a full one will wear its few images out."""
     contest = _on_goal(evidence, evidence.panels[0], goal)
     name, percents = next(iter(evidence.study.found.items()))
-    scores = contest.scores[contest.places[name]] if name in contest.places else None
+    scores = contest.scores.get(name)
     if scores is None or scores.collapsed.any():
         return
     if fit.clearly_exceeds(percents, scores.validation.mean(axis=1)):
@@ -148,15 +141,15 @@ def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
 
 
 def _standing(contest: Contest, name: str, baselines: list[str]) -> str:
-    if not {name, *baselines} <= contest.places.keys():
+    if not contest.holds(name, *baselines):
         return "it is not compared yet"
-    if len(contest.seeds) == 1:
+    if not contest.has_intervals:
         return "one seed gives no interval, so nothing is confirmed"
     groups = defaultdict(list)
     for other in baselines:
-        if contest.places[name] == contest.places[other]:
+        if np.array_equal(contest.scores[name].test, contest.scores[other].test):
             groups["the same as"].append(other)
-        elif contest.apart(name, other):
+        elif contest.gap(name, other).apart:
             groups[f"clearly {'above' if contest.ahead(name, other) else 'below'}"].append(other)
         else:
             groups["not shown to differ from"].append(other)
@@ -179,17 +172,12 @@ def _confirmation(evidence: Evidence, goal: str) -> Table:
             [goal, "target", *(["universality"] * bool(evidence.probe.others))]
         ):
             contest = _on_goal(evidence, panel, on)
-            for name in filter(contest.places.__contains__, evidence.study.found):
-                for other in filter(contest.places.__contains__, _baselines(evidence)):
-                    pair = contest.places[name], contest.places[other]
-                    cells = interval_cells(contest.comparison, *pair)
-                    yield [on, name, other, *cells, f"n = {len(contest.seeds)}"]
+            for name in filter(contest.holds, evidence.study.found):
+                for other in filter(contest.holds, _baselines(evidence)):
+                    yield [on, name, other, *contest.gap(name, other).cells()]
 
-    header = ["on", "mixture", "minus", *INTERVAL_HEADER, "seeds"]
-    note = (
-        "In points of test accuracy, which for the target is the mean over its label budgets. The "
-        "95% intervals hold for all pairs of mixtures on one goal together."
-    )
+    header = ["on", "mixture", "minus", *INTERVAL_HEADER]
+    note = f"The target's score is the mean over its label budgets. {INTERVALS}"
     title = "The found mixtures against the baselines, at full length"
     return evidence.table("search-confirmation", title, header, rows, note)
 

@@ -63,6 +63,7 @@ class DownstreamSpec(Spec):
 @dataclass(frozen=True, kw_only=True)
 class HiddenFeaturesSweep(Sweep):
     kind = "hidden_features"
+    findings = "tradeoff.theory.hidden_features.report:findings"
     keys = ("model", "training", "labels", "draws")
     step_kinds = (OptimumSpec, LearnSpec, DownstreamSpec)
     result_columns = (

@@ -39,6 +39,7 @@ class Algorithm2Spec(Algorithm1Spec):
 @dataclass(frozen=True, kw_only=True)
 class PretextSweep(Sweep):
     kind = "pretext"
+    findings = "tradeoff.theory.pretext.report:findings"
     keys = ("data", "model", "labels")
     step_kinds = (Algorithm1Spec, Algorithm2Spec)
     result_columns = (

@@ -1,0 +1,178 @@
+"""The decision: which encoder to use with so many labels, how sure that is, and its words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tradeoff.report.content import joined
+from tradeoff.report.intervals import Gap, gap
+from tradeoff.report.scores import Scores
+
+FEW_VALIDATION_IMAGES = 200
+"""With fewer, one encoder's validation accuracy can be 7 points off."""
+FEW_TEST_IMAGES = 50
+FAR_APART = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    title: str
+    """With its way of pre-training, where the name alone could be several."""
+    pretrained: bool
+    scores: Scores
+    keys: Sequence[str | None] = (None,)
+    """Of the encoders whose probes are finished."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The images that a decision rests on."""
+
+    num_validation: int
+    num_test: int
+    num_left_out: int = 0
+    metric: str = "accuracy"
+
+    @property
+    def too_few_left(self) -> bool:
+        return self.num_test < min(FEW_TEST_IMAGES, self.num_left_out)
+
+    @property
+    def problem(self) -> str | None:
+        if not self.num_validation:
+            return "there is no validation split"
+        if self.too_few_left:
+            return (
+                f"{self.num_left_out:,} test images have copies that are trained on, and the other "
+                f"{self.num_test:,} are too few. Prepare the data again without those copies"
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class Decision:
+    num_labels: int
+    basis: Basis
+    everyone: Sequence[Candidate]
+    choice: Candidate | None = None
+    gaps: dict[Candidate, Gap] = field(default_factory=dict)
+    """The choice's lead over each other sound candidate, the smallest first."""
+
+    @property
+    def clear(self) -> bool:
+        return bool(self.gaps) and all(lead.clear for lead in self.gaps.values())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "num_labels": self.num_labels,
+            "choice": self.choice and self.choice.name,
+            "encoder": self.choice and self.choice.keys[0],
+            "pretrained": self.choice and self.choice.pretrained,
+            "clear": self.clear,
+            "reason": paragraph([self]),
+            "metric": self.basis.metric,
+            "num_test": self.basis.num_test,
+            "num_test_left_out": self.basis.num_left_out,
+        }
+
+
+def decide(num_labels: int, everyone: Sequence[Candidate], basis: Basis) -> Decision:
+    """Validation names the choice, and the earlier wins a tie. Test only says how sure it is."""
+    sound = [c for c in everyone if c.scores.finished.any() and not c.scores.collapsed.any()]
+    if not sound or basis.problem:
+        return Decision(num_labels, basis, everyone)
+    choice = max(sound, key=lambda found: found.scores.validation_mean)
+    others = sorted((c for c in sound if c is not choice), key=lambda found: -found.scores.mean)
+    gaps = {other: gap(choice.scores, other.scores) for other in others}
+    return Decision(num_labels, basis, everyone, choice, gaps)
+
+
+def paragraphs(made: Sequence[Decision]) -> list[str]:
+    """One for each encoder that is chosen, which the budgets that choose it share."""
+    answers: dict[str | None, list[Decision]] = {}
+    for decision in made:
+        answers.setdefault(decision.choice.title if decision.choice else None, []).append(decision)
+    *most, last = answers.values()
+    return [*(paragraph(same, with_notes=False) for same in most), paragraph(last, made=made)]
+
+
+def paragraph(
+    same: Sequence[Decision], with_notes: bool = True, made: Sequence[Decision] = ()
+) -> str:
+    """For decisions with one choice. The notes are on those and on all that were `made`."""
+    choice, basis = same[0].choice, same[0].basis
+    if choice is None:
+        return f"No choice: {basis.problem or 'no sound encoder is finished'}."
+    scores = joined(f"{each.choice.scores.mean:.1%}" for each in same if each.choice)
+    on = "test" if basis.num_test else "validation"
+    words = [f"With {_labels(same)}, {_advice(same, choice)}. It scores {scores} on {on}."]
+    words += [*_sureness(same), *(_notes(made or same) if with_notes else ())]
+    return " ".join(words)
+
+
+def _labels(decisions: Sequence[Decision]) -> str:
+    return f"{joined((f'{each.num_labels:,}' for each in decisions), 'or')} labels"
+
+
+def _advice(same: Sequence[Decision], choice: Candidate) -> str:
+    if choice.pretrained:
+        return f"use the encoder pre-trained on {choice.title}"
+    trained = [other for other in same[0].everyone if other.pretrained]
+    if trained and all(other.scores.finished.any() for other in trained):
+        return f"do not pre-train: use {choice.title}, which needs no training"
+    return f"use {choice.title}"
+
+
+def _sureness(same: Sequence[Decision]) -> Iterator[str]:
+    """Of all its leads it gives the closest, or one over an encoder that needs no training."""
+    leads = [(each, other, lead) for each in same for other, lead in each.gaps.items()]
+    doubts = [found for found in leads if not found[2].clear]
+    pretrained = bool(same[0].choice and same[0].choice.pretrained)
+    free = [found for found in doubts if pretrained and not found[1].pretrained]
+    if not leads:
+        return
+    decision, other, lead = min(free or doubts or leads, key=lambda found: found[2].difference)
+    if clear := [each for each in same if each.clear]:
+        yield f"That choice is clear{f' with {_labels(clear)}' if doubts else ''}."
+    else:
+        yield "Validation prefers it, but not clearly."
+    way, size = "above" if lead.difference >= 0 else "below", abs(lead.difference)
+    text = f"With {_labels([decision])} it is" if len(same) > 1 else "It is"
+    text += f" {100 * size:.1f} points {way} {other.title}"
+    text += ", which needs no training" if pretrained and not other.pretrained else ""
+    if lead.margin is None:
+        yield f"{text}, but one seed gives no interval: run three or more."
+        return
+    low, high = (100 * (size + side * lead.margin) for side in (-1, 1))
+    yield f"{text} (95% interval {low:z.1f} to {high:.1f})."
+    if not lead.apart and lead.seeds_to_settle:
+        yield f"About {lead.seeds_to_settle} seeds in all would settle that."
+
+
+def _notes(made: Sequence[Decision]) -> Iterator[str]:
+    """What limits the answer."""
+    basis, everyone = made[-1].basis, made[-1].everyone
+    if collapsed := [c.title for c in everyone if c.scores.collapsed.any()]:
+        yield f"This leaves out {joined(collapsed)}, where a seed collapsed."
+    if missing := sum(not c.scores.finished.any() for c in everyone):
+        yield f"This leaves out {missing} that {'is' if missing == 1 else 'are'} unfinished."
+    if basis.num_left_out:
+        yield f"No score counts {basis.num_left_out:,} test images whose copies are trained on."
+    if basis.num_validation < FEW_VALIDATION_IMAGES and not all(each.clear for each in made):
+        yield f"Validation has only {basis.num_validation} images, too few to part close rivals."
+    if choice := made[-1].choice:
+        scores = choice.scores.validation_mean, choice.scores.mean
+        yield from far_apart(scores, (basis.num_validation, basis.num_test))
+
+
+def far_apart(scores: tuple[float, float], sizes: tuple[int, int]) -> Iterator[str]:
+    """A sentence, if the validation and the test score differ by more than their luck explains."""
+    mean = sum(scores) / 2
+    error = math.sqrt(mean * (1 - mean) * sum(1 / max(size, 1) for size in sizes))
+    if abs(scores[0] - scores[1]) > max(FAR_APART, 2.5 * error):
+        yield (
+            f"Validation gives {scores[0]:.1%} and test {scores[1]:.1%}, so the test images are "
+            "not like the training images."
+        )

@@ -1,0 +1,36 @@
+"""The chosen encoder's probe, class by class."""
+
+import numpy as np
+
+from tradeoff.report.content import Section
+from tradeoff.report.review import Review
+from tradeoff.store.betons import read_images
+from tradeoff.study.candidates import decisions
+from tradeoff.study.evidence import Evidence
+from tradeoff.study.scoring import load_predictions
+
+TITLE = "The choice, class by class"
+
+
+def closer_look(evidence: Evidence) -> Section:
+    choice, budget = decisions(evidence)[-1].choice, evidence.budgets[-1]
+    fit = choice and evidence.first_fit(choice.keys[0], budget, evidence.probe.headline)
+    store, dataset = evidence.survey.store, evidence.study.tasks[0].dataset.prepared
+    if not choice or not fit or not dataset:
+        return Section(TITLE)
+
+    def images(positions: np.ndarray) -> np.ndarray:
+        if evidence.scored_on == "test":
+            return np.concatenate(list(read_images(store, dataset, "test", positions)))
+        rows = load_predictions(store, fit.marker)["validation_rows"][positions]
+        return np.concatenate(list(read_images(store, dataset, "train", rows)))
+
+    truth, predicted = evidence.answers(fit)
+    assert predicted is not None
+    confidences = evidence.answers(fit, "confidences")[1]
+    review = Review(dataset.manifest.classes, truth, predicted, confidences, images)
+    text = (
+        f"This is {choice.title} at {evidence.describe(budget)} on the {evidence.scored_on} "
+        "images, with its first seed and the first label draw."
+    )
+    return Section(TITLE, [text], review.figures(), review.tables())

@@ -1,0 +1,69 @@
+"""The `probe` section of a sweep file."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from tradeoff.evaluation.budget import ALL_LABELS, Budget, LabelDraws, PerClass, budgets
+from tradeoff.evaluation.task import Metric
+from tradeoff.fields import Count, Fraction, Limits, Seed
+
+Evaluation = Literal["tuned", "linear", "linear_paper", "knn"]
+Baseline = Literal["pixels", "patches"]
+
+
+@dataclass(frozen=True)
+class Probe:
+    target: str
+    others: tuple[str, ...] = ()
+    label_fractions: tuple[Fraction, ...] | None = None
+    labels_per_class: tuple[PerClass, ...] | None = None
+    others_labels_per_class: Count | None = None
+    """The labels with which universality is measured. By default it takes all."""
+    label_draws: LabelDraws = 3
+    validation: Annotated[float, Limits(ge=0, le=0.5)] | Literal["folds"] = 0.1
+    evaluations: tuple[Evaluation, ...] = ("tuned", "linear", "knn")
+    decide_by: Evaluation | None = None
+    """The headline, where it is not to be the usual one."""
+    baselines: tuple[Baseline, ...] = ("pixels", "patches")
+    metric: Metric = "balanced_accuracy"
+    seed: Seed = 0
+    """Draws the validation split and the labels, the same for every encoder."""
+    at: tuple[Fraction, ...] = ()
+    """Shares of pre-training at which the target is probed too."""
+
+    def __post_init__(self) -> None:
+        budgets(self.label_fractions, self.labels_per_class)
+        if not self.evaluations:
+            raise ValueError("list at least one of `evaluations`")
+        if self.decide_by and self.decide_by not in self.evaluations:
+            raise ValueError(f"`decide_by` is `{self.decide_by}`, so add that to `evaluations`")
+        if self.target in self.others:
+            raise ValueError(f"`{self.target}` is the target, so remove it from `others`")
+
+    @property
+    def budgets(self) -> list[Budget]:
+        given = budgets(self.label_fractions, self.labels_per_class)
+        return given or budgets((0.01, 0.05, 0.1, 0.2, 1.0), None)
+
+    @property
+    def others_budget(self) -> Budget:
+        each = self.others_labels_per_class
+        return Budget(per_class=each) if each else ALL_LABELS
+
+    @property
+    def earlier(self) -> list[float]:
+        """The points of `at` before the end, ascending. The end is always probed."""
+        return sorted(point for point in self.at if point < 1)
+
+    @property
+    def on_output(self) -> tuple[Evaluation, ...]:
+        """The evaluations that read only the encoder's output, with the first linear one first."""
+        listed = [name for name in self.evaluations if name != "tuned"]
+        first = [self.decide_by] if self.decide_by in listed else []
+        first += [name for name in listed if name != "knn"]
+        return tuple(dict.fromkeys([*first[:1], *sorted(listed)]))
+
+    @property
+    def headline(self) -> Evaluation:
+        """The evaluation that the decision and Tune's `accuracy` use."""
+        return self.decide_by or ("tuned" if "tuned" in self.evaluations else self.on_output[0])

@@ -1,0 +1,132 @@
+"""A task as planning sees it: its split, its budgets, and the images that its scores count."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from data_prep.splits.copies import merged_groups
+from tradeoff.engine.graph import Input, Step
+from tradeoff.engine.sweep import Pins
+from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.labels import LabelSplit, Validation, held_out_counts
+from tradeoff.evaluation.task import Task
+from tradeoff.specs import Ref, digest_of, later
+from tradeoff.study.copies import LABELLED, WITHIN
+from tradeoff.study.pretrain.sources import DatasetInfo
+from tradeoff.study.scoring import TaskScorer
+from tradeoff.study.sections import Sections
+
+FEW_COPIES = 0.02
+"""Up to this share of the validation images is left out of its score, rather than drawn anew."""
+
+Planned = Iterator[tuple[Step, Mapping[str, Any] | None]]
+"""Steps, each with the columns that its rows get besides its encoder's, or None for no rows."""
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """What defines a task's images and its label subsets."""
+
+    train: Ref
+    test: Ref | None
+    validation: Validation
+    seed: int
+    copies: Ref | None = later(None)
+    """Training images that join an earlier one's group, since they are copies."""
+
+
+class TaskPlan:
+    """Raises InputError for what its data cannot meet."""
+
+    def __init__(self, name: str, sweep: Sections, pins: Pins) -> None:
+        probe, self.name, self._document = sweep.probe, name, sweep.document
+        self.is_target = name == probe.target
+        where = ("probe", "target" if self.is_target else "others")
+        self.dataset = data = DatasetInfo.of(name, pins, sweep.document, where)
+        if sum(count > 0 for count in data.class_counts) < 2:
+            problem = f"`{name}` cannot be a task: that takes labels, and two classes or more"
+            raise sweep.document.error(where, problem)
+        if not data.test_images and not (self.is_target and probe.validation):
+            remedy = "Set `validation: folds`" if self.is_target else "Prepare it with one"
+            raise sweep.document.error(where, f"`{name}` has no test split. {remedy}")
+        validation = probe.validation if self.is_target or probe.validation != "folds" else 0.1
+        test = data.input("test") if data.test_images else None
+        self.spec = TaskSpec(data.input("train"), test, validation, probe.seed)
+        self.task: Task | None = None
+        """None until its data set is prepared."""
+        held = held_out_counts(data.class_counts, 0 if validation == "folds" else validation)
+        self.counts: list[int] = (data.class_counts - held).tolist()
+        """The images of each class that may be labelled."""
+        self.num_validation = data.train_images if validation == "folds" else int(held.sum())
+        self.has_spanning_groups = False
+        if name in pins.tasks:
+            self._split(replace(pins.tasks[name], metric=probe.metric), pins)
+        self.skipped: list[str] = []
+        """Why one of the `others` goes without a budget."""
+        self.budgets = self._budgets(probe.budgets, probe.others_budget)
+
+    def num_labels(self, budget: Budget) -> int:
+        return budget.num_labels(self.counts)
+
+    def affordable(self, budget: Budget, section: str) -> Budget:
+        if problem := budget.problem(self.counts):
+            problem = f"for `{self.name}`, {problem}. Raise it, or use `labels_per_class`"
+            raise self._document.error((section, "label_fractions"), problem)
+        return budget
+
+    def leave_out(self, test_rows: np.ndarray) -> None:
+        """Keeps these test images out of every score. Call it before `scorer` is read."""
+        assert self.task is not None
+        counted = self.task.test.counted.copy()
+        counted[test_rows] = False
+        self.task = replace(self.task, test=replace(self.task.test, counted=counted))
+
+    @cached_property
+    def scorer(self) -> TaskScorer | None:
+        return TaskScorer(self.task) if self.task else None
+
+    def _split(self, task: Task, pins: Pins) -> None:
+        """Draws the validation split so that none of its scored images has a labelled copy."""
+        train, drawn_by = task.train, (self.spec.validation, self.spec.seed)
+        split = LabelSplit.of(train.labels, train.groups, *drawn_by)
+        groups = merged_groups(train.groups, pins.copies[self.name, WITHIN])
+        copied = split.validation_rows[np.isin(groups[split.validation_rows], groups[split.rows])]
+        spans = train.labels != train.labels[merged_groups(train.groups, train.groups)]
+        self.has_spanning_groups = bool(spans.any())
+        joined = len(np.unique(groups)) < len(np.unique(train.groups))
+        counted = np.ones(len(groups), bool)
+        if joined and not len(copied) < FEW_COPIES * len(split.validation_rows):
+            rows = np.flatnonzero(groups != np.arange(len(groups)))
+            pairs = {"rows": rows.tolist(), "groups": groups[rows].tolist()}
+            self.spec = replace(
+                self.spec, copies=Input(f"{self.name}/copies", digest_of(pairs), pairs)
+            )
+            split = LabelSplit.of(train.labels, groups, *drawn_by)
+        elif not split.cross_validated:
+            counted[copied] = False
+        self.task = replace(task, train=replace(train, groups=groups, counted=counted))
+        self.counts, self.num_validation = split.counts, int(counted[split.validation_rows].sum())
+        own = pins.copies.get((self.name, LABELLED))
+        if own is not None:
+            self.leave_out(own[1])
+
+    def _budgets(self, listed: list[Budget], of_universality: Budget) -> list[Budget]:
+        """Ascending, with none that repeats all the labels."""
+        if self.is_target:
+            budgets = [self.affordable(budget, "probe") for budget in listed]
+            whole = [b for b in budgets if self.num_labels(b) == sum(self.counts)]
+            return [budget for budget in budgets if budget not in whole[:-1]]
+        if of_universality.per_class:
+            return [of_universality]
+        problems = {budget: budget.problem(self.counts) for budget in listed}
+        self.skipped = [
+            f"`{self.name}` is not probed at {b}: {p}." for b, p in problems.items() if p
+        ]
+        fewest = min(count for count in self.counts if count)
+        kept = [
+            b for b, problem in problems.items() if not problem and (b.per_class or 0) <= fewest
+        ]
+        return [*(b for b in kept if self.num_labels(b) < sum(self.counts)), of_universality]

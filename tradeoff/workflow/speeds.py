@@ -1,0 +1,99 @@
+"""Timing this machine for `new`, by real updates and forward passes with what a trial gets."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from joblib import cpu_count
+
+from tradeoff.bench.timing import seconds
+from tradeoff.engine.cost import Rate
+from tradeoff.engine.graph import Step
+from tradeoff.evaluation.features import extract
+from tradeoff.models.backbones import Backbone, named, nearest_size
+from tradeoff.models.build import build_backbone, build_method, freeze_all_but
+from tradeoff.study.graph import Study
+from tradeoff.study.pretrain.setups import Setup
+from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE, FastStep
+from tradeoff.training.hardware import Hardware, keep_freed_memory
+from tradeoff.training.loop import Trainer
+from tradeoff.training.step import TrainStep
+
+SECONDS_A_STEP = 1.0
+"""A step's own opening and closing."""
+SIDE_BY_SIDE = 1.1
+"""Trials on neighbouring cores slow one another."""
+
+
+class Speeds:
+    """Each network is timed once, and other sizes of it are scaled by their FLOPs."""
+
+    def __init__(self) -> None:
+        self.hardware = Hardware.best_available()
+        self.gpus = torch.cuda.device_count() if self.hardware.device.type == "cuda" else 0
+        self.slots = self.gpus or cpu_count()
+        self._known: dict[tuple[str, str], float] = {}
+        torch.set_num_threads(1)
+        keep_freed_memory()
+
+    def __str__(self) -> str:
+        return f"{self.slots} {'GPU' if self.gpus else 'CPU core'}{'s' * (self.slots > 1)}"
+
+    def rates(self, study: Study) -> dict[str, Rate]:
+        """For every step of the study, by its rate key."""
+        starts = [plan for plans in study.starts.values() for plan in plans]
+        plans = {p.step.id: p for p in [*starts, *study.outside, *study.baselines]}
+
+        def speed(step: Step) -> float:
+            if step.spec.trains:
+                return self._training(study.sweep.pretrain[0])
+            if step.kind != "features":
+                return self._forward(named("convnet"), 32)
+            plan = plans.get(step.parents[0].id)
+            return self._forward(plan.backbone if plan else study.sweep.pretrain[0].network, 64)
+
+        source, slower = f"`tradeoff new` on {self.hardware.name}", 1 if self.gpus else SIDE_BY_SIDE
+        return {
+            step.rate_key: Rate(SECONDS_A_STEP, slower / speed(step), 1, min(self.gpus, 1), source)
+            for step in [*study.steps, *study.foreseen]
+        }
+
+    def _forward(self, backbone: Backbone, size: int) -> float:
+        if (key := ("forward", backbone.label)) not in self._known:
+            size = nearest_size(backbone, 32 if backbone.image_size == 32 else 2 * size)
+            count = max(
+                1, int((1e12 if self.gpus else 1e10) / max(backbone.forward_flops(size), 4e7))
+            )
+            images, network = torch.randint(256, (count, size, size, 3)).byte(), backbone.build()
+            device = self.hardware.device
+            each = self._time(
+                lambda: extract(network, [images], *backbone.normalisation, device), 1, 0.5
+            )
+            self._known[key] = count * backbone.forward_flops(size) / each
+        return self._known[key]
+
+    def _training(self, setup: Setup) -> float:
+        if (key := ("training", setup.network.label)) in self._known:
+            return self._known[key]
+        recipe, device = setup.recipe(0), self.hardware.device
+        recipe = recipe if self.gpus or recipe.side <= 64 else replace(recipe, image_size=64)
+        network = build_backbone(setup.network, 0)
+        if recipe.train_blocks:
+            freeze_all_but(setup.network, network, recipe.train_blocks)
+        step = TrainStep(build_method(setup.method.spec, network, recipe), recipe, self.hardware)
+        trainer, shape = Trainer(FastStep(step), recipe, 10**6), (recipe.image_size,) * 2
+        images = torch.randint(256, (recipe.batch_size, *shape, 3), dtype=torch.uint8)
+        batch = images.to(device), torch.arange(recipe.batch_size, device=device)
+        warm_up = STEPS_BEFORE_CAPTURE + 1 if self.gpus else 1
+        each = self._time(lambda: trainer.advance(*batch), warm_up, 1.5)
+        flops = recipe.batch_size * recipe.flops_an_image(setup.network, setup.method.spec.settings)
+        return self._known.setdefault(key, flops / each)
+
+    def _time(self, work: Callable[[], object], warm_up: int, for_seconds: float) -> float:
+        for _ in range(warm_up):
+            work()
+        times, until = [], time.monotonic() + for_seconds
+        while time.monotonic() < until:
+            times.append(seconds(work, self.hardware.device))
+        return sum(times) / len(times)

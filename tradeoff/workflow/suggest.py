@@ -1,0 +1,123 @@
+"""Listing the unlabeled images that are most worth labelling."""
+
+import csv
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from joblib import cpu_count
+from PIL import Image, ImageDraw
+
+from data_prep.known.catalog import canonical_name, prepare_command
+from tradeoff.config.document import Document
+from tradeoff.engine.execute import run_here
+from tradeoff.errors import InputError
+from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.herding import herd
+from tradeoff.models.backbones import nearest_size
+from tradeoff.observer import Observer
+from tradeoff.report.tables import inert_path
+from tradeoff.seeding import permutation
+from tradeoff.store.betons import read_images
+from tradeoff.store.cache import Cache
+from tradeoff.store.datasets import Dataset
+from tradeoff.store.store import Store
+from tradeoff.study import copies
+from tradeoff.study.features.plan import extra_width, features
+from tradeoff.study.features.run import FEATURES
+from tradeoff.study.pretrain import plan as encoders
+from tradeoff.study.pretrain.outside import pin_weights
+from tradeoff.study.pretrain.sources import DatasetInfo
+from tradeoff.training.hardware import Hardware
+from tradeoff.workflow.inputs import import_weights
+from tradeoff.workflow.new import RESNET
+from tradeoff.workflow.overwriting import writing_file
+
+MOST_PICKS, MOST_CANDIDATES = 5000, 10_000
+"""Of a larger set, a seeded sample stands for the rest."""
+SHEET_COLUMNS, SHEET_IMAGES, TILE = 10, 500, 96
+
+
+def suggest(
+    name: str, count: int, by: str | None, out: Path, store: Store, observer: Observer, force: bool
+) -> Path:
+    """Writes the CSV, and returns the path of its contact sheet."""
+    if not (dataset := store.datasets.get(canonical_name(name))):
+        raise InputError(
+            f"There is no data set `{name}`. Run `{prepare_command(name)} --from PATH`."
+        )
+    if not 0 < count <= MOST_PICKS:
+        raise InputError(f"--count is {count:,}. Give a number from 1 to {MOST_PICKS:,}.")
+    split = "unlabeled" if dataset.manifest.classes else "train"
+    rows, sheet = _candidates(store, dataset, split), out.with_name(f"{out.stem}-sheet.png")
+    if len(rows) < count:
+        raise InputError(f"--count is {count:,}, but `{name}` has {len(rows):,} unlabeled images.")
+    with writing_file(out, force) as table, writing_file(sheet, force) as picture:
+        encoder = _encoder(by, DatasetInfo.of_prepared(dataset), store)
+        observer.say(f"Reading the images with {encoder.columns['mixture']}.")
+        wanted = [store.datasets.rows_in_earliest(dataset, split)[rows]]
+        wanted += [store.datasets.rows_in_earliest(dataset, "train")] * (split != "train")
+        found = _features(encoder, dataset, np.concatenate(wanted), store)
+        picked = rows[herd(found[: len(rows)], found[len(rows) :], count)]
+        paths = store.datasets.paths(dataset, split)
+        with table.open("w", newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
+            lines = ([inert_path(paths[row]), ""] for row in picked)
+            csv.writer(file).writerows([["path", "label"], *lines])
+        images = read_images(store, dataset, split, picked[:SHEET_IMAGES])
+        _sheet(np.concatenate(list(images))).save(picture)
+    return sheet
+
+
+def _candidates(store: Store, dataset: Dataset, split: str) -> np.ndarray:
+    """Rows of the split, without any copy of a test image."""
+    splits = dataset.manifest.splits
+    rows = permutation(splits[split].num_images if split in splits else 0, 0, "suggest")
+    if "test" in splits and len(rows):
+        rows = rows[~np.isin(rows, copies.between(store, dataset, dataset, [split])[0])]
+    return np.sort(rows[:MOST_CANDIDATES])
+
+
+def _encoder(by: str | None, dataset: DatasetInfo, store: Store) -> encoders.EncoderPlan:
+    source, document = by or (RESNET if find_spec("timm") else "patches"), Document({})
+    if source in encoders.BASELINES:
+        return encoders.baseline(source, source, dataset)
+    if not (weights := pin_weights(source, ("--by",), document, store)).key:
+        import_weights(source, ("--by",), document, store)
+        weights = pin_weights(source, ("--by",), document, store)
+    own = encoders.outside(source, weights, None)
+    size = nearest_size(own.backbone, min(own.image_size, max(64, 2 * dataset.image_size)))
+    return encoders.outside(source, weights, size)
+
+
+def _features(
+    encoder: encoders.EncoderPlan, dataset: Dataset, rows: np.ndarray, store: Store
+) -> np.ndarray:
+    """The safe readout, for rows of the first version with these images, which labels keep."""
+    first, found = DatasetInfo.of_prepared(dataset).original, []
+    width = extra_width(first.train_images + first.unlabeled_images)
+    gpus = int(Hardware.best_available().device.type == "cuda")
+    later = rows >= first.train_images
+    for split, own in (("train", rows[~later]), ("unlabeled", rows[later] - first.train_images)):
+        if len(own):
+            step = features(encoder, first, split, width)
+            marker = run_here(step, store, cpu_count(), gpus)[step.key or ""]
+            with Cache(store.files) as cache:
+                path = cache.fetch(
+                    marker.folder, marker.files[FEATURES], store.markers.remedy(marker.key)
+                )
+                for some in np.array_split(own, 10):  # Each mapping's pages go when it is dropped.
+                    stored = Features(np.load(path, mmap_mode="r"), **marker.info)
+                    found.append(stored.read(stored.readouts[0], some).numpy())
+    return np.concatenate(found)[np.argsort(np.argsort(later, kind="stable"))]
+
+
+def _sheet(images: np.ndarray) -> Image.Image:
+    """Each image under its row's number in a spreadsheet."""
+    across, down = TILE + 4, TILE + 18
+    size = SHEET_COLUMNS * across, -(-len(images) // SHEET_COLUMNS) * down
+    sheet = Image.new("RGB", size, "white")
+    for index, image in enumerate(images):
+        left, top = index % SHEET_COLUMNS * across + 2, index // SHEET_COLUMNS * down + 16
+        sheet.paste(Image.fromarray(image).resize((TILE, TILE)), (left, top))
+        ImageDraw.Draw(sheet).text((left, top - 13), f"row {index + 2}", "black")
+    return sheet
