@@ -13,6 +13,8 @@ MISSING = re.compile(r"NA|NaN|nan|NAN|NaT|(?i:n/a|<na>|null|\(blank\)|\\n|#[a-z/
 MARKS = re.compile(r"\?+|-+|[\u2013\u2014.]")
 DOUBTFUL = ("none", "unknown", "unk", "missing", "undefined", "na", "tbd", "todo")
 """Among names these may be classes, as in none, mild and severe."""
+ACCOUNTING = ("(1)", "1-")
+"""-1 in a spreadsheet's formats for money."""
 NUMBER = re.compile(r"-?\d+")
 
 
@@ -25,7 +27,7 @@ def meaning_no_label(job: Job, labels: Collection[str], declared: Sequence[str] 
     labels -= set(declared)
     blanks |= set(filter(MISSING.fullmatch, labels))
     marks = set(filter(MARKS.fullmatch, labels))
-    doubtful = {label for label in labels if label.lower() in DOUBTFUL}
+    doubtful = {label for label in labels if label.lower() in DOUBTFUL + ACCOUNTING}
     others = labels - blanks - marks - doubtful | set(declared)
     if not any(len(label) == 1 and not label.isalnum() for label in others):  # No set of symbols.
         blanks |= marks

@@ -327,3 +327,15 @@ def test_a_table_that_repeats_the_folders_leaves_the_digest(tmp_path, read, name
     digest = read().manifest.digest
     own.rows(tmp_path / name, TRAIN[::-1], row, header)
     assert read().manifest.digest == digest
+
+
+def test_lists_of_numbers_for_each_split_and_one_that_lacks_a_number(tmp_path, read):
+    own.lists_joined_by_number(tmp_path, SET)
+    flags = tmp_path / "train_test_split.txt"
+    write(flags, flags.read_text().partition("\n")[2])
+    with pytest.raises(DataError, match=r"Only one of .* has the id 15"):
+        read()
+    flags.unlink()
+    write(tmp_path / "train.txt", "\n".join(map(str, range(1, 10))))
+    write(tmp_path / "test.txt", "\n".join(map(str, range(10, 16))))
+    assert read().contents() == own.contents(SET)

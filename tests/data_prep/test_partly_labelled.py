@@ -92,7 +92,9 @@ def test_classes_that_look_like_no_label(tmp_path, container, labels):
 
 @pytest.mark.parametrize("container", [table, workbook, records, arrays])
 def test_whole_numbers_may_be_written_as_floats(tmp_path, container):
-    container(tmp_path, [0, 1.0, 2, "0.0", "1.000000", "2.000000000000000000e+00"] * 2)
+    container(
+        tmp_path, [0, 1.0, 2, "0.0", "1.000000", "2.000000000000000000e+00"] + [*"01", "2E+00"] * 2
+    )
     assert labels_of(tmp_path) == [*"012"] * 4
 
 

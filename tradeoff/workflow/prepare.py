@@ -1,7 +1,6 @@
 """Preparing data sets into the store, labelling them, and going back to an earlier version."""
 
 import os
-import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
@@ -21,8 +20,7 @@ from tradeoff.observer import Observer
 from tradeoff.store.cache import Cache, cache_root
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
-
-CLASSES_SHOWN = 12
+from tradeoff.workflow.dataset_summary import announce, contents
 
 
 def prepare(
@@ -97,7 +95,7 @@ def restore(text: str, version: str | None, store: Store, observer: Observer) ->
             f"{versions[0].name} has {which}. It has {', '.join(x.version for x in versions)}."
         )
     store.datasets.restore(found[0])
-    _say("Restored", found[0], versions[0], observer)
+    announce("Restored", found[0], versions[0], observer)
     return found[0]
 
 
@@ -132,55 +130,8 @@ def _publish(
         except DataError as error:
             raise InputError(str(error)) from None
         dataset = store.datasets.publish(folder, manifest)
-    _say(verb, dataset, versions[0] if versions else None, observer)
+    announce(verb, dataset, versions[0] if versions else None, observer)
     return dataset
-
-
-def _say(verb: str, dataset: Dataset, before: Dataset | None, observer: Observer) -> None:
-    name, manifest = dataset.name, dataset.manifest
-    observer.say(f"{verb} {name}: {_contents(manifest)}.")
-    for line in (*_class_counts(manifest), *manifest.summary):
-        observer.say(f"  {line}")
-    for note in manifest.notes:
-        observer.warn(f"{name}: {note}")
-    if not before or before.folder == dataset.folder:
-        return
-    replaces = f"This replaces version {before.version} of {name} ({_contents(before.manifest)})"
-    way_back = f"`{shlex.join(['tradeoff', 'restore', name, before.version])}` brings it back"
-    earliest = {(x.same_images_as or x).folder for x in (before, dataset)}
-    if before.manifest.digest == manifest.digest:
-        observer.say(f"{replaces}. The images and labels are the same, so nothing is outdated.")
-    elif len(earliest) == 1:
-        observer.say(
-            f"{replaces}. The images to pre-train on are the same, so only probes and fine-tuning "
-            f"are outdated. {way_back}."
-        )
-    else:
-        observer.warn(
-            f"{replaces}. That outdates what was pre-trained or probed on it, and `run` will do "
-            f"that work again. Nothing is deleted, and {way_back}, with its results."
-        )
-
-
-def _contents(manifest: Manifest) -> str:
-    *others, last = (f"{split.num_images:,} {name}" for name, split in manifest.splits.items())
-    counts = f"{', '.join(others)} and {last}" if others else last
-    return f"{counts} images, {len(manifest.classes)} classes"
-
-
-def _class_counts(manifest: Manifest) -> list[str]:
-    """A line for each labelled split. Of many classes, it has the largest and the smallest."""
-    lines = []
-    for name, split in manifest.splits.items():
-        pairs = list(zip(manifest.classes, split.class_counts, strict=False))
-        if is_long := len(pairs) > CLASSES_SHOWN:
-            pairs.sort(key=lambda pair: -pair[1])
-        texts = [f"{label} ({count:,})" for label, count in pairs]
-        if is_long:
-            half = CLASSES_SHOWN // 2
-            texts[half:-half] = [f"{len(texts) - CLASSES_SHOWN:,} more"]
-        lines += [f"Classes in {name}: {', '.join(texts)}."] if texts else []
-    return lines
 
 
 def scratch_folder() -> AbstractContextManager[Path]:
@@ -225,7 +176,7 @@ def describe(dataset: Dataset, store: Store) -> dict[str, Any]:
         "versions": [
             {
                 "version": x.version,
-                "contents": _contents(x.manifest),
+                "contents": contents(x.manifest),
                 "image_size": x.manifest.image_size,
             }
             for x in store.datasets.versions(dataset.name)

@@ -11,7 +11,7 @@ from data_prep.options import LAST_FOLDER, SIDECARS, TOP_FOLDER
 from data_prep.own.items import Item
 from data_prep.own.labels import clear_blanks
 from data_prep.own.tables.delimited import SHEETS, mentions_images, read_delimited, read_workbook
-from data_prep.own.tables.joined import join_by_id
+from data_prep.own.tables.joined import JoinError, join_by_id
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.parquet import count_images, read_parquet
 from data_prep.own.tables.records import read_json, read_json_lines
@@ -137,6 +137,8 @@ def _add(
         one = table and list_rows(
             job, table, file, lookup, placed, chosen=chosen, with_labels=with_labels
         )
+    except JoinError:
+        raise
     except DataError as error:
         # Notes may mention an image without being a list, and class folders need none.
         is_loose = file.suffix in ("txt", "json", *SHEETS) and not (

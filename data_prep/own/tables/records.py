@@ -36,7 +36,7 @@ def _flat(record: dict) -> dict:
     for annotation in record["annotations"]:
         for result in () if annotation.get("was_cancelled") else annotation.get("result", ()):
             if choices := result.get("value", {}).get("choices"):
-                chosen.setdefault(result.get("from_name"), {}).update(dict.fromkeys(choices))
+                chosen.setdefault(str(result["from_name"]), {}).update(dict.fromkeys(choices))
     images = {key: x for key, x in record["data"].items() if header_key(key) not in LABEL_HEADERS}
     return images | {name: list(choices) for name, choices in chosen.items()}
 

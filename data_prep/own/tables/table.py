@@ -14,7 +14,7 @@ USUAL_HEADERS = ("label", "labels", "class", "classname", "classid", "category",
 LABEL_HEADERS = (*USUAL_HEADERS, "cls", "labelname", "labelid", "classlabel", "categoryid")
 """In order of preference."""
 SPLIT_HEADERS = ("split", "set", "subset", "partition")
-WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,](?:0{1,2}|0{4,})$|^-?\d\.\d+[eE]\+0\d$")
+WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,](?:0{1,2}|0{4,})$|^-?\d(\.\d+)?[eE]\+0\d$")
 """1.000 may be a thousand."""
 
 
@@ -99,7 +99,8 @@ def as_text(value: object) -> str:
 
 def plain(cell: str) -> str:
     """A spreadsheet may write 3 as 3.0, and a Mac may write an accent apart from its letter."""
-    return sys.intern(WHOLE_NUMBER.sub(_digits, unicodedata.normalize("NFC", cell)))
+    cell = re.sub(r"^[\u2212\u2013](?=\d)", "-", unicodedata.normalize("NFC", cell))
+    return sys.intern(WHOLE_NUMBER.sub(_digits, cell))
 
 
 def _digits(number: re.Match[str]) -> str:

@@ -1,0 +1,56 @@
+"""What is said of a data set's new version: what it holds, and what it replaces and outdates."""
+
+import shlex
+
+from data_prep.output.manifest import Manifest
+from tradeoff.observer import Observer
+from tradeoff.store.datasets import Dataset
+
+CLASSES_SHOWN = 12
+
+
+def announce(verb: str, dataset: Dataset, before: Dataset | None, observer: Observer) -> None:
+    name, manifest = dataset.name, dataset.manifest
+    observer.say(f"{verb} {name}: {contents(manifest)}.")
+    for line in (*_class_counts(manifest), *manifest.summary):
+        observer.say(f"  {line}")
+    for note in manifest.notes:
+        observer.warn(f"{name}: {note}")
+    if not before or before.folder == dataset.folder:
+        return
+    replaces = f"This replaces version {before.version} of {name} ({contents(before.manifest)})"
+    way_back = f"`{shlex.join(['tradeoff', 'restore', name, before.version])}` brings it back"
+    earliest = {(x.same_images_as or x).folder for x in (before, dataset)}
+    if before.manifest.digest == manifest.digest:
+        observer.say(f"{replaces}. The images and labels are the same, so nothing is outdated.")
+    elif len(earliest) == 1:
+        observer.say(
+            f"{replaces}. The images to pre-train on are the same, so only probes and fine-tuning "
+            f"are outdated. {way_back}."
+        )
+    else:
+        observer.warn(
+            f"{replaces}. That outdates what was pre-trained or probed on it, and `run` will do "
+            f"that work again. Nothing is deleted, and {way_back}, with its results."
+        )
+
+
+def contents(manifest: Manifest) -> str:
+    *others, last = (f"{split.num_images:,} {name}" for name, split in manifest.splits.items())
+    counts = f"{', '.join(others)} and {last}" if others else last
+    return f"{counts} images, {len(manifest.classes)} classes"
+
+
+def _class_counts(manifest: Manifest) -> list[str]:
+    """A line for each labelled split. Of many classes, it has the largest and the smallest."""
+    lines = []
+    for name, split in manifest.splits.items():
+        pairs = list(zip(manifest.classes, split.class_counts, strict=False))
+        if is_long := len(pairs) > CLASSES_SHOWN:
+            pairs.sort(key=lambda pair: -pair[1])
+        texts = [f"{label} ({count:,})" for label, count in pairs]
+        if is_long:
+            half = CLASSES_SHOWN // 2
+            texts[half:-half] = [f"{len(texts) - CLASSES_SHOWN:,} more"]
+        lines += [f"Classes in {name}: {', '.join(texts)}."] if texts else []
+    return lines
