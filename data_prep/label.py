@@ -79,7 +79,9 @@ def _read_labels(job: Job, path: Path, rows: Rows) -> dict[int, str]:
     note_strays(job, table, ["" if value in classes else value for value in values])
     found: dict[int, str] = {}
     for line, (cell, value) in enumerate(zip(table.columns[images], values, strict=True)):
-        matches = lookup.matches(GUARD.sub("", cell)) if cell and value else []
+        name = GUARD.sub("", cell).removeprefix("./")
+        matches = lookup.matches(name) if name and value else []
+        matches = [file for file in matches if file.file_name == name] or matches
         if value and len(matches) != 1:
             may_be = f"may be {listing(x.file_name for x in matches)}" if matches else "is no image"
             raise DataError(

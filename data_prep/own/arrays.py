@@ -49,9 +49,10 @@ class Named:
 def read_array_files(job: Job, source: object, files: Sequence[Entry]) -> RawSet:
     """An array's split is in its own name, or else among several files in its file's path."""
     job.say("Layout", f"arrays in {listing(dict.fromkeys(file.suffix for file in files))} files")
-    splits = {file: split_along(file.parts) for file in files}
+    splits = {file: split_along(file.parts) if len(files) > 1 else "" for file in files}
+    default = "" if "train" in splits.values() else "train"
     named = [
-        Named.of(array, splits[file] if splits[file] and len(files) > 1 else "train")
+        Named.of(array, splits[file] or default)
         for file in files
         for array in open_arrays(file, job.scratch, job.progress)
         if not is_excluded(job, Entry.of(Path(array.shown)))
@@ -95,7 +96,7 @@ def _read(job: Job, source: object, named: list[Named]) -> RawSet:
     declared: tuple[str, ...] = ()
     clear_blanks(job, items)
     labels = {item.label for item in items} - {""}
-    names = _find([one for one in named if one.split == "train"], CLASS_KEYS)
+    names = _find([one for one in named if one.split in ("train", "")], CLASS_KEYS)
     if names and all(label.isdecimal() for label in labels):
         declared = tuple(_texts(names.read(...).reshape(-1)))
         name_of = {"": ""} | {str(number): name for number, name in enumerate(declared)}

@@ -19,6 +19,7 @@ from data_prep.own.others import account_for
 from data_prep.own.shards import caution_on_archives, merge_shards
 from data_prep.own.tables.find import PROSE, SUFFIXES, no_images_in, read_table, read_tables
 from data_prep.own.tables.lookup import Lookup
+from data_prep.own.tables.parquet import count_images
 from data_prep.own.tables.rows import Listing, list_rows
 from data_prep.splits.groups import group_by_name
 from data_prep.splits.names import split_along, words
@@ -38,7 +39,8 @@ def read_own(job: Job, source: Path) -> RawSet:
     tree = _unwrapped(replace(tree, files=[x for x in tree.files if x not in left_out]))
     images = [file for file in tree.files if file.is_image]
     containers = [file for file in tree.files if file.suffix in arrays.SUFFIXES]
-    if containers and len(images) <= MAX_PREVIEWS:
+    has_parquet = any(file.suffix == "parquet" and count_images(file) for file in tree.files)
+    if containers and len(images) <= MAX_PREVIEWS and not has_parquet:
         raw = read_array_files(job, source, containers)
         others = [file for file in tree.files if file not in containers]
         account_for(job, others, bool(raw.classes), Lookup(list), {})
@@ -78,7 +80,7 @@ def _unpacked(job: Job, source: Path) -> Tree:
 def _contents(tree: Tree) -> tuple[bool, set[str]]:
     """Whether images lie there unpacked, and of which splits."""
     images = [file for file in tree.files if file.is_image]
-    containers = {file.parts for file in tree.files if file.suffix in arrays.SUFFIXES}
+    containers = {file.parts for file in tree.files if file.suffix == "npz"}
     paths = {file.parts[:-1] for file in images} | containers
     has_data = len(images) > MAX_PREVIEWS or bool(containers)
     return has_data, {split_along(path) or "train" for path in paths}

@@ -39,8 +39,10 @@ def test_every_encoding_gives_the_same_pixels(tmp_path, images, labels):
 def test_a_file_for_each_split_with_class_names(tmp_path):
     for split, (images, labels) in DATA.items():
         np.savez(tmp_path / f"{split}.npz", images=images, labels=labels, classes=["z", "y", "x"])
+    np.savez(tmp_path / "draft.npz", images=~IMAGES)
     prepared = run(tmp_path, "own", tmp_path)
     prepared.assert_holds(**DATA)
+    assert "draft.npz" in prepared.notes
     assert prepared.manifest.classes == ("z", "y", "x")
 
 

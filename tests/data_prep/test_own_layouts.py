@@ -98,13 +98,14 @@ def test_parquet_keeps_its_class_order_and_a_hidden_test_gives_way(tmp_path, rea
             {"image": p.png, "fine": n, "coarse": 0} for p, n in zip(some, numbers, strict=True)
         ]
         own.parquet(tmp_path / name / "0000.parquet", records, coarse=["animal"], fine=classes)
-    own.files(tmp_path, SET[:3], "assets/{id}.png")
+    np.save(tmp_path / "mean.npy", SET[0].pixels)
+    own.files(tmp_path, SET[:2], "assets/{id}.png")
     with pytest.raises(DataError, match=r"`fine`, `coarse`.*--label-column"):
         read()
     prepared = read(label_column="fine")
     assert (prepared.contents(), prepared.manifest.classes) == (own.contents(SET), tuple(classes))
     assert f"{tmp_path}/test (15 images)" in prepared.notes
-    assert f"{tmp_path}/assets (3 images)" in prepared.notes
+    assert f"{tmp_path}/assets (2 images)" in prepared.notes
 
 
 def test_damaged_parquet_is_named(tmp_path, read):
