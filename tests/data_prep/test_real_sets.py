@@ -111,7 +111,7 @@ def test_gtsrb(tmp_path):
 
 
 def test_eurosat_keeps_its_unlabeled_images(tmp_path):
-    splits = run(tmp_path, "eurosat", real_data("eurosat-sample.tar.xz"), size=8).manifest.splits
+    splits = run(tmp_path, "eurosat", real_data("eurosat-sample.tar.xz"), size=16).manifest.splits
     counts = {name: (split.num_images, len(split.class_counts)) for name, split in splits.items()}
     assert counts == {"train": (1000, 10), "test": (1500, 10), "unlabeled": (5500, 0)}
 

@@ -140,6 +140,12 @@ def test_moving_images_into_their_classes_keeps_the_test_split(place, flags):
     assert place.current.same_images_as is None
 
 
+def test_preparing_again_says_that_added_labels_are_dropped(place):
+    place.prepare()
+    place.label([("unlabeled/im015.png", "ant")])
+    assert "had 13 training labels, and now has only 12" in place.prepare()
+
+
 def test_the_old_version_comes_back_without_its_raw_files(place):
     place.prepare()
     first = place.current
