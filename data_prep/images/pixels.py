@@ -3,7 +3,6 @@
 import warnings
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -12,8 +11,7 @@ from PIL import Image, ImageFile, ImageOps
 from data_prep.errors import MissingExtraError
 from data_prep.images.bands import Alpha, to_image, to_pixels
 from data_prep.images.opencv import opencv
-from data_prep.images.photos import central_square, to_photo
-from data_prep.images.values import BYTE, Scale, Seen, settled
+from data_prep.images.values import BYTE, Scale, Seen
 from data_prep.known.catalog import check_pixels
 
 FILTER = Image.Resampling.BILINEAR
@@ -22,20 +20,6 @@ FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "WEBP", "AVIF")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 DICOM_MARK = b"DICM"
 HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-
-
-def decode(
-    path: str, size: int, stretch: bool, scale: Scale | None = None, keep_aspect: bool = False
-) -> np.ndarray:
-    """One file as uint8 [size, size, 3]. Without a scale, it is judged as a set of its own."""
-    scale, seen = scale or Scale(), Seen()
-    with Path(path).open("rb") as file:
-        image = read_image(file, size, scale, seen)
-        pixels = (
-            central_square(to_photo(image, size)) if keep_aspect else square(image, size, stretch)
-        )
-    fitting = settled(scale, seen)
-    return pixels if fitting == scale else decode(path, size, stretch, fitting, keep_aspect)
 
 
 def read_image(file: IO[bytes], size: int, scale: Scale, seen: Seen) -> Image.Image:

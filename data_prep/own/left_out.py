@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from os.path import abspath
+from os.path import abspath, commonprefix
 
 import numpy as np
 
@@ -42,19 +42,26 @@ def is_excluded(job: Job, file: Entry) -> bool:
 def _masks(images: list[Entry]) -> list[Entry]:
     """A mask is named after its image. Away from it, it must also look like one."""
     homes = {file.home: file.parts[:-1] for file in images}
-    mask_homes = {home for home, parts in homes.items() if any(map(MASK_FOLDER.fullmatch, parts))}
+    # A folder around all the images says nothing.
+    depth = len(commonprefix(list(homes.values())))  # noqa: RUF071
+    mask_homes = {x for x, parts in homes.items() if any(map(MASK_FOLDER.fullmatch, parts[depth:]))}
     owner = {}
     for file in images:
-        if (match := MASK_NAME.fullmatch(file.stem)) or file.home in mask_homes:
-            owner[file] = match[1] or match[2] if match else file.stem
-    others = {(x.home, x.stem) for x in images if x not in owner} if owner else set()
-    stems = {stem for _, stem in others}
+        if match := MASK_NAME.fullmatch(file.stem):
+            owner[file] = match[1] or match[2]
+    others = {(x.home, x.stem) for x in images if x not in owner} if owner or mask_homes else set()
     masks = [file for file, stem in owner.items() if (file.home, stem) in others]
+    stems = {stem for home, stem in others if home not in mask_homes}
     apart: dict[object, list[Entry]] = {}
-    for file, stem in owner.items():
-        if stem in stems and (file.home, stem) not in others:
+    for file in set(images) - set(masks) if stems else ():
+        if (file in owner or file.home in mask_homes) and owner.get(file, file.stem) in stems:
             apart.setdefault(file.home, []).append(file)
-    return masks + [file for some in apart.values() if _are_flat(spread(some, 5)) for file in some]
+    return masks + [
+        file
+        for some in sorted(map(sorted, apart.values()))
+        if _are_flat(spread(some, 5))
+        for file in some
+    ]
 
 
 def _are_flat(files: Sequence[Entry]) -> bool:

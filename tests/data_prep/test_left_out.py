@@ -24,10 +24,10 @@ SET = own.pictures()
     ],
 )
 def test_masks_are_left_out_and_named(tmp_path, path):
-    own.files(tmp_path, SET, "{split}/{label}/scan ({id}).png")
+    own.files(root := tmp_path / "scans_with_GT", SET, "{split}/{label}/scan ({id}).png")
     for n, p in enumerate(SET):
         save(
-            tmp_path / path.replace("{id}", "scan ({id})").format(**vars(p)),
+            root / path.replace("{id}", "scan ({id})").format(**vars(p)),
             np.tri(8, k=n % 5, dtype=np.uint8) * 255,
         )
     prepared = run(tmp_path, "own", tmp_path, size=8)

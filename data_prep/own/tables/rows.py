@@ -92,7 +92,7 @@ def list_rows(
     for row in (
         (row for row, split in enumerate(row_splits) if not split) if any(row_splits) else ()
     ):
-        if values[row] or not labels:
+        if values[row] or not (labels or options.unlabeled):
             raise DataError(
                 f"{table.where(row)} has no split. Write train, val, test or unlabeled."
             )
