@@ -52,3 +52,17 @@ def real_data():
     if not folder:
         pytest.skip("set TRADEOFF_TEST_DATA to the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def extracted(monkeypatch):
+    """The number of images in each forward pass that a `features` step or a probe makes."""
+    from tradeoff.study.features import run
+
+    def counted(*arguments, **named):
+        counts.append(len(found := real(*arguments, **named)))
+        return found
+
+    real, counts = run.extract, []
+    monkeypatch.setattr(run, "extract", counted)
+    return counts

@@ -14,7 +14,8 @@ SMALL = {
         "batch_size": 16,
         "image_size": 8,
     },
-    "probe": {"target": "digits", "label_fractions": [0.05], "label_draws": 2},
+    "probe": {"target": "digits", "label_fractions": [0.05], "label_draws": 2}
+    | {"evaluations": ["linear", "knn"], "baselines": []},
 }
 
 

@@ -20,10 +20,11 @@ from data_prep.known.download import DEBIAN_FASHION_MNIST
 from tradeoff.data.augment import Augment
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import COMMON_KEYS, Pins, Request, Runtime
-from tradeoff.evaluation.budget import Finetune, Probe
 from tradeoff.models.methods import METHODS
 from tradeoff.observer import Observer
+from tradeoff.study.finetune.section import Finetune
 from tradeoff.study.pretrain.setups import RecipeFields
+from tradeoff.study.probe.section import Probe
 from tradeoff.study.sections import Outside, Sections
 from tradeoff.workflow.load import shipped
 from tradeoff.workflow.prepare import prepare
@@ -98,12 +99,12 @@ def test_a_users_own_method_runs_on_workers_that_cannot_import_it(store, tmp_pat
     (study / "mine.py").write_text(blocks("docs/extending.md", "python")[0])
     (study / "mine.yaml").write_text(blocks("docs/extending.md", "yaml")[0])
     options = ["--store", store.location, "--out", "out", "--set", "finetune={epochs: 1}"]
-    options += ["--set", "pretrain.steps=5"]
+    options += ["--set", "pretrain.steps=5", "--set", "probe.baselines=[]"]
     command = [sys.executable, "-m", "tradeoff", "run", "study/mine.yaml", *options]
     subprocess.run(command, cwd=tmp_path, check=True)
     rows = pd.read_csv(tmp_path / "out/results.csv")
     assert set(rows.method) == {"align(sharpness=1)", "align(sharpness=2)", "none"}
-    assert set(rows.evaluation) == {"linear", "knn", "finetune"}
+    assert set(rows.evaluation) == {"tuned", "linear", "knn", "finetune"}
 
     with pytest.raises(tradeoff.InputError, match="never imported"):
         tradeoff.load_encoder(rows.encoder[0], store.location)
@@ -152,33 +153,38 @@ def test_the_four_additions_to_the_package_work(store, tmp_path):
 
 def test_the_tutorial_leads_from_a_folder_to_predictions(real_data, tmp_path):
     """On a few of the images, with two updates. What a laptop does runs without FFCV."""
+    (tmp_path / "photos").mkdir()
     with tarfile.open(real_data / "eurosat-sample.tar.xz") as archive:
-        files = [member for member in archive if member.name.endswith(".jpg")]
-        labelled = [member for member in files if "/unlabeled/" not in member.name]
-        chosen = sorted(labelled, key=lambda member: member.name)[::14]
-        archive.extractall(tmp_path, [m for m in files if m in chosen], filter="data")
-    (tmp_path / "eurosat-sample").rename(tmp_path / "eurosat")
+        files = [member for member in archive if re.search("/train/.*jpg", member.name)][::5]
+        truth = {f"{n:03}.jpg": member.name.split("/")[-2] for n, member in enumerate(files)}
+        for name, member in zip(truth, files, strict=True):
+            (tmp_path / "photos" / name).write_bytes(archive.extractfile(member).read())
     (tmp_path / "laptop").mkdir()
     (tmp_path / "laptop/ffcv.py").write_text("raise ImportError")
-    laptop, sweep = os.environ | {"PYTHONPATH": f"laptop:{ROOT}"}, tmp_path / "eurosat.yaml"
-
+    laptop, sweep = os.environ | {"PYTHONPATH": f"laptop:{ROOT}"}, tmp_path / "photos.yaml"
     for line in "".join(blocks("docs/tutorial.md", "sh")).splitlines():
-        variables = laptop if line.startswith("tradeoff predict") else None
+        variables = laptop if line.split()[1] in ("predict", "plan") else None
         command = [sys.executable, "-m", *shlex.split(line)]
         done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+        assert "No measured rate" not in done.stdout
+        if line.startswith("tradeoff suggest"):
+            asked = pd.read_csv(tmp_path / "to-label.csv")
+            asked.assign(label=asked.path[:80].map(truth)).to_csv(
+                tmp_path / "to-label.csv", index=False
+            )
         if line.startswith("tradeoff new"):
-            text = re.sub(r"steps: \d+", "steps: 2", sweep.read_text()).replace("224", "96")
-            text = text.replace("seeds: [0, 1, 2]", "seeds: [0]")
-            sweep.write_text(text.replace("# augment: {vertical", "augment: {vertical"))
+            text = re.sub(r"steps: \d+", "steps: 2", sweep.read_text()).replace("[0, 1, 2]", "[0]")
+            sweep.write_text(re.sub(r"image_size: \d+}", "image_size: 56}", text))
 
-    command = [sys.executable, "-m", "tradeoff", "report", "eurosat.yaml", "--out", "again"]
+    command = [sys.executable, "-m", "tradeoff", "report", "photos.yaml", "--out", "again"]
     subprocess.run(command, cwd=tmp_path, env=laptop, check=True)
     decision = json.loads((tmp_path / "again/decision.json").read_text())[-1]
-    scored = json.loads((tmp_path / "model/encoder.json").read_text())
-    labels = pd.read_csv(tmp_path / "labels.csv").query("path.str.contains('/test/')")
-    right = labels.label == labels.path.str.split("/").str[-2]
-    assert scored["key"] == decision["encoder"]
-    assert (
-        right.mean() == pytest.approx(scored["classifier"]["test_accuracy"]) and right.mean() > 0.4
-    )
+    card = json.loads((tmp_path / "model/encoder.json").read_text())
+    assert card["key"] == decision["encoder"] and card["classifier"]["num_labels"] == 80
+    predicted = pd.read_csv(tmp_path / "predictions.csv").set_index("path").label.sort_index()
+    right = predicted == [truth[Path(path).name] for path in predicted.index]
+    unseen = right.drop("photos/" + asked.path[:80]).mean()
+    assert unseen > 0.5 and unseen == pytest.approx(card["classifier"]["accuracy"], abs=0.15)
+    code = blocks("docs/tutorial.md", "python")[0] + f"assert labels == {predicted[:20].tolist()}"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -64,7 +64,7 @@ def test_plan_status_and_report_follow_the_store(tradeoff, store, tmp_path):
     path = sweep.document.path
     run_steps(sweep, store, lambda step: step.labels["mixture"] == "untrained")
     steps = json.loads(tradeoff("plan", path, "--json").out)["steps"]
-    assert [(s["kind"], s["done"]) for s in steps] == [
+    assert [(s["kind"], s["done"]) for s in steps if s["kind"] != "features"] == [
         *[("pretrain", False), ("probe", False), ("untrained", True), ("probe", True)]
     ]
     assert "passes over each source" in tradeoff("plan", path).out

@@ -5,11 +5,9 @@ import shutil
 
 import yaml
 
-from tradeoff.observer import Observer
 from tradeoff.store.leases import STOPPING
 from tradeoff.store.store import Store
 from tradeoff.workflow.load import load_sweep
-from tradeoff.workflow.run import audit_sweep
 
 NOISE = ("Traceback", "(raylet", "pid=", "WARNING", "INFO", "ERROR", ".cc:", "Warning:", "\x1b[")
 
@@ -27,7 +25,8 @@ def image_sweep(folder, name="images", pretrain=(), probe=(), **fields):
         "mixtures": {"digits": ["digits"]},
         "pretrain": {"method": method, "backbone": "resnet_tiny", "image_size": 8}
         | {"batch_size": 16, "steps": 10, **dict(pretrain)},
-        "probe": {"target": "digits", "labels_per_class": 2, "label_draws": 1, **dict(probe)},
+        "probe": {"target": "digits", "labels_per_class": 2, "label_draws": 1}
+        | {"evaluations": ["linear", "knn"], "baselines": [], **dict(probe)},
         "runtime": {"checkpoint_seconds": 0.2, "precision": "fp32"},
     }
     return write_sweep(folder, tree | fields)
@@ -48,12 +47,6 @@ def cheap_sweep(folder, name="cheap", **fields):
 
 def copy_of(store, folder):
     return Store(shutil.copytree(store.location, folder))
-
-
-def audited(sweep, store):
-    """Counts the leaks here, which saves each driver from loading torch and FFCV for it."""
-    audit_sweep(sweep, store, Observer())
-    return sweep
 
 
 def steps_of(survey, kind):

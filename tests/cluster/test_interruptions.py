@@ -35,7 +35,7 @@ def ordeal(prepared, tmp_path_factory):
     """One training loses its driver, then its Ray node, is stopped by Ctrl-C, and finishes."""
     folder = tmp_path_factory.mktemp("ordeal")
     store = sweeps.copy_of(prepared, folder / "store")
-    sweep = sweeps.audited(sweeps.image_sweep(folder, pretrain={"steps": UPDATES}), store)
+    sweep = sweeps.image_sweep(folder, pretrain={"steps": UPDATES})
     reference = run_steps(sweep, sweeps.copy_of(store, folder / "undisturbed"))
     (key,) = (step.key for step in sweeps.steps_of(reference, "pretrain"))
 

@@ -66,7 +66,6 @@ def study(head, s3, prepared, tmp_path_factory):
     prepare("noise", here, Observer(), folder / "noise.npz", 8)
     for dataset in map(here.datasets.get, search["sources"]):
         store.datasets.publish(Path(here.files.path(dataset.folder)), dataset.manifest)
-    sweeps.audited(sweep, store)
     trainings = sweeps.steps_of(Survey.take(sweep, store), "pretrain")
     training = next(step for step in trainings if step.labels["mixture"] == "digits")
     find_node = partial(node_training, head, training.key)

@@ -8,54 +8,65 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.labels import LabelSplit
-from tradeoff.evaluation.probes import Prober, paper_logits, score
+from tradeoff.evaluation.probes import Prober, paper_logits
+from tradeoff.evaluation.task import Task, Truth
 from tradeoff.seeding import permutation
 
 PIXELS, LABELS = load_digits(return_X_y=True)
 FEATURES = np.maximum(PIXELS / 16 @ np.random.default_rng(0).normal(size=(64, 96)) / 8, 0)
 TRAIN, TEST = torch.tensor(FEATURES, dtype=torch.float32).split([794, 1003])
-POOL = LabelSplit.of(LABELS[:794], None, 0, 0)
+SPLIT = LabelSplit.of(LABELS[:794], None, 0, 0)
 
 
-@pytest.mark.parametrize("fraction", [0.02, 0.1, 1.0])
-def test_the_linear_probe_is_scikit_learns(fraction):
-    rows = POOL.draw(Budget(fraction), 0)
-    ours, details = Prober(TRAIN, TEST, POOL).predict("linear", rows)
+def predict(evaluation, budget, train=TRAIN, test=TEST, split=SPLIT):
+    prober = Prober(Features.of_output(train), Features.of_output(test), split, train.device)
+    answers = prober.answer(evaluation, budget, 0)
+    return answers.predicted, answers.columns
+
+
+@pytest.mark.parametrize(("fraction", "copies"), [(0.02, 1), (0.1, 1), (1.0, 1), (0.1, 6)])
+def test_the_linear_probe_is_scikit_learns(fraction, copies):
+    """With six copies of each feature, they are more than the labels."""
+    rows = SPLIT.draw(Budget(fraction), 0)
+    ours, details = predict(
+        "linear", Budget(fraction), TRAIN.repeat(1, copies), TEST.repeat(1, copies)
+    )
     scale = StandardScaler().fit(FEATURES[:794]).transform
-    model = LogisticRegression(C=details["probe_c"], tol=1e-8, max_iter=5000)
+    model = LogisticRegression(C=copies * details["probe_c"], tol=1e-8, max_iter=5000)
     theirs = model.fit(scale(FEATURES[rows]), LABELS[rows]).predict(scale(FEATURES[794:]))
     assert details["converged"] and (ours != theirs).mean() <= 0.003
 
 
 def test_the_linear_probe_ignores_feature_scale_and_dead_features():
-    rows = POOL.draw(Budget(0.2), 0)
     scales = 10 ** torch.linspace(-6, 6, 96)
     changed = [torch.cat([x * scales, torch.full((len(x), 2), 0.1)], 1) for x in (TRAIN, TEST)]
-    plain, scaled = (
-        Prober(*pair, POOL).predict("linear", rows) for pair in ((TRAIN, TEST), changed)
-    )
+    plain, scaled = (predict("linear", Budget(0.2), *pair) for pair in ((TRAIN, TEST), changed))
     assert (plain[0] != scaled[0]).mean() <= 0.002 and plain[1] == scaled[1]
 
 
 def test_the_penalty_follows_the_labels_unless_they_are_too_few():
-    noise = Prober(torch.randn(794, 96, generator=torch.Generator().manual_seed(0)), TEST, POOL)
-    assert noise.predict("linear", POOL.rows)[1]["probe_c"] == 1e-3
-    assert Prober(TRAIN, TEST, POOL).predict("linear", POOL.rows)[1]["probe_c"] >= 0.1
-    assert noise.predict("linear", POOL.draw(Budget(per_class=2), 0))[1]["probe_c"] == 1
+    noise = torch.randn(794, 96, generator=torch.Generator().manual_seed(0))
+    assert predict("linear", Budget(1.0), noise)[1]["probe_c"] == 1e-3
+    assert predict("linear", Budget(1.0))[1]["probe_c"] >= 0.1
+    assert predict("linear", Budget(per_class=2), noise)[1]["probe_c"] == 1
 
 
-def test_constant_features_give_chance():
-    predicted, _ = Prober(TRAIN * 0 + 3, TEST * 0 + 3, POOL).predict("linear", POOL.rows)
+@pytest.mark.parametrize("evaluation", ["linear", "tuned"])
+@pytest.mark.parametrize(("budget", "copies"), [(Budget(1.0), 1), (Budget(0.1), 6)])
+def test_constant_features_give_chance(evaluation, budget, copies):
+    constant = (x.repeat(1, copies) * 0 + 3 for x in (TRAIN, TEST))
+    predicted, _ = predict(evaluation, budget, *constant)
     assert len(set(predicted)) == 1
 
 
 @pytest.mark.parametrize(("fraction", "k"), [(0.1, 7), (1.0, 79)])
 def test_knn_is_scikit_learns(fraction, k):
-    rows = POOL.draw(Budget(fraction), 0)
+    rows = SPLIT.draw(Budget(fraction), 0)
     model = KNeighborsClassifier(k, metric="cosine", weights=lambda d: np.exp((1 - d) / 0.1))
     theirs = model.fit(FEATURES[rows], LABELS[rows]).predict(FEATURES[794:])
-    assert (Prober(TRAIN, TEST, POOL).predict("knn", rows)[0] != theirs).mean() <= 0.001
+    assert (predict("knn", Budget(fraction))[0] != theirs).mean() <= 0.001
 
 
 def test_the_papers_probe_is_torchs_sgd():
@@ -74,12 +85,20 @@ def test_the_papers_probe_is_torchs_sgd():
 
 
 def test_every_test_image_is_scored_apart_from_validation():
-    pool = LabelSplit.of(LABELS[:794], None, 0.1, 0)
-    predicted, _ = Prober(TRAIN, TEST, pool).predict("linear", pool.draw(Budget(0.05), 0))
-    scores, truth = score(predicted, LABELS[794:], pool), LABELS[794:]
+    split = LabelSplit.of(LABELS[:794], None, 0.1, 0)
+    predicted, _ = predict("linear", Budget(0.05), split=split)
+    counted, held = np.arange(1003) >= 100, LABELS[split.validation_rows]
+    test = Truth(LABELS[794:], np.arange(1003), counted)
+    scores = Task("digits", (), Truth.of(LABELS[:794]), test).scores(
+        predicted, split.validation_rows
+    )
     assert scores == {
-        "num_test": 1003,
-        "accuracy": (predicted[:1003] == truth).mean(),
-        "balanced_accuracy": pytest.approx(balanced_accuracy_score(truth, predicted[:1003])),
-        "val_accuracy": (predicted[1003:] == LABELS[pool.validation_rows]).mean(),
+        "num_test": 903,
+        "num_test_left_out": 100,
+        "accuracy": (predicted[100:1003] == LABELS[894:]).mean(),
+        "balanced_accuracy": pytest.approx(
+            balanced_accuracy_score(LABELS[894:], predicted[100:1003])
+        ),
+        "val_accuracy": (predicted[1003:] == held).mean(),
+        "val_balanced_accuracy": pytest.approx(balanced_accuracy_score(held, predicted[1003:])),
     }

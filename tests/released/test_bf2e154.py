@@ -17,6 +17,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import tradeoff
+from tests.released.sweeps import as_released
 from tests.steps_runner import run_steps
 from tradeoff.engine.survey import Survey
 from tradeoff.store.store import Store
@@ -43,10 +44,11 @@ def norm(path):
 
 
 def check(survey, recorded):
-    assert {step.key: step.kind for step in survey.graph.steps} == {
+    steps = [step for step in survey.graph.steps if step.kind != "features"]
+    assert {step.key: step.kind for step in steps} == {
         key: found["kind"] for key, found in recorded.items()
     }
-    for step in survey.graph.steps:
+    for step in steps:
         marker, expected = survey.marker(step), recorded[step.key]
         losses = [record["loss"] for record in survey.store.markers.history(marker)]
         looser = LOOSER.get(step.labels.get("method"), 1)
@@ -57,7 +59,7 @@ def check(survey, recorded):
                 found = norm(survey.store.files.path(f"{marker.folder}/{name}.safetensors"))
                 assert found == pytest.approx(expected[f"{name}_norm"], rel=looser * NORM_TOLERANCE)
         if "rows" in expected:
-            check_rows(survey.store.markers.rows(marker), expected["rows"])
+            check_rows(step.scorer.rows(survey.store, marker), expected["rows"])
 
 
 def check_rows(rows, expected):
@@ -71,19 +73,19 @@ def check_rows(rows, expected):
 
 
 def test_every_method_fine_tuning_and_the_probes_give_the_recorded_numbers(folder):
-    sweep = tradeoff.load_sweep(folder / "numbers.yaml")
+    sweep = as_released(folder / "numbers.yaml")
     check(run_steps(sweep, Store(folder / "store")), RECORDED["numbers"])
 
 
 def test_its_store_is_finished_as_it_stands(folder):
-    sweep, released = folder / "resumed.yaml", pd.read_csv(folder / "resumed.csv")
-    assert Survey.take(tradeoff.load_sweep(sweep), Store(folder / "store")).finished
+    sweep, released = as_released(folder / "resumed.yaml"), pd.read_csv(folder / "resumed.csv")
+    assert Survey.take(sweep, Store(folder / "store")).finished
     now = pd.read_csv(io.StringIO(tradeoff.results(sweep, folder / "store").to_csv(index=False)))
     pd.testing.assert_frame_equal(now[released.columns], released)
 
 
 def test_its_checkpoint_resumes_to_the_numbers_of_an_unbroken_run(folder):
-    sweep = tradeoff.load_sweep(folder / "resumed.yaml", ["seeds=[0, 1]"])
+    sweep = as_released(folder / "resumed.yaml", "seeds=[0, 1]")
     survey = run_steps(sweep, Store(folder / "store"))
     trained = [survey.marker(step) for step in survey.graph.steps if step.kind == "pretrain"]
     assert [marker.ran["resumed_from"] for marker in trained] == [0, 4]

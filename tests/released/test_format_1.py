@@ -14,10 +14,10 @@ import pandas as pd
 import pytest
 
 import tradeoff
+from tests.released.sweeps import as_released
 from tests.steps_runner import run_steps
 from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
-from tradeoff.store.audits import load_audit
 from tradeoff.store.store import Store
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.report import publish_report
@@ -35,14 +35,16 @@ def folder(tmp_path):
 
 
 def survey(folder, name, *overrides):
-    sweep = tradeoff.load_sweep(folder / f"{name}.yaml", overrides)
+    sweep = as_released(folder / f"{name}.yaml", *overrides)
     return Survey.take(sweep, Store(folder / "store"))
 
 
 @pytest.mark.parametrize("name", KEYS)
 def test_every_kind_of_step_keeps_its_key(folder, name):
     steps = survey(folder, name).graph.steps
-    assert sorted(f"{step.kind} {step.key}" for step in steps) == KEYS[name]
+    assert (
+        sorted(f"{step.kind} {step.key}" for step in steps if step.kind != "features") == KEYS[name]
+    )
 
 
 def test_fine_tuning_with_fewer_batch_norm_groups_keeps_its_key(folder):
@@ -60,9 +62,8 @@ def test_results_and_report_come_from_it_whole(folder, name):
     assert publish_report(found).summary.figure
 
 
-def test_its_audit_rates_and_encoders_are_found(folder):
+def test_its_rates_and_encoders_are_found(folder):
     found = survey(folder, "contrastive")
-    assert load_audit(found.store.files, found.graph.audit().key)
     assert plan(survey(folder, "contrastive", "seeds=9"))["estimate"]["cpu_hours"] > 0
     key = collect(found).query("mixture == 'given'").encoder.iloc[0]
     assert tradeoff.load_encoder(key, folder / "store").num_features == 128

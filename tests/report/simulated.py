@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,16 @@ from safetensors.numpy import save_file
 from data_prep.output.manifest import MANIFEST, File, Manifest, Split
 from tradeoff.engine.survey import Survey, parent_digests
 from tradeoff.evaluation.budget import Budget
-from tradeoff.report.results import collect
+from tradeoff.store.betons import ALLOCATION
+from tradeoff.store.datasets import BETON_ROW, BETON_ROWS_START
 from tradeoff.store.store import Store
+from tradeoff.study import copies
 from tradeoff.study.evidence import Evidence
+from tradeoff.study.scoring import save_predictions
 from tradeoff.workflow.load import load_sweep
 
 CLASSES, EACH_CLASS = 10, 1000
+LABELS = np.arange(CLASSES * EACH_CLASS) % CLASSES
 LADDER = {"own": ["target"], "plus-a": ["target", "a"], "plus-b": ["target", "a", "b"]}
 SWEEP = {
     "mixtures": LADDER,
@@ -37,12 +42,21 @@ def flat(run):
     return 0.7
 
 
-def sweep_and_store(folder, **sections):
+def sweep_and_store(folder, test_groups=None, **sections):
     path = folder / "simulated.yaml"
-    path.write_text(yaml.safe_dump(SWEEP | sections, sort_keys=False))
+    tree = {name: value for name, value in (SWEEP | sections).items() if value is not None}
+    tree["probe"] = {"evaluations": ["linear", "knn"], "baselines": []} | tree["probe"]
+    path.write_text(yaml.safe_dump(tree, sort_keys=False))
     sweep, store = load_sweep(path), Store(folder / "store").create()
     for name in sweep.datasets:
-        _publish(store, name)
+        _publish(store, name, test_groups)
+    datasets = store.datasets.all()
+    for task in datasets:  # The images are blank, so the search for copies is told its answer.
+        train, test = (task.manifest.splits[part].digest for part in ("train", "test"))
+        copies._kept(store, [train], lambda: np.arange(len(LABELS)))
+        for source in datasets:
+            digests = [test, source.manifest.splits["train"].digest]
+            copies._kept(store, digests, lambda: np.zeros((3, 0)))
     return sweep, store
 
 
@@ -56,7 +70,7 @@ def simulate(folder, truth=flat, spread=0.002, only=lambda step: True, change=No
     for _ in range(2 if sweep.search else 1):
         survey = Survey.take(sweep, store)
         for step in survey.graph.steps:
-            if only(step) and all(map(survey.marker, step.parents)) and not survey.marker(step):
+            if only(step) and all(map(survey.marker, step.waits_for)) and not survey.marker(step):
                 made = _outcome(step, survey, truth, spread)
                 if change:
                     change(step, made)
@@ -65,24 +79,30 @@ def simulate(folder, truth=flat, spread=0.002, only=lambda step: True, change=No
 
 
 def evidence_of(survey):
-    return Evidence(survey, collect(survey))
+    return Evidence(survey)
 
 
 def records(table):
     return [dict(zip(table.header, row, strict=True)) for row in table.rows]
 
 
-def _publish(store, name):
-    def split(part):
-        digest = hashlib.sha256(f"{name}/{part}".encode()).hexdigest()
-        counts = (EACH_CLASS,) * CLASSES
-        return Split(File(f"{part}.beton", 0, ""), sum(counts), digest, counts)
-
-    splits = {part: split(part) for part in ("train", "test")}
-    manifest = Manifest(name, 32, tuple("0123456789"), splits, (f"A note on <{name}>.",))
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / MANIFEST).write_text(json.dumps(manifest.to_json()))
-        store.datasets.publish(Path(folder), manifest)
+def _publish(store, name, test_groups):
+    """Betons with labels, in which every row points to one blank image."""
+    rows, places = np.zeros(len(LABELS), BETON_ROW), np.zeros(len(LABELS), ALLOCATION)
+    rows["label"], places["sample"], places["size"] = LABELS, np.arange(len(LABELS)), 3 * 32**2
+    with tempfile.TemporaryDirectory() as place:
+        folder, splits = Path(place), {}
+        for part in ("train", "test"):
+            beton = folder / f"{part}.beton"
+            beton.write_bytes(bytes(BETON_ROWS_START) + rows.tobytes() + places.tobytes())
+            digest = hashlib.sha256(f"{name}/{part}".encode()).hexdigest()
+            splits[part] = Split(File.of(beton), len(LABELS), digest, (EACH_CLASS,) * CLASSES)
+        if test_groups is not None:
+            np.save(folder / "groups.npy", test_groups)
+            splits["test"] = replace(splits["test"], groups=File.of(folder / "groups.npy"))
+        manifest = Manifest(name, 32, tuple("0123456789"), splits, (f"A note on <{name}>.",))
+        (folder / MANIFEST).write_text(json.dumps(manifest.to_json()))
+        store.datasets.publish(folder, manifest)
 
 
 def _outcome(step, survey, truth, spread):
@@ -101,8 +121,7 @@ def _outcome(step, survey, truth, spread):
             shared = truth(run) + spread * noise(encoder.key, run["task"], row["evaluation"])
             shared += OTHER_EVALUATIONS_OFFSET * (row["evaluation"] == "knn")
             test, validation = (shared + spread * noise(run, part) / 2 for part in "tv")
-            row |= {"num_test": 10000, "accuracy": test, "balanced_accuracy": test}
-            row["val_accuracy"] = validation if step.spec.task.validation else None
+            row |= {"accuracy": test, "val_accuracy": validation}
             made["rows"].append(row | encoder.info["columns"])
     if step.kind == "probe":
         common = np.random.default_rng(0).normal(size=(60, 8))
@@ -139,16 +158,31 @@ def _metrics(rows):
     return {"val_accuracy_by_budget": {row["num_labels"]: row["val_accuracy"] for row in first}}
 
 
+def _save_predictions(folder, rows, share):
+    """The first images are the right ones, as many as the row's scores ask for."""
+    held = np.arange(round(share * len(LABELS)))
+
+    def answers(count, score):
+        return (LABELS[:count] + (np.arange(count) >= round(score * count))) % CLASSES
+
+    each = [
+        [answers(len(LABELS), r["accuracy"]), answers(len(held), r["val_accuracy"])] for r in rows
+    ]
+    save_predictions(folder, np.array([np.concatenate(pair) for pair in each]), held)
+
+
 def _commit(survey, step, made):
-    metrics = _metrics(made["rows"])
+    metrics = {}
     if getattr(step.spec, "validation_only", False):
+        metrics = _metrics(made["rows"])
         made = {name: made[name] for name in ("history", "columns", "ran")} | {"rows": []}
-        metrics = {name: value for name, value in metrics.items() if name.startswith("val_")}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for table in ("rows", "history"):
             if made[table]:
                 (folder / f"{table}.json").write_text(json.dumps(made[table]))
+        if made["rows"]:
+            _save_predictions(folder, made["rows"], step.spec.task.validation)
         if "features" in made:
             save_file({"features": made["features"]}, folder / "features.safetensors")
         return survey.store.markers.commit(
@@ -160,4 +194,5 @@ def _commit(survey, step, made):
             info={"columns": made["columns"]},
             metrics=metrics,
             ran=made["ran"],
+            disposable=step.spec.disposable,
         )

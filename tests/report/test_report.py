@@ -105,16 +105,16 @@ def test_the_tables_agree_with_the_rows(real):
     survey, out, *_ = real
     rows = collect(survey).query("mixture == 'c10' and num_labels == 10")
     probed = rows[rows.evaluation == "linear"]
-    assert read(out / "accuracy.csv")[1]["1 a class"].startswith(
-        f"{100 * probed.accuracy.mean():.1f} ±"
+    assert read(out / "accuracy-linear.csv")[1]["1 a class"].startswith(
+        f"{100 * probed.balanced_accuracy.mean():.1f} ±"
     )
     side = read(out / "finetune.csv")[1]
     for column, chosen in {
-        "probing": probed[probed.label_draw == 0],
+        "probing": rows.query("evaluation == 'tuned' and label_draw == 0"),
         "fine-tuning": rows[rows.contrastive_weight == 0],
         "regularised fine-tuning (weight 0.1)": rows[rows.contrastive_weight == 0.1],
     }.items():
-        assert side[column].startswith(f"{100 * chosen.accuracy.mean():.1f} ±")
+        assert side[column].startswith(f"{100 * chosen.balanced_accuracy.mean():.1f} ±")
 
 
 def test_the_page_is_self_contained_and_links_every_file(real):
@@ -123,6 +123,7 @@ def test_the_page_is_self_contained_and_links_every_file(real):
     links = set(re.findall(r'(?:href|src)="(?!data:|#)([^"]*)"', page))
     assert links == {path.name for path in out.iterdir()} - {"index.html"}
     figures = {"classes", "ladder", "labels", "finetune", "cka", "training"}
+    figures |= {"confusion", "mistakes", "reliability"}
     assert {p.stem for p in out.glob("*.png")} == {p.stem for p in out.glob("*.pdf")} == figures
     assert "<script" not in page and LABEL in html.unescape(page)
     assert survey.pins.datasets["digits"].manifest.splits["train"].digest in page
@@ -139,7 +140,7 @@ def test_chromium_draws_every_figure_and_runs_no_name(real, tmp_path):
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     command = [browser, *CHROMIUM, *as_root, f"--user-data-dir={profile}", "--dump-dom"]
     shown = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, timeout=300)
-    assert "<body>real: 6 of 6, fits true</body>" in shown.stdout, shown.stderr
+    assert "<body>real: 9 of 9, fits true</body>" in shown.stdout, shown.stderr
 
 
 def test_an_unfinished_sweep_is_marked_partial_and_gives_its_reasons(tmp_path):
@@ -157,7 +158,7 @@ def test_an_unfinished_sweep_is_marked_partial_and_gives_its_reasons(tmp_path):
     summary = write_report(survey, out)
     assert dict(matplotlib.rcParams) == settings
     assert summary.lines[0].startswith(
-        "Partial report: 3 of 19 steps are done (1 failed, 4 blocked"
+        "Partial report: 9 of 43 steps are done (1 failed, 10 blocked"
     )
     assert summary.lines[1].endswith("This leaves out 3 that are unfinished.")
     assert any("nothing to compare yet" in line for line in summary.lines)

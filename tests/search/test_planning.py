@@ -30,7 +30,7 @@ def test_plan_prices_the_runs_that_are_not_chosen_yet(tmp_path):
     hourly = {full.rate_key: Rate(0, 3600 / full.work, 1, 0, "")}
     assert estimate(survey, hourly, 1)["cpu_hours"] == pytest.approx(7.6)
     later = [step for step in status(survey) if step["labels"]["mixture"] == "search-1"]
-    assert len(later) == 4 and all("short runs" in step["reason"] for step in later)
+    assert len(later) == 2 * 5 and all("short runs" in step["reason"] for step in later)
 
 
 def test_more_trials_keep_the_earlier_ones():
@@ -104,5 +104,5 @@ def test_public_weights_pick_once_for_all_seeds():
 def test_probing_during_training_changes_no_other_step():
     before, after = study(SEARCH), study(SEARCH, "probe.at=[50%, 25%, 100%]")
     added = [step for step in after.steps if step.id not in {old.id for old in before.steps}]
-    assert len(after.steps) - len(before.steps) == len(added) == 2 * 2 * 2 * 2
+    assert len(after.steps) - len(before.steps) == len(added) == 2 * 2 * 2 * 5
     assert {step.spec.updates for step in of_kind(after, "snapshot")} == {250, 500}

@@ -11,7 +11,7 @@ from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
 from tradeoff.study.pretrain.learning_curves import learning
 from tradeoff.study.probe.along_weights import along_weights, weight_lines
-from tradeoff.study.search.report import CANNOT_TELL, search
+from tradeoff.study.search.report import CANNOT_TELL, sections
 
 SOURCES = ["target", "a", "noise"]
 PROBE = {"target": "target", "others": "unseen", "label_fractions": 0.01, "label_draws": 1}
@@ -25,6 +25,11 @@ FULL = {"target-alone": [1, 0, 0], "union": [1 / 3] * 3, "search-1": [0.8, 0.2, 
 def response(run):
     weights = FULL.get(run["mixture"]) or [run.get(f"weight_{name}", 0) for name in SOURCES]
     return 0.5 + np.sqrt(weights) @ SLOPES[run["task"]]
+
+
+def search(evidence):
+    [section] = sections(evidence)
+    return section, [line for line in section.paragraphs if not line.startswith("The search read")]
 
 
 def tables(section):
@@ -116,7 +121,8 @@ def test_mixtures_along_a_weight_are_found_and_tested_for_the_trade_off(tmp_path
         return 0.6 + 0.1 * shares.get(run["mixture"], 0) * (1 if run["task"] == "target" else -1)
 
     evidence = evidence_of(simulate(tmp_path, truth, mixtures=mixtures, probe=PROBE))
-    section, lines = along_weights(evidence)
+    section = along_weights(evidence)
+    lines = section.paragraphs
     assert lines == ["Along the weight of `target`, from `own` to `few`: at 1%, the trade-off."]
     [figure] = section.figures
     assert figure.figure.axes[0].lines[0].get_xdata().tolist() == pytest.approx([100, 80, 20])
@@ -142,7 +148,8 @@ def test_whether_the_order_has_settled(tmp_path, leads, words):
 
     probe = PROBE | {"others": [], "at": [0.25, 0.5]}
     survey = simulate(tmp_path, truth, mixtures={"x": "target", "y": "a"}, probe=probe)
-    section, [line] = learning(evidence_of(survey))
+    section = learning(evidence_of(survey))
+    [line] = section.paragraphs
     assert words in line
     curve = [float(row["1%"].split()[0]) for row in tables(section)["learning"][3:]]
     assert curve == pytest.approx([52.5, 55, 60], abs=0.5)

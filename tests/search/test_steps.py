@@ -29,7 +29,7 @@ from tradeoff.store.store import Store
 from tradeoff.study import inputs
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.nearest import run as nearest_step
-from tradeoff.study.nearest.report import nearest
+from tradeoff.study.nearest.report import sections
 from tradeoff.study.probe import run as probe_step
 from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export import export
@@ -182,7 +182,8 @@ def test_nearest_picks_the_targets_kind_and_drops_the_leaks(store, sweep):
     rows = picks(survey)["rows"]
     assert rows.min() >= 5 and np.mean(rows < 45) >= 0.8
     assert np.array_equal(picks(survey)["dropped"][1:3], DIGITS[301:303])
-    section, lines = nearest(Evidence(survey, collect(survey)))
+    [section] = sections(Evidence(survey))
+    lines = section.paragraphs
     assert "dropped 5 of the pool's 400" in lines[0] and "`near` against `near-random`" in lines[1]
     sheet = [axes.get_title("left") for axes in section.figures[0].figure.axes]
     assert sheet == ["target", "picked", "left", "dropped"]

@@ -7,7 +7,6 @@ from tests.steps_runner import run_steps
 from tradeoff.cli import show
 from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
-from tradeoff.store.audits import load_audit
 from tradeoff.workflow.plan import plan, status
 
 
@@ -47,11 +46,10 @@ def test_a_marker_with_any_other_content_is_damage(in_folder, content):
 
 def test_damaged_notes_stop_no_command(in_folder, tmp_path):
     survey = Survey.take(sweeps.cheap_sweep(tmp_path), in_folder)
-    for name in (f"failures/{survey.graph.steps[0].key}/1", "rates/1", "audits/key"):
+    for name in (f"failures/{survey.graph.steps[0].key}/1", "rates/1"):
         in_folder.files.write(f"{name}.json", b"{")
     assert status(survey)[0]["state"] == "failed"
     assert len(plan(survey)["steps"]) == 3
-    assert load_audit(in_folder.files, "key") is None
 
 
 def test_the_status_of_a_long_sweep_lists_what_needs_attention(in_folder, tmp_path, capsys):

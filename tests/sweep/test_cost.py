@@ -2,10 +2,10 @@ import pytest
 
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
-from tradeoff.engine.cost import Rate, estimate
+from tradeoff.engine.cost import Rate, estimate, measured_rates
 from tradeoff.engine.survey import Survey
 from tradeoff.workflow.plan import plan
-from tradeoff.workflow.rates import save_bench_rates, save_run_rates
+from tradeoff.workflow.rates import save_bench_rates, save_rates
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,8 @@ def test_three_equal_runs_on_two_gpus_take_two_turns(store, tmp_path):
 
 def test_a_short_run_prices_a_long_one(store, tmp_path):
     short = run_steps(small_sweep(tmp_path), store)
-    save_run_rates(short)
+    survey = short
+    save_rates(survey.store, measured_rates(survey))
     speed = short.marker(short.graph.steps[0]).ran["images_per_second"]
     long = Survey.take(small_sweep(tmp_path, pretrain={"steps": 10**8}), store)
     found = plan(long)["estimate"]

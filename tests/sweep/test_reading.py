@@ -92,8 +92,8 @@ def test_names_stay_text(load):
         ("[0.01]", "[0.0001]", "4 labels, fewer than its 10 classes"),
         (
             "label_fractions: [0.01]",
-            "labels_per_class: 5000",
-            "has 4500.*validation` holds out 500 of its 5000",
+            "labels_per_class: [5, most]",
+            "`most` is not a number.*or write `all`",
         ),
         ("images: 500000", "fraction: 1.5", "two.fraction: must be less than or equal to 1"),
         ("images: 500000", "images: 200k, classes: 50", "at most 65,000.*if_short"),

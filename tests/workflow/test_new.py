@@ -5,7 +5,7 @@ from tests.training.small import photo_tiles
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
-from tradeoff.workflow import new as module
+from tradeoff.workflow import speeds
 from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.new import new
 from tradeoff.workflow.plan import plan
@@ -17,8 +17,10 @@ SPEED = 4e10
 @pytest.fixture
 def written(store, tmp_path, monkeypatch):
     """On a machine of two cores and a known speed. The tutorial's test measures a real one."""
-    monkeypatch.setattr(module, "_flops_a_second", lambda setup: SPEED)
-    monkeypatch.setattr(module, "num_cores", lambda: 2)
+    for name in ("_forward", "_training"):
+        monkeypatch.setattr(speeds.Speeds, name, lambda *arguments: SPEED)
+    monkeypatch.setattr(speeds, "cpu_count", lambda: 2)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
 
     def written(target, pools=(), hours=1):
         path = new(target, pools, hours, store, tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml")
@@ -32,8 +34,8 @@ def written(store, tmp_path, monkeypatch):
 @pytest.mark.parametrize("hours", [0.5, 2])
 def test_the_work_fills_the_hours(written, pools, hours):
     sweep, planned = written("digits", pools, hours)
-    assert 0.45 * hours < planned["estimate"]["flops"] / SPEED / 2 / 3600 < hours
-    assert len(sweep.seeds) == 3 and list(sweep.encoders) == ["public"]
+    assert 0.75 * hours < planned["estimate"]["wall_hours"] < 1.05 * hours
+    assert len(sweep.seeds) == 3 and list(sweep.encoders) == ["resnet18", "dinov2"]
     assert (sweep.pretrain[0].recipe_name, sweep.pretrain[0].image_size) == ("fast", 28)
     assert bool(sweep.search) == (len(pools) > 1) and planned["warnings"] == []
 
@@ -44,7 +46,15 @@ def test_few_large_images_continue_from_public_weights(written, store, tmp_path)
     sweep, _ = written("Mes tuiles é")
     [setup] = sweep.pretrain
     assert (setup.recipe_name, setup.image_size, setup.given.batch_size) == ("adapt", 64, 40)
-    assert sweep.probe.labels_per_class == (5, 14) and sweep.encoders["public"].image_size == 224
+    assert (sweep.probe.labels_per_class, sweep.probe.validation) == ((5, "all"), "folds")
+    assert [given.image_size for given in sweep.encoders.values()] == [224, 224]
+
+
+def test_with_little_time_it_compares_frozen_encoders_and_says_what_it_left_out(written):
+    sweep, _ = written("digits", hours=0.02)
+    text = sweep.document.path.read_text()
+    assert not sweep.pretrain and list(sweep.encoders) == ["resnet18"]
+    assert "time: the public weights facebook/dinov2-small" in text and "time: pre-training" in text
 
 
 def test_slips_are_named_and_no_file_is_lost(written, store, tmp_path):

@@ -13,18 +13,18 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 from typer.testing import CliRunner
 
-from data_prep.images.pixels import square
+from data_prep.images.like_stored import read_like_stored
 from tests.steps_runner import run_steps
 from tests.sweep_files import write_sweep
 from tradeoff.cli.main import app
 from tradeoff.data.beton import Beton
 from tradeoff.errors import InputError
-from tradeoff.models.encoder import prepare_input
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
 from tradeoff.workflow.export import export
 from tradeoff.workflow.load import load_sweep
+from tradeoff.workflow.loader import as_stored
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 
@@ -62,18 +62,21 @@ def test_the_reports_choice_is_exported_and_reproduces_its_probe(done, tmp_path)
     folder, survey, sweep = done
     report = publish_report(survey)
     decision = report.files.read_json("decision.json")[-1]
-    assert decision["reason"] in report.summary.lines[1]
-    assert decision["encoder"] in tradeoff("export", *sweep, "--out", tmp_path / "model").stdout
+    assert f"`{decision['choice']}`" in report.summary.lines[-1]
+    assert (
+        decision["encoder"]
+        in tradeoff("export", *sweep, "--largest-budget", "--out", tmp_path / "model").stdout
+    )
     outputs = "--out", tmp_path / "labels.csv", "--features", tmp_path / "features.npz"
     assert tradeoff("predict", tmp_path / "model", folder / "photos/test", *outputs).exit_code == 0
 
     rows, labels = collect(survey), pd.read_csv(tmp_path / "labels.csv")
     rows = rows[(rows.encoder == decision["encoder"]) & (rows.num_labels == decision["num_labels"])]
-    [probed] = rows.query("evaluation == 'linear' and label_draw == 0").accuracy
+    [probed] = rows.query("evaluation == 'tuned' and label_draw == 0").accuracy
     truth = [Path(path).parent.name.replace("=", "'=") for path in labels.path]
     assert list(labels) == ["path", "label", "confidence"] and 0.4 < probed < 1
     assert (labels.label == truth).mean() == pytest.approx(probed)
-    assert np.load(tmp_path / "features.npz")["features"].shape == (90, 384)
+    assert np.load(tmp_path / "features.npz")["features"].shape[0] == 90
 
     loader = runpy.run_path(str(tmp_path / "model/load_encoder.py"))
     stored = Beton(survey.store.files.path(f"{survey.pins.datasets['photos'].folder}/test.beton"))
@@ -101,7 +104,7 @@ def test_an_unreadable_file_is_named_and_the_rest_are_labelled(done, tmp_path):
         tmp_path / "m",
     )
     card = json.loads((tmp_path / "m/encoder.json").read_text())
-    assert (card["settings"]["seed"], card["classifier"]["num_labels"]) == (1, 81)
+    assert (card["settings"]["seed"], card["classifier"]["num_labels"]) == (1, 90)
     images = shutil.copytree(folder / "photos/test/flower", tmp_path / "images")
     (images / "1.jpg").write_bytes((images / "1.jpg").read_bytes()[:700])
     result = tradeoff("predict", tmp_path / "m", images, "--out", tmp_path / "labels.csv")
@@ -124,14 +127,19 @@ def test_slips_are_named(done, tmp_path):
             tradeoff(*arguments)
 
 
-@pytest.mark.parametrize("stretch", [False, True])
-def test_a_classifiers_preprocess_sees_a_photograph_as_it_would_be_stored(stretch):
-    photo = load_sample_image("china.jpg")[:, :639]
-    card = {"image_size": 64, "mean": [0.0] * 3, "std": [1.0] * 3}
-    stored = square(Image.fromarray(photo), 16, stretch)
-    expected = prepare_input(torch.tensor(stored[None]), card)
-    card["classifier"] = {"stored_size": 16, "stretch": stretch}
-    assert (prepare_input(torch.tensor(photo[None]), card) - expected).abs().max() < 3 / 255
+@pytest.mark.parametrize("name", ["photo.jpg", "photo.png", "deep.png"])
+@pytest.mark.parametrize(("stretch", "whole"), [(False, False), (True, False), (False, True)])
+def test_the_loader_reads_a_file_as_predict_does(tmp_path, name, stretch, whole):
+    path, about = tmp_path / name, {"stored_size": 16, "stretch": stretch, "keep_aspect": whole}
+    photo = Image.fromarray(load_sample_image("china.jpg")).resize((801, 600))
+    deep = np.asarray(photo.convert("L")).astype(np.uint16) * 16 if "deep" in name else None
+    (photo if deep is None else Image.fromarray(deep)).save(path)
+    about |= {"range": None if deep is None else [100, 3000], "bands": None}
+    about["black_and_white"] = {"bytes": (0, 255), "integers": about["range"]}
+    [batch] = read_like_stored(path, about)
+    np.testing.assert_array_equal(as_stored(path, about), batch.pixels[0])
+    if deep is not None:
+        np.testing.assert_array_equal(as_stored(deep, about), batch.pixels[0])
 
 
 def test_an_encoder_is_exported_although_its_parents_files_are_gone(store, tmp_path):

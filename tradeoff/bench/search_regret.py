@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from tradeoff.report.paired import compare
+from tradeoff.report.intervals import gap
+from tradeoff.report.scores import Scores
 from tradeoff.study.search.response import Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
 
@@ -100,8 +101,9 @@ def false_claims(noise: Noise, count: int, searches: int) -> np.ndarray:
         fit = Response(tried, 0.6 + NOISE * noise(rng, tried))
         confirmed = np.array([peak(fit.slopes), tried[2], 100 * sizes / sizes.sum()])
         full = np.stack([NOISE * noise(rng, confirmed) for _ in range(SEEDS)], axis=1)
-        comparison = compare(full[..., None])
-        wins = comparison.ahead(0, 1) or comparison.ahead(0, 2)
+        flags = np.zeros(SEEDS, bool)
+        found, *others = (Scores(runs, runs, flags, flags) for runs in full[..., None])
+        wins = all(gap(found, other).clear for other in others)
         claims.append((fit.tells_apart, wins, fit.tells_apart or wins))
     return np.mean(claims, axis=0)
 

@@ -34,7 +34,7 @@ def export(
     """Write an encoder, or a sweep's choice with a classifier, for use without this package."""
     from tradeoff.store.store import Store
     from tradeoff.terminal import Terminal
-    from tradeoff.workflow.export import LOADER, export, find_encoder
+    from tradeoff.workflow.export import LOADER, export
 
     of_a_sweep = mixture or onnx or overrides or (seed, all_labels) != (None, None)
     if bool(key) == bool(sweep) or (key and of_a_sweep):
@@ -47,8 +47,7 @@ def export(
         with Terminal() as terminal:
             marker = export_choice(survey, out, terminal, mixture, seed, largest, onnx, force)
     else:
-        marker = find_encoder(opened, key or "")
-        export(opened, marker, out, force)
+        marker = export(opened, key or "", out, force)
     print(f"Exported {marker.key}. Load it with {out / LOADER}")
     if marker.info["columns"]["collapsed"]:
         print("warning: this encoder collapsed during pre-training.", file=sys.stderr)

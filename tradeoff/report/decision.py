@@ -126,14 +126,17 @@ def _advice(same: Sequence[Decision], choice: Candidate) -> str:
 
 
 def _sureness(same: Sequence[Decision]) -> Iterator[str]:
-    """Of all its leads it gives the closest, or one over an encoder that needs no training."""
+    """It names a rival that beats it, or else a close one with no training, or else the next."""
     leads = [(each, other, lead) for each in same for other, lead in each.gaps.items()]
     doubts = [found for found in leads if not found[2].clear]
     pretrained = bool(same[0].choice and same[0].choice.pretrained)
     free = [found for found in doubts if pretrained and not found[1].pretrained]
     if not leads:
         return
-    decision, other, lead = min(free or doubts or leads, key=lambda found: found[2].difference)
+    behind = [found for found in doubts if found[2].apart]
+    decision, other, lead = min(
+        behind or free or doubts or leads, key=lambda found: found[2].difference
+    )
     if clear := [each for each in same if each.clear]:
         yield f"That choice is clear{f' with {_labels(clear)}' if doubts else ''}."
     else:

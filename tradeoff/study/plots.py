@@ -44,7 +44,7 @@ def look_of(panel: Panel, entry: Entry) -> Look:
 
 def draw_points(axes: Axes, x: Sequence[float], scores: Sequence[Scores], look: Look) -> None:
     """Means with their deviations. A ring marks a mean that includes a collapsed encoder."""
-    means, deviations = 100 * np.array([(s.mean, s.deviation) for s in scores]).T
+    means, deviations = 100 * np.array([(s.mean, s.deviation) for s in scores]).reshape(-1, 2).T
     bars = deviations if np.isfinite(deviations).any() else None
     axes.errorbar(x, means, bars, elinewidth=1, **look)
     ring(axes, [(at, 100 * s.mean) for at, s in zip(x, scores, strict=True) if s.collapsed.any()])

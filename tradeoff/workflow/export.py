@@ -53,14 +53,15 @@ def fetch_weights(store: Store, marker: Marker, cache: Cache) -> Path:
 
 def export(
     store: Store,
-    marker: Marker,
+    prefix: str,
     out: Path,
     force: bool = False,
     add_classifier: Callable[[Path, dict[str, Any]], None] | None = None,
-) -> None:
+) -> Marker:
     """`add_classifier` gets the folder that is being filled, and the card to add to."""
     from tradeoff.workflow.loader import loader_text
 
+    marker = find_encoder(store, prefix)
     earlier = _replaceable(out, bool(add_classifier), force)
     _refuse_others(out, () if force else MAIN_FILES, earlier)
     card = Card.from_json(marker.info["card"])
@@ -76,6 +77,7 @@ def export(
         described["files"] = {name: File.of(folder / name).sha256 for name in names_in(folder)}
         (folder / CARD).write_text(json.dumps(described, indent=2) + "\n")
         _refuse_others(out, () if force else names_in(folder), earlier)
+    return marker
 
 
 def _replaceable(out: Path, with_classifier: bool, force: bool) -> list[str]:

@@ -51,8 +51,7 @@ def export_choice(
         if onnx:
             write_onnx(classifier, folder)
 
-    encoder = survey.markers[probe.parents[0].key or ""]
-    export(survey.store, encoder, out, force, add_classifier)
+    encoder = export(survey.store, probe.parents[0].key or "", out, force, add_classifier)
     opening = f"The model is {choice.title} with a classifier for {about['task']}."
     observer.say(" ".join([opening, score_sentence(about), *about["cautions"]]))
     return encoder

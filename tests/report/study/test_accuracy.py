@@ -16,7 +16,6 @@ from tradeoff.study.pretrain.outside import describe
 from tradeoff.study.probe.efficiency import needs_table
 from tradeoff.study.probe.report import accuracy_table
 from tradeoff.study.probe.universality import universality_table
-from tradeoff.study.verdict import verdict_table
 
 
 def test_no_grid_axis_and_no_evaluation_is_averaged(tmp_path):
@@ -32,17 +31,17 @@ def test_no_grid_axis_and_no_evaluation_is_averaged(tmp_path):
         }
         for name in ("linear", "knn")
     )
-    assert linear["moco_v2, image_size=16", "own"] == "38.0"
-    assert linear["simsiam, image_size=32", "own"] == "56.0"
-    assert linear["simsiam, image_size=16", "untrained"] == "38.0"
-    assert linear["simsiam, image_size=32", "untrained"] == "46.0"
-    assert knn["simsiam, image_size=32", "own"] == "36.0"
+    assert linear["moco_v2, image_size=16", "own"] == "38.0 ± 0.0"
+    assert linear["simsiam, image_size=32", "own"] == "56.0 ± 0.0"
+    assert linear["simsiam, image_size=16", "untrained"] == "38.0 ± 0.0"
+    assert linear["simsiam, image_size=32", "untrained"] == "46.0 ± 0.0"
+    assert knn["simsiam, image_size=32", "own"] == "36.0 ± 0.0"
 
 
-def test_cells_and_bars_show_the_deviation_of_the_seeds_means(tmp_path):
+def test_cells_and_bars_show_the_deviation_of_all_seeds_and_label_draws(tmp_path):
     survey = simulate(tmp_path, spread=0.02)
     rows = collect(survey).query("task == 'target' and evaluation == 'linear' and num_labels == 90")
-    means = 100 * rows[rows.mixture == "own"].groupby("seed").accuracy.mean()
+    means = 100 * rows[rows.mixture == "own"].balanced_accuracy
     evidence = evidence_of(survey)
     cell = records(accuracy_table(evidence, "linear"))[0]["1%"]
     assert cell == f"{means.mean():.1f} ± {means.std():.1f}"
@@ -55,7 +54,7 @@ def test_labels_per_class_are_budgets_too(tmp_path):
     survey = simulate(tmp_path, lambda run: run["num_labels"] / 10000, 0, probe=probe, seeds=[0])
     table = accuracy_table(evidence_of(survey), "linear")
     assert table.header == ["mixture", "1 a class", "5 a class", "900 a class", "universality"]
-    assert table.rows[0] == ["own", "0.1", "0.5", "90.0", "90.0"]
+    assert table.rows[0] == ["own", "0.1 ± 0.0", "0.5 ± 0.0", "90.0", "90.0"]
 
 
 def test_universality_needs_every_task_and_shows_the_unseen_apart(tmp_path):
@@ -85,9 +84,9 @@ def test_known_curves_give_known_labels_and_ratios(tmp_path):
         r["mixture"]: (r["labels"], r["ratio to own"]) for r in rows if r["accuracy"] == "50%"
     } == {
         "own": ("316", "1.00"),
-        "plus-a": ("1,260", "4.00"),
+        "plus-a": ("1,270", "4.00"),
         "plus-b": ("at most 90", "at most 0.28"),
-        "untrained": ("not reached with 9,000", "over 28.46"),
+        "untrained": ("not reached with 9,000", "over 28.44"),
     }
 
 
@@ -104,5 +103,4 @@ def test_an_outside_encoder_is_a_reference_with_one_run(tmp_path):
         return {"stock": 0.99, "own": 0.8}.get(run["mixture"], 0.7)
 
     evidence = evidence_of(simulate(tmp_path, truth, spread=1e-5, encoders={"stock": "stock"}))
-    assert accuracy_table(evidence, "linear").rows[-1][:2] == ["stock", "99.0 (n = 1)"]
-    assert records(verdict_table(evidence))[0]["verdict"] == "`own` is best"
+    assert accuracy_table(evidence, "linear").rows[-1][:2] == ["stock", "99.0 ± 0.0"]

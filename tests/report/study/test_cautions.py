@@ -1,7 +1,6 @@
-from tests.report.simulated import LADDER, evidence_of, records, simulate
+from tests.report.simulated import LADDER, evidence_of, simulate
 from tradeoff.report.results import collect
-from tradeoff.store.audits import Leak
-from tradeoff.study.cautions import cautions, leak_section
+from tradeoff.study.cautions import cautions
 from tradeoff.study.probe.report import accuracy_table
 
 
@@ -9,8 +8,8 @@ def learning(run):
     return 0.5 if run["mixture"] == "untrained" else 0.7
 
 
-def warned(survey, leaks=None):
-    return cautions(evidence_of(survey), collect(survey), leaks)
+def warned(survey):
+    return cautions(evidence_of(survey), collect(survey))
 
 
 def is_own_seed_1(step, kind):
@@ -18,7 +17,7 @@ def is_own_seed_1(step, kind):
 
 
 def test_a_sound_sweep_has_no_cautions(tmp_path):
-    assert warned(simulate(tmp_path, learning), [Leak("own", "target", 0, 0, 100)]) == []
+    assert warned(simulate(tmp_path, learning)) == []
 
 
 def test_collapsed_encoders_and_unconverged_fits_are_named_and_marked(tmp_path):
@@ -47,17 +46,16 @@ def test_a_comparison_across_precisions_is_flagged(tmp_path):
     assert caution.startswith("Pre-training mixes") and "A100 in bf16; A100 in fp32" in caution
 
 
-def test_uneven_seeds_unequal_compute_and_twins_are_flagged(tmp_path):
+def test_unequal_compute_and_twins_are_flagged(tmp_path):
     survey = simulate(
         tmp_path,
         learning,
-        only=lambda step: not is_own_seed_1(step, "pretrain"),
         mixtures=LADDER | {"again": ["a", "target"]},
         pretrain={"epochs": 2},
     )
-    seeds, compute, short, twins = warned(survey)
+    compute, short, twins = warned(survey)
     assert "updates" in short and "moco_v2" in short
-    assert "different seeds" in seeds and compute.startswith("Unequal compute")
+    assert compute.startswith("Unequal compute")
     assert twins.startswith("`plus-a` and `again` are the same encoders")
 
 
@@ -71,9 +69,10 @@ def test_pre_training_that_does_not_help_is_flagged(tmp_path):
     ]
 
 
-def test_leaks_are_counted_and_an_unaudited_sweep_says_so(tmp_path):
-    leaks = [Leak("own", "target", 0, 0, 500), Leak("plus-a", "target", 10, 2, 500)]
-    [caution] = warned(simulate(tmp_path, learning, seeds=[0]), leaks)
-    assert "12 of the 500" in caution and "`plus-a`" in caution and "`own`" not in caution
-    assert [row["exact copies"] for row in records(leak_section(leaks).tables[0])] == ["0", "10"]
-    assert leak_section(None).paragraphs[0].startswith("Not audited")
+def test_a_task_that_is_too_easy_and_a_better_evaluation_are_named(tmp_path):
+    def truth(run):
+        return 0.99 if run["task"] == "a" else learning(run) + 0.25 * (run["evaluation"] == "knn")
+
+    better, easy = warned(simulate(tmp_path, truth, 0))
+    assert "`knn` scores 5.0 points more" in better
+    assert easy.startswith("`a` is too easy") and "others_labels_per_class" in easy

@@ -1,10 +1,8 @@
 import numpy as np
-import pytest
 
 from tests.report.simulated import evidence_of, simulate
-from tradeoff.report.results import collect
-from tradeoff.study.decision import decisions
-from tradeoff.study.findings import DISAGREEMENT, findings
+from tradeoff.report.decision import paragraphs
+from tradeoff.study.candidates import decisions
 
 PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
 
@@ -24,10 +22,22 @@ def test_the_choice_ranges_over_panels_and_the_untrained_network(tmp_path):
 
     few, many = decide(tmp_path, truth, pretrain={"method": ["simsiam", "simclr"], "steps": 9})
     assert (few["num_labels"], few["choice"], few["clear"]) == (90, "plus-a", True)
-    assert few["reason"].startswith("Use the encoder pre-trained on `plus-a` with simclr")
-    assert (
-        many["choice"] == "untrained" and "No pre-training here came within 19." in many["reason"]
+    assert few["reason"].startswith(
+        "With 90 labels, use the encoder pre-trained on `plus-a` with simclr"
     )
+    assert (many["choice"], many["pretrained"]) == ("untrained", False)
+    assert "do not pre-train: use `untrained`" in many["reason"]
+
+
+def test_budgets_with_one_answer_share_a_paragraph_and_a_baseline_can_win(tmp_path):
+    def truth(run):
+        return {"patches": 0.6 + 0.3 * run["label_fraction"], "own": 0.7}.get(run["mixture"], 0.5)
+
+    probe = PROBE | {"label_fractions": [0.01, 0.1, 1.0], "baselines": ["pixels", "patches"]}
+    few, many = paragraphs(decisions(evidence_of(simulate(tmp_path, truth, 0, probe=probe))))
+    assert few.startswith("With 90 or 900 labels, use the encoder pre-trained on `own`.")
+    assert "is clear. With 900 labels it is 7.0 points above `patches`, which needs no" in few
+    assert many.startswith("With 9,000 labels, do not pre-train: use `patches`")
 
 
 def test_validation_chooses_and_a_choice_that_is_behind_on_test_says_so(tmp_path):
@@ -39,7 +49,7 @@ def test_validation_chooses_and_a_choice_that_is_behind_on_test_says_so(tmp_path
         tmp_path, lambda run: 0.74 if run["mixture"] == "plus-b" else 0.7, change=lucky
     )
     assert (found["choice"], found["clear"]) == ("own", False)
-    assert "No clear answer" in found["reason"] and "points below `plus-b`" in found["reason"]
+    assert "not clearly" in found["reason"] and "points below `plus-b`" in found["reason"]
 
 
 def test_a_collapsed_encoder_is_never_chosen_and_one_seed_is_never_clear(tmp_path):
@@ -54,33 +64,31 @@ def test_a_collapsed_encoder_is_never_chosen_and_one_seed_is_never_clear(tmp_pat
     assert found["reason"].endswith("This leaves out `own`, where a seed collapsed.")
 
 
-def test_grouped_test_images_count_as_fewer(tmp_path):
+def test_test_images_count_by_their_own_groups(tmp_path):
+    """The lead lies in 500 images in a row: within one patient, or spread over all twenty."""
+
     def truth(run):
         return 0.75 if run["mixture"] == "own" else 0.7
 
-    evidence = evidence_of(simulate(tmp_path, truth, probe=PROBE))
-    assert decisions(evidence)[0].clear
-    evidence.survey.pins.groups["target"] = np.zeros(1000, int), np.arange(1000) // 500
-    assert not decisions(evidence)[0].clear
+    for name, groups, clear in (
+        ("one", np.arange(10**4) // 500, False),
+        ("all", np.arange(10**4) % 20, True),
+    ):
+        (tmp_path / name).mkdir()
+        assert decide(tmp_path / name, truth, test_groups=groups)[0]["clear"] == clear
 
 
-@pytest.mark.parametrize(
-    ("lead", "scatter", "clear", "best"),
-    [(0, 0, False, False), (0.008, 0, False, True), (0.1, 0, True, True), (0.05, 0.1, True, False)],
-)
-def test_a_verdict_and_a_decision_that_disagree_say_why(tmp_path, lead, scatter, clear, best):
-    def truth(run):
-        far_behind = 0.4 + scatter * ((run["seed"] or 0) - 1)
-        return {"own": 0.7 + lead, "plus-a": 0.7}.get(run["mixture"], far_behind)
+def test_validation_that_is_far_from_test_is_named(tmp_path):
+    def easier(step, made):
+        for row in made["rows"]:
+            row["val_accuracy"] = 0.6
 
-    survey = simulate(tmp_path, truth, probe=PROBE | {"label_fractions": [0.01]})
-    said = findings(survey, collect(survey)).summary.lines
-    assert ("No clear answer" not in said[0], "` is best" in " ".join(said)) == (clear, best)
-    assert (DISAGREEMENT in said) == (clear != best)
+    [found, _] = decide(tmp_path, lambda run: 0.38, spread=0, change=easier)
+    assert "Validation gives 60.0% and test 38.0%" in found["reason"]
 
 
 def test_a_small_validation_split_is_named_and_none_gives_no_choice(tmp_path):
     [small, _] = decide(tmp_path, lambda run: 0.7, PROBE | {"validation": 0.005})
-    assert "only 50 images, too few to choose" in small["reason"]
+    assert "only 50 images, too few to" in small["reason"]
     [none, _] = decide(tmp_path, lambda run: 0.7, PROBE | {"validation": 0})
     assert (none["choice"], none["encoder"], none["clear"]) == (None, None, False)

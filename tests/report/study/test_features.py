@@ -1,11 +1,11 @@
 import numpy as np
 
 from tests.report.simulated import evidence_of, records, simulate
-from tradeoff.study.features.report import SAMPLE, features
+from tradeoff.study.features.report import SAMPLE, sections
 
 
 def tables(survey):
-    section = features(evidence_of(survey))
+    [section] = sections(evidence_of(survey))
     return section, *(records(table) for table in section.tables)
 
 

@@ -38,15 +38,15 @@ def test_no_share_is_given_of_a_gap_that_may_be_zero(tmp_path, given):
     assert "not distinguishable from zero" in line and "closes" not in line
 
 
-def test_probing_is_cut_down_to_the_seeds_that_are_fine_tuned(tmp_path):
+def test_a_gain_is_paired_over_the_seeds_that_are_fine_tuned(tmp_path):
     def finished(step):
         return step.kind != "finetune" or step.labels["seed"] < 2
 
     survey = simulate(
         tmp_path, lambda run: 0.5 + 0.3 * (run["seed"] == 2), 0, finished, finetune=BOTH
     )
-    row = records(side_table(evidence_of(survey)))[0]
-    assert (row["probing"], row["fine-tuning"], row["seeds"]) == ("50.0 ± 0.0",) * 2 + ("n = 2",)
+    assert records(side_table(evidence_of(survey)))[0]["fine-tuning"] == "50.0 ± 0.0 (n = 2)"
+    assert float(records(gain_table(evidence_of(survey)))[0]["difference"]) == 0
 
 
 def test_other_axes_of_fine_tuning_stay_apart(tmp_path):

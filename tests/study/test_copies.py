@@ -1,0 +1,126 @@
+"""No score counts an image that was trained on through a copy.
+
+The images are noise with random labels, so any score far above chance comes from a copy.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tradeoff
+from data_prep.output.beton import write_split
+from data_prep.output.manifest import MANIFEST, File, Manifest, Split
+from tests.steps_runner import run_steps
+from tests.sweep_files import small_sweep
+from tradeoff.engine.outcomes import last_records
+from tradeoff.engine.survey import Survey
+from tradeoff.report.results import collect
+from tradeoff.specs import digest_of
+from tradeoff.store.store import Store
+from tradeoff.study.candidates import decisions
+from tradeoff.study.evidence import Evidence
+from tradeoff.workflow.plan import plan
+
+RNG = np.random.default_rng(0)
+IMAGES = RNG.integers(20, 236, (900, 8, 8, 3)).astype(np.uint8).repeat(2, 1).repeat(2, 2)
+LABELS = np.arange(900) % 10
+TRAIN, TEST, SPARE = np.arange(200), np.arange(200, 400), np.arange(400, 500)
+PROBE = {"target": "own", "label_fractions": [1.0], "validation": 0.3, "baselines": ["pixels"]}
+PROBE["evaluations"] = ["tuned", "knn"]
+
+
+def publish(store, name, **splits):
+    """As an earlier release stored a set, copies and all. Every other copy is only a near one."""
+    with tempfile.TemporaryDirectory() as place:
+        folder, written = Path(place), {}
+        for split, rows in splits.items():
+            images = IMAGES[rows] + (np.arange(len(rows)) % 2).astype(np.uint8)[:, None, None, None]
+            labels = np.full(len(rows), -1) if split == "unlabeled" else LABELS[rows]
+            write_split(folder / f"{split}.beton", images, labels, 10)
+            counts = tuple(np.bincount(labels).tolist()) if labels.min() >= 0 else ()
+            file = File.of(folder / f"{split}.beton")
+            written[split] = Split(file, len(rows), digest_of(file.sha256), counts)
+        manifest = Manifest(name, 16, tuple("0123456789"), written)
+        (folder / MANIFEST).write_text(json.dumps(manifest.to_json()))
+        store.datasets.publish(folder, manifest)
+
+
+def planted(*counts, seed=0):
+    rng = np.random.default_rng(seed)
+    return [rng.choice(TEST, count, replace=False) for count in counts]
+
+
+@pytest.mark.slow
+@settings(max_examples=6)
+@given(
+    st.tuples(*[st.sampled_from([0, 30])] * 3),
+    st.sampled_from([0, 1, 400]),
+    st.sampled_from([0.3, "folds"]),
+    st.integers(0, 99),
+)
+def test_planted_copies_inflate_no_score(tmp_path_factory, counts, repeated, validation, seed):
+    folder, (labelled, unlabeled, elsewhere) = (
+        tmp_path_factory.mktemp("planted"),
+        planted(*counts, seed=seed),
+    )
+    store, train = (
+        Store(folder / "store").create(),
+        np.r_[TRAIN, np.resize(TRAIN, repeated), labelled],
+    )
+    publish(store, "own", train=train, test=TEST, unlabeled=np.r_[SPARE, unlabeled])
+    publish(store, "other", train=np.r_[500:600, elsewhere])
+    mixtures = {"own": ["own"], "other": ["other"]}
+    sweep = small_sweep(folder, mixtures=mixtures, probe=PROBE | {"validation": validation})
+    survey = run_steps(sweep, store)
+    rows, leaked = collect(survey), np.unique(np.r_[labelled, unlabeled, elsewhere])
+    assert set(zip(rows.num_test_left_out, rows.num_test, strict=True)) == {
+        (len(leaked), 200 - len(leaked))
+    }
+    assert TEST[~survey.graph.tasks[0].task.test.counted].tolist() == leaked.tolist()
+    assert rows[["accuracy", "val_accuracy"]].max(axis=None) < 0.25
+    for step, _ in survey.graph.results:
+        parents = map(survey.marker, step.parents)
+        [told] = last_records(store, survey.marker(step), parents, {}, step.scorer)
+        assert told["accuracy"] in set(rows.accuracy)
+    model = tradeoff.export(sweep, folder / "model", store.location, mixture="pixels")
+    about = json.loads((model / "encoder.json").read_text())["classifier"]
+    assert about["test_accuracy"] < 0.2 and about["num_test_left_out"] == len(leaked)
+    assert any("copies" in line for line in about["cautions"]) == bool(len(leaked))
+
+
+def test_a_new_mixture_with_copies_changes_every_score_and_repeats_no_step(tmp_path):
+    store = Store(tmp_path / "store").create()
+    publish(store, "own", train=TRAIN, test=TEST)
+    publish(store, "other", train=np.r_[500:600, TEST[:60]])
+    sections = {"probe": PROBE, "finetune": {"epochs": 1}}
+    before = run_steps(small_sweep(tmp_path, mixtures={"own": ["own"]}, **sections), store)
+    after = Survey.take(
+        small_sweep(tmp_path, mixtures={"own": ["own"], "other": ["other"]}, **sections), store
+    )
+    assert before.markers.items() <= after.markers.items()
+    assert set(collect(before).num_test) == {200} and set(collect(after).num_test) == {140}
+    assert plan(after)["warnings"][0].startswith("60 of the 200 test images of `own` have copies")
+    assert [(leak.overlap, leak.near_copies) for leak in after.graph.leaks] == [(0, 0), (60, 0)]
+
+
+def test_if_too_few_test_images_remain_there_is_no_decision(tmp_path):
+    store = Store(tmp_path / "store").create()
+    publish(store, "own", train=TRAIN, test=TEST, unlabeled=TEST[20:])
+    sweep = small_sweep(tmp_path, mixtures={"own": ["own"]}, probe=PROBE)
+    [decision] = decisions(Evidence(run_steps(sweep, store)))
+    assert decision.choice is None and "the other 20 are too few" in decision.to_json()["reason"]
+    with pytest.raises(tradeoff.InputError, match="too few"):
+        tradeoff.export(sweep, tmp_path / "model", store.location)
+
+
+def test_a_known_set_keeps_its_official_test_split(tmp_path):
+    store = Store(tmp_path / "store").create()
+    publish(store, "cifar10", train=np.r_[TRAIN, TEST[:30]], test=TEST)
+    sweep = small_sweep(tmp_path, mixtures={"own": ["cifar10"]}, probe={"target": "cifar10"})
+    study = Survey.take(sweep, store).graph
+    assert len(study.tasks[0].task.test) == 200 and study.leaks[0].overlap == 30

@@ -1,0 +1,54 @@
+"""Features as a step: what it spares, and that the store can do without it."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.cluster.sweeps import copy_of, steps_of
+from tests.steps_runner import run_steps
+from tests.sweep_files import small_sweep
+from tradeoff.engine.survey import Survey
+from tradeoff.report.results import collect
+from tradeoff.study.features.plan import FeaturesSpec, extra_width
+
+
+def test_one_more_budget_reads_no_image_and_gives_a_fresh_runs_rows(store, tmp_path, extracted):
+    fresh = copy_of(store, tmp_path / "fresh")
+    run_steps(small_sweep(tmp_path), store)
+    assert sum(extracted) == 2 * 1797
+    more = small_sweep(tmp_path, probe={"label_fractions": [0.02, 0.05]})
+    rows = collect(run_steps(more, store))
+    assert sum(extracted) == 2 * 1797
+    pd.testing.assert_frame_equal(rows, collect(run_steps(more, fresh)))
+
+
+@pytest.mark.parametrize("harm", ["deleted", "changed", "no room"])
+def test_lost_features_repeat_no_probe_and_are_made_again_for_a_new_one(store, tmp_path, harm):
+    runtime = {"features_gb": 0 if harm == "no room" else 10}
+    first = collect(run_steps(small_sweep(tmp_path, runtime=runtime), store))
+    if harm == "deleted":
+        shutil.rmtree(Path(store.location, "features"))
+    for path in Path(store.location).glob("features/*/*/*") if harm == "changed" else ():
+        path.write_bytes(path.read_bytes()[:200].ljust(path.stat().st_size, b"\0"))
+    survey = Survey.take(small_sweep(tmp_path), store)
+    assert survey.finished and not survey.damage
+    assert len(steps_of(survey, "features")) == {"deleted": 0, "changed": 4, "no room": 1}[harm]
+    rows = collect(run_steps(small_sweep(tmp_path, probe={"label_draws": 3}), store))
+    assert rows.query("label_draw < 2").accuracy.tolist() == first.accuracy.tolist()
+
+
+def test_a_new_version_of_features_gives_new_probes(store, tmp_path, monkeypatch):
+    def keys():
+        steps = Survey.take(small_sweep(tmp_path), store).graph.steps
+        return {step.key: step.kind for step in steps}
+
+    before = keys()
+    monkeypatch.setattr(FeaturesSpec, "version", 2)
+    assert {kind for key, kind in keys().items() if key in before} == {"pretrain", "untrained"}
+
+
+@pytest.mark.parametrize("num_images", [100, 70_000, 10**6])
+def test_the_extra_readouts_of_a_task_fit_four_gibibytes(num_images):
+    assert 1024 * num_images <= extra_width(num_images) * num_images <= 2**30
