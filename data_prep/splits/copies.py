@@ -43,12 +43,11 @@ def copy_groups(chunks: Iterable[np.ndarray]) -> np.ndarray:
     """
     hashes, found = [], bytearray()  # It grows in place, where joining arrays would double them.
     for block in _blocks(chunks):
-        count = min(FINE_FREQUENCIES, block.shape[1])
         hashes.append(fingerprints(block))
-        found += spectra(block, count).data
+        found += (last := spectra(block, min(FINE_FREQUENCIES, block.shape[1]))).tobytes()
     if not hashes:
         return np.empty(0, np.int64)
-    every = np.frombuffer(found, np.float16).reshape(-1, count, count)
+    every = np.frombuffer(found, last.dtype)
     exact = by_first_index(np.concatenate(hashes))
     is_first = exact == np.arange(len(exact))
     near = _linked(len(exact), _near_pairs(every, np.flatnonzero(is_first & has_contrast(every))))
@@ -87,8 +86,8 @@ def find_copies(test_images: np.ndarray, source_chunks: Iterable[np.ndarray]) ->
     tests, start = None, 0
     for source_hashes, sources in _runs(source_chunks if len(hashes) else (), test_images):
         if tests is None:
-            tests = np.concatenate([spectra(x, sources.shape[1]) for x in _blocks([test_images])])
-            tests = tests[distinct]
+            count = sources["luma"].shape[1]
+            tests = np.concatenate([spectra(x, count) for x in _blocks([test_images])])[distinct]
             near_room[~has_contrast(tests)] = 0
         same = np.searchsorted(hashes, source_hashes) % len(hashes)
         same[hashes[same] != source_hashes] = -1

@@ -1,7 +1,8 @@
 """Whether two images are one picture, re-encoded or resized, and a quick search for such pairs.
 
 Images are compared on the low frequencies of the brightness, which JPEG and resizing keep and
-which compare across image sizes. `docs/validation.md` has the rates measured at these thresholds.
+which compare across image sizes, and then on the lowest of the colour. `docs/validation.md` has the
+rates measured at these thresholds.
 """
 
 from collections.abc import Iterator
@@ -21,28 +22,40 @@ MAX_RELATIVE_ERROR = 0.17
 MAX_GAIN = 0.1
 MIN_CONTRAST = 2.0
 """Flatter images show nothing to recognise, and match only exactly."""
+COLOUR_FREQUENCIES = 4
+MAX_COLOUR_ERROR = 6.0
+"""Root mean square. Quality-50 JPEGs of 32-pixel photographs stay within 3."""
 
 LEAF_IMAGES = 200
 LEAF_PAIRS = 1 << 16
 VERIFIED_AT_ONCE = 1024
-LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 
 def spectra(images: np.ndarray, count: int) -> np.ndarray:
-    """The brightness's lowest `count` x `count` cosine coefficients. The first is its mean."""
+    """A record for each image, of its lowest cosine coefficients. The first of each is the mean.
+
+    `luma` has `count` x `count` of them, and `chroma` a few for each of its two channels.
+    """
     n, size = images.shape[:2]
     cosines = _cosines(count, size)
-    rows = images.reshape(n * size, size * 3).astype(np.float32) @ np.kron(cosines, LUMA).T
-    return (cosines @ rows.reshape(n, size, count)).astype(np.float16)
+    few = cosines[:COLOUR_FREQUENCIES]
+    basis = np.vstack([np.kron(cosines, YCBCR[0]), np.kron(few, YCBCR[1:])])
+    rows = (images.reshape(n * size, size * 3).astype(np.float32) @ basis.T).reshape(n, size, -1)
+    luma, chroma = cosines @ rows[..., :count], (few @ rows[..., count:]).reshape(n, -1)
+    found = np.empty(n, [("luma", "f2", luma.shape[1:]), ("chroma", "f2", chroma.shape[1:])])
+    found["luma"], found["chroma"] = luma, chroma
+    return found
 
 
 def coarse(spectra: np.ndarray) -> np.ndarray:
     """The points [n, 36] among which copies are searched for."""
-    return spectra[:, :COARSE_FREQUENCIES, :COARSE_FREQUENCIES].reshape(-1, COARSE_FREQUENCIES**2)
+    lowest = spectra["luma"][:, :COARSE_FREQUENCIES, :COARSE_FREQUENCIES]
+    return lowest.reshape(-1, COARSE_FREQUENCIES**2)
 
 
 def has_contrast(spectra: np.ndarray) -> np.ndarray:
-    varying = spectra.reshape(len(spectra), -1)[:, 1:]
+    varying = spectra["luma"].reshape(len(spectra), -1)[:, 1:]
     return np.einsum("ij,ij->i", varying, varying, dtype=np.float32) >= MIN_CONTRAST**2
 
 
@@ -79,7 +92,10 @@ def alike(a: np.ndarray, b: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     found = [pairs[:, :0]]
     for first in range(0, pairs.shape[1], VERIFIED_AT_ONCE):
         some = pairs[:, first : first + VERIFIED_AT_ONCE]
-        found.append(some[:, _alike(a[some[0]].astype(np.float32), b[some[1]].astype(np.float32))])
+        for part, agree in (("chroma", _colours_agree), ("luma", _shapes_agree)):
+            sides = a[part][some[0]].astype(np.float32), b[part][some[1]].astype(np.float32)
+            some = some[:, agree(*sides)] if some.size else some
+        found.append(some)
     return np.concatenate(found, axis=1)
 
 
@@ -90,7 +106,14 @@ def _excess(a: np.ndarray, b: np.ndarray, b_squares: np.ndarray) -> np.ndarray:
     return left @ np.column_stack([b, b_squares, ones[: len(b)]]).T
 
 
-def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _colours_agree(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether the paler of each pair [n, K] is the other, faded. So a grey copy agrees with any."""
+    squares = np.stack([(a**2).sum(1), (b**2).sum(1)])
+    shared = (a * b).sum(1).clip(min=0) ** 2 / (squares.max(0) + 1e-6)
+    return squares.min(0) - shared <= MAX_COLOUR_ERROR**2
+
+
+def _shapes_agree(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Whether spectra [n, K, K] differ only by blur or sharpening and a little noise."""
     n, count, _ = a.shape
     mean, error = ((a + b) / 2).reshape(n, -1)[:, 1:], (a - b).reshape(n, -1)[:, 1:]

@@ -61,6 +61,17 @@ def test_the_sides_may_differ_in_size(photos, size):
     assert pairs(find_copies(resized(photos, size), [photos])) == expected
 
 
+def test_colours_part_images_of_one_brightness_and_a_grey_copy_is_found(photos):
+    grey = np.asarray(Image.fromarray(photos[0] // 2 + 64).convert("L").convert("RGB"))
+    tint = np.array([40, -20, 0])  # It adds no brightness.
+    left, top = grey.astype(int), grey.astype(int)
+    left[:, :16] += tint
+    top[:16] += tint
+    images = np.stack([left, top, grey]).astype(np.uint8)
+    assert pairs(find_copies(images[:1], [images[1:]])) == [(1, 0, False)]
+    assert copy_groups([images[:2]]).tolist() == [0, 1]
+
+
 def test_among_all_of_mnist_only_the_planted_are_found():
     test, source = mnist("t10k"), mnist("train")
     planted = [test[:10], jpeg(test[10:310], 50), resized(resized(test[310:400], 32), 28)]

@@ -21,7 +21,7 @@ from tradeoff.store.betons import read_images
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same images come to give other copies."""
 TRAINED_ON = "train", "unlabeled"
 WITHIN, LABELLED = "/within", "/labelled"
