@@ -93,8 +93,8 @@ class PlainHead:
         )
         wait_for((host.folder / "ray/ray_current_cluster").exists, "the head start", process)
 
-    def add_worker(self, cpus=1, under=()):
-        command = sys.executable, "-m", "tests.cluster.provider", self.address, cpus
+    def add_worker(self, cpus=1, gpus=0, under=()):
+        command = sys.executable, "-m", "tests.cluster.provider", self.address, cpus, gpus
         worker = self.host.start(*under, *command)
         wait_for(lambda: "joined" in worker.output, "the worker join", worker)
         worker.family()

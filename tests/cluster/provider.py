@@ -57,6 +57,7 @@ class SeparateNodes(FakeMultiNodeProvider):
 
 
 if __name__ == "__main__":
-    worker = start_worker(sys.argv[1], f"w{os.getpid()}", {"CPU": int(sys.argv[2])})
+    resources = {"CPU": int(sys.argv[2]), "GPU": int(sys.argv[3])}
+    worker = start_worker(sys.argv[1], f"w{os.getpid()}", resources)
     print("joined", flush=True)
     signal.pause()

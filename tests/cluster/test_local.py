@@ -17,8 +17,9 @@ from tests.cluster import sweeps
 from tests.cluster.processes import one_slot_machine, wait_for
 from tradeoff.engine.survey import Survey
 from tradeoff.observer import Observer
-from tradeoff.store.store import Store
 from tradeoff.workflow.prepare import prepare
+
+pytestmark = pytest.mark.slow
 
 RATES, DIVERGING = [0.05, 0.1], 1e30
 API_KEY = "a-key-that-must-not-leak"
@@ -27,8 +28,6 @@ import json, psutil, sys, threading
 from pathlib import Path
 from ray import tune
 import tradeoff
-
-pytestmark = pytest.mark.slow
 
 class Logger(tune.Callback):
     def __init__(self, api_key):
@@ -55,8 +54,7 @@ def host():
 
 
 def sweep_of(host, name, rates, **fields):
-    sweep = sweeps.image_sweep(host.folder, name, {"learning_rate": rates}, **fields)
-    return sweeps.audited(sweep, Store(host.folder / "store"))
+    return sweeps.image_sweep(host.folder, name, {"learning_rate": rates}, **fields)
 
 
 def watch_sockets(process):

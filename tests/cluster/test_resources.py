@@ -1,8 +1,19 @@
+from dataclasses import replace
+from functools import cache
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tradeoff.cluster.resources import NODES_AHEAD, Amount, Capacity, NodeType, demands, gpu_notice
+from tradeoff.cluster.resources import (
+    GPU_FLOPS_A_SECOND,
+    NODES_AHEAD,
+    Amount,
+    Capacity,
+    NodeType,
+    demands,
+    gpu_notice,
+)
 from tradeoff.engine.sweep import Pins
 from tradeoff.errors import InputError
 from tradeoff.workflow.load import load_sweep
@@ -11,10 +22,15 @@ HEAD, WORKER = Amount(0, 0), Amount(4, 1)
 FROM_ZERO = Capacity([HEAD], [NodeType(WORKER, 100)])
 
 
+@cache
+def study(*overrides):
+    """One with subsets, and a step of each kind."""
+    sweep = load_sweep("cifar10-ladder", ("seeds=0", *overrides))
+    return sweep, {step.kind: step for step in sweep.expand(Pins()).steps}
+
+
 def wanted(capacity, *overrides):
-    """By kind, for a study with subsets."""
-    sweep = load_sweep("cifar10-ladder", overrides)
-    kinds = {step.kind: step for step in sweep.expand(Pins()).steps}
+    sweep, kinds = study(*overrides)
     return {kind: demands([step], sweep, capacity).popitem()[1] for kind, step in kinds.items()}
 
 
@@ -22,6 +38,35 @@ def test_gpus_are_asked_for_before_any_is_up():
     found = wanted(FROM_ZERO)
     assert (found["pretrain"], found["probe"]) == (Amount(2, 1), Amount(1, 0.25))
     assert found["subset"] == found["untrained"] == Amount(1, 0)
+
+
+@pytest.mark.parametrize(
+    ("pretrain", "node", "expected"),
+    [
+        ("{recipe: fast}", Amount(8, 1), Amount(1, 0.25)),
+        ("{recipe: fast}", Amount(2, 1), Amount(1, 0.5)),
+        ("{recipe: fast, steps: 1000000}", Amount(8, 1), Amount(2, 1)),
+        ("{backbone: resnet18, steps: 10, batch_size: 512}", Amount(8, 1), Amount(1, 0.5)),
+        ("{backbone: resnet50, steps: 10, batch_size: 512}", Amount(8, 1), Amount(2, 1)),
+    ],
+)
+def test_a_brief_training_shares_a_gpu_as_far_as_memory_and_cores_allow(pretrain, node, expected):
+    assert wanted(Capacity([node]), f"pretrain={pretrain}")["pretrain"] == expected
+
+
+@pytest.mark.parametrize(("backbone", "share"), [("resnet_tiny", 0.25), ("resnet50", 1)])
+def test_so_does_a_fine_tuning(backbone, share):
+    tuning = "finetune={label_fractions: [1%], batch_size: 512, epochs: 1}"
+    found = wanted(FROM_ZERO, tuning, f"pretrain={{backbone: {backbone}, image_size: 48}}")
+    assert found["finetune"].gpus == share
+
+
+@pytest.mark.parametrize(("node_cpus", "cpus"), [(4, 4), (32, 7)])
+def test_photographs_get_the_cores_that_keep_the_gpu_fed(node_cpus, cpus):
+    sweep, kinds = study()
+    step = kinds["pretrain"]
+    step = replace(step, decoding_seconds=5.5 * step.work / GPU_FLOPS_A_SECOND)
+    assert demands([step], sweep, Capacity([Amount(node_cpus, 1)])) == {"": Amount(cpus, 1)}
 
 
 def test_without_gpus_every_step_takes_one_cpu():

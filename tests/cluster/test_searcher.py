@@ -179,7 +179,7 @@ def test_steps_take_a_gpu_once_one_joins(prepared, tmp_path):
         driver.capacity = Capacity([Amount(1), Amount(4, 1)])
         second = driver.start()[1]
     assert [(order.kind, order.gpus) for order in (first, second)] == [
-        *[("pretrain", 0), ("pretrain", 1)]
+        *[("pretrain", 0), ("pretrain", 0.25)]
     ]
 
 

@@ -14,8 +14,6 @@ from tests.steps_runner import run_steps
 from tradeoff.engine.survey import Survey
 from tradeoff.store.leases import STOP_POLL_SECONDS
 
-pytestmark = pytest.mark.slow
-
 pytestmark = pytest.mark.skipif(
     not os.environ.get("CI") and (os.geteuid() != 0 or not shutil.which("sbatch")),
     reason="needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2",
@@ -37,13 +35,14 @@ def slurm():
             kill(processes_of(host))
 
 
+@pytest.mark.slow
 def test_a_sweep_is_saved_at_the_time_limit_requeued_and_finished(slurm, prepared, tmp_path):
     store = sweeps.copy_of(prepared, tmp_path / "a store; $(false)")
     sweep = sweeps.image_sweep(tmp_path, pretrain={"steps": 100}, runtime={"precision": "fp32"})
     log = tmp_path / "job.log"
     job = slurm(
         *("sbatch", "--parsable", "--nodes=2", "--cpus-per-task=1", f"--output={log}"),
-        *(ROOT / "sweeps/clusters/slurm.sbatch", sweeps.audited(sweep, store).document.path),
+        *(ROOT / "sweeps/clusters/slurm.sbatch", sweep.document.path),
         *("--store", store.location, "--set", "runtime.checkpoint_seconds=9999"),
     )
     assert job.isdecimal(), job

@@ -11,6 +11,7 @@ from tests.training.small import (
     CPU,
     RECIPE,
     KeptCheckpoints,
+    photo_tiles,
     recipe,
     small_backbone,
     small_feed,
@@ -18,7 +19,9 @@ from tests.training.small import (
     small_trainer,
     step_inputs,
 )
+from tradeoff.data.augment import MEAN, STD
 from tradeoff.errors import DivergedError, StoreError
+from tradeoff.evaluation.features import extract
 from tradeoff.training.accelerate import FIRST_COMPILE_FLOPS, FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import spread
@@ -205,3 +208,18 @@ def test_a_gpu_with_no_kernels_leaves_the_work_to_the_cpu(monkeypatch):
     for capability, device in ((7, 0), "cpu"), ((9, 0), "cuda"):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, c=capability: c)
         assert Hardware.best_available().device.type == device
+
+
+def test_extraction_that_runs_out_of_memory_goes_on_with_smaller_batches():
+    def at_most(limit):
+        def check(module, inputs):
+            if len(inputs[0]) > limit:
+                raise torch.OutOfMemoryError
+
+        network = small_backbone()
+        network.register_forward_pre_hook(check)
+        return extract(network, torch.from_numpy(photo_tiles()).split(50), MEAN, STD, CPU.device)
+
+    torch.testing.assert_close(at_most(7), at_most(64))
+    with pytest.raises(torch.OutOfMemoryError):
+        at_most(0)

@@ -2,24 +2,25 @@
 
 Code that runs on them takes its CUDA branches and CUDA's own autocast, and raises if it reads a
 value back or mixes in a CPU tensor. Every patch of torch that this takes is here, and is checked
-against torch 2.14. The patches last, so they get a process of their own.
+against torch 2.14. One of them is a preloaded library, so they get a process of their own.
 """
 
 import ctypes
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import torch
 from torch import Tensor, nn
+from torch._inductor import config
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 DEVICE = torch.device("cuda", 0)
@@ -51,23 +52,72 @@ def fake_cuda_process() -> Iterator[Callable[..., Any]]:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             with patch.dict(os.environ, LD_PRELOAD=str(library), CUDA_VISIBLE_DEVICES=""):
                 process.submit(int).result()
-            yield lambda function, *arguments: process.submit(function, *arguments).result()
+            yield lambda *call: process.submit(_plainly, *call).result()
+
+
+def _plainly(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:  # It may hold one of torch's operators, which cannot be pickled.
+        raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
 
 @contextmanager
 def faked() -> Iterator[FakeTensorMode]:
     """Inside it, modules can be moved to DEVICE and tensors made there."""
-    with ExitStack() as stack:
-        for target, stand_in in {
-            "torch._subclasses.fake_tensor.FakeTensorMode.avoid_device_init": True,
-            "torch.cuda.amp.common.amp_definitely_not_available": lambda: False,
-            "torch.cuda.is_bf16_supported": lambda *_, **__: True,
-            "torch.nn.Module.to": _move,
-            "torch.autograd.grad": _with_a_device(torch.autograd.grad),
-        }.items():
-            stack.enter_context(patch(target, stand_in))
-        stack.enter_context(torch.autograd.set_multithreading_enabled(False))
-        yield stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
+    stand_ins = {
+        "torch._subclasses.fake_tensor.FakeTensorMode.avoid_device_init": True,
+        "torch.cuda.amp.common.amp_definitely_not_available": lambda: False,
+        "torch.cuda.is_bf16_supported": lambda *_, **__: True,
+        "torch.nn.Module.to": _move,
+        "torch.autograd.grad": _with_a_device(torch.autograd.grad),
+    }
+    with (
+        _patched(stand_ins),
+        torch.autograd.set_multithreading_enabled(False),
+        FakeTensorMode(allow_non_fake_inputs=True) as mode,
+    ):
+        yield mode
+
+
+def as_an_h100() -> AbstractContextManager[object]:
+    """Answers Inductor's questions about the card, and turns off what would run on it."""
+    interface = "torch._dynamo.device_interface.CudaInterface"
+    answers = {
+        "torch.cuda.get_device_properties": H100,
+        "torch.cuda.get_device_capability": (H100.major, H100.minor),
+        "torch.cuda.get_device_name": H100.name,
+        "torch.cuda.current_device": 0,
+        f"{interface}.get_device_properties": H100,
+        f"{interface}.Worker.get_device_properties": H100,
+        f"{interface}.get_compute_capability": 90,
+        "torch.utils._triton.has_triton": True,
+        "torch._inductor.scheduler.has_triton": True,
+        "torch._inductor.fx_passes.joint_graph.lazy_init": None,
+        "torch._inductor.fx_passes.post_grad.lazy_init": None,
+    }
+    off = "shape_padding", "pattern_matcher", "joint_graph_constant_folding"
+    stand_ins = {target: Mock(return_value=answer) for target, answer in answers.items()}
+    # Their decompositions make a real tensor on the GPU.
+    lerps = {"torch._foreach_lerp": _lerp, "torch._foreach_lerp_": _lerp_in_place}
+    stack = _patched(stand_ins | lerps)
+    stack.enter_context(config.patch({"force_disable_caches": True} | dict.fromkeys(off, False)))
+    return stack
+
+
+def _lerp(starts: list[Tensor], ends: list[Tensor], share: float) -> list[Tensor]:
+    return [start + share * (end - start) for start, end in zip(starts, ends, strict=True)]
+
+
+def _lerp_in_place(starts: list[Tensor], ends: list[Tensor], share: float) -> None:
+    torch._foreach_copy_(starts, _lerp(starts, ends, share))
+
+
+def _patched(stand_ins: Mapping[str, object]) -> ExitStack:
+    stack = ExitStack()
+    for target, stand_in in stand_ins.items():
+        stack.enter_context(patch(target, stand_in))
+    return stack
 
 
 def _move(model: nn.Module, device: torch.device, memory_format: Any = None) -> nn.Module:

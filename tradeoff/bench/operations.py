@@ -2,7 +2,8 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,13 +12,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from tradeoff.bench.accuracy import Side
-from tradeoff.bench.fake_cuda import DEVICE, faked
+from tradeoff.bench.accuracy import Side, fast_side, released_side
+from tradeoff.bench.fake_cuda import DEVICE, fake_cuda_process, faked
 from tradeoff.models.build import build_backbone, build_method
 from tradeoff.models.method import Method
+from tradeoff.models.methods import MethodSpec
 from tradeoff.training.hardware import Hardware
+from tradeoff.training.needs import training_gb
 from tradeoff.training.step import TrainStep, views_of
 
+NUM_IMAGES = 50_000
 NO_KERNEL = ("empty", "new_empty", "_unsafe_view", "detach")
 
 
@@ -28,7 +32,6 @@ class Tally(TorchDispatchMode):
         super().__init__()
         self.part = "views"
         self.operations: Counter[str] = Counter()
-        self.names: list[str] = []
         self.flops: Counter[str] = Counter()
         self.peak_bytes = 0
         self._held: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
@@ -46,7 +49,6 @@ class Tally(TorchDispatchMode):
             raise RuntimeError(f"{op} was given a tensor on the CPU")
         self.hold(tensors)
         self.operations[self.part] += 1
-        self.names.append(op.__name__)
         if count := flop_registry.get(op._overloadpacket):
             kind = str(tensors[0].dtype).removeprefix("torch.")
             kind = "tf32" if kind == "float32" and torch.backends.cuda.matmul.allow_tf32 else kind
@@ -55,7 +57,7 @@ class Tally(TorchDispatchMode):
 
 
 def method_of(side: Side) -> Method:
-    return build_method(side.method, build_backbone(side.backbone, 0), side.recipe, 1000)
+    return build_method(side.method, build_backbone(side.backbone, 0), side.recipe, NUM_IMAGES)
 
 
 def fake_step(side: Side, method: Method, precision: str) -> tuple[TrainStep, list[Tensor]]:
@@ -82,7 +84,34 @@ def count(
             step(*inputs)
     return {
         "operations": dict(tally.operations),
-        "names": tally.names,
         "flops": dict(tally.flops),
         "peak_gb": tally.peak_bytes / 1e9,
+        "planned_gb": training_gb(side.recipe, side.backbone, side.method.settings, NUM_IMAGES),
     }
+
+
+def rows(with_triton: bool) -> Iterator[dict[str, Any]]:
+    moco = MethodSpec("moco_v2", {"symmetric": True})
+    sides = {
+        "fast": fast_side(on_gpu=False),
+        "fast, batch 512, width 4": fast_side(on_gpu=True),
+        "moco_v2": replace(released_side(on_gpu=True), method=moco),
+    }
+    with fake_cuda_process() as call:
+        for name, side in sides.items():
+            row = {"name": f"operations/{name}", **call(count, side, "bf16")}
+            if with_triton and name == "fast":
+                from tradeoff.bench.kernels import compile_step
+
+                row["triton_kernels"] = call(compile_step, side)
+            yield row
+
+
+def as_text(row: dict[str, Any]) -> str:
+    parts = ", ".join(f"{part} {number}" for part, number in row["operations"].items())
+    flops = ", ".join(f"{number / 1e9:,.1f} in {kind}" for kind, number in row["flops"].items())
+    kernels = row.get("triton_kernels")
+    return (
+        f"{row['name']}: {sum(row['operations'].values()):,} a step on a GPU ({parts})\n"
+        f"  GFLOP: {flops}; peak {row['peak_gb']:.2f} GB, planned for {row['planned_gb']:.2f}"
+    ) + (f"\n  {kernels} Triton kernels compiled for sm_90" if kernels else "")

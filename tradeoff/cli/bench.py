@@ -14,7 +14,8 @@ from tradeoff.cli.app import Json, app
 def bench(
     json: Json = False,
     only: Annotated[
-        list[str] | None, typer.Option(help="moco_v2, simsiam, views or probe. Repeatable.")
+        list[str] | None,
+        typer.Option(help="moco_v2, simsiam, views, probe or operations. Repeatable."),
     ] = None,
     backbone: Annotated[str, typer.Option(help="The backbone on both sides.")] = Options.backbone,
     batch_size: Annotated[int | None, typer.Option(help="Default: by the device.")] = None,
@@ -31,11 +32,11 @@ def bench(
     out: Annotated[
         Path | None, typer.Option(help="For the table and the figure. Default: ./tradeoff-bench.")
     ] = None,
+    triton: Annotated[bool, typer.Option("--triton", help="Compile `fast` for an H100.")] = False,
 ) -> None:
     """Measure this machine beside the baselines. `plan` then uses the rate."""
-    options = Options(
-        tuple(only or ()), backbone, batch_size, rounds, compiled, accuracy, minutes, seeds, out=out
-    )
+    timed = tuple(only or ()), backbone, batch_size, rounds, compiled
+    options = Options(*timed, accuracy, minutes, seeds, out=out, triton=triton)
     from tradeoff.bench import suite
     from tradeoff.cli import show
     from tradeoff.workflow.rates import save_bench_rates

@@ -11,6 +11,16 @@ from tradeoff.engine.sweep import Request, Sweep
 from tradeoff.errors import InputError
 
 CPUS_WITH_A_GPU = 2
+CARD_GB, GB_A_PROCESS = 16, 1.5
+"""The smallest card that is planned for, and what a trial takes of it besides its tensors."""
+GPU_FLOPS_A_SECOND = 1e14
+BRIEF_ON_A_GPU = 10 * GPU_FLOPS_A_SECOND
+"""FLOPs. So short a training spends longer starting than training, and so shares its card."""
+SHARES = 0.25, 0.5, 1
+OUT_OF_MEMORY = (
+    "it ran out of GPU memory. Lower `batch_size` or `image_size`, take a smaller backbone or "
+    "fewer labels, or set its `gpu` to 0 under `resources`"
+)
 # Trials may be pending for this many nodes that are not up yet, or as many as are up if that is
 # more. Without a bound, a probe would queue behind every pre-training that has no node yet.
 NODES_AHEAD = 32
@@ -86,12 +96,18 @@ class Capacity:
         return Amount(budget.cpus, min(budget.gpus, max_gpus or budget.gpus))
 
 
-def demands(steps: Iterable[Step], sweep: Sweep, capacity: Capacity) -> dict[str, Amount]:
-    """By key. Raises InputError for a step that no node could ever run."""
-    return {
-        step.key or "": _checked(_demand(step, sweep, capacity), step, sweep, capacity)
-        for step in steps
-    }
+def demands(
+    steps: Iterable[Step], sweep: Sweep, capacity: Capacity, outgrown: Mapping[str, float] = {}
+) -> dict[str, Amount]:
+    """By key. Raises InputError for a step that no node could ever run.
+
+    `outgrown` has the share of a GPU in which a step has run out of memory.
+    """
+    found = {}
+    for step in steps:
+        wanted = _demand(step, sweep, capacity, outgrown.get(step.key or "", 0))
+        found[step.key or ""] = _checked(wanted, step, sweep, capacity)
+    return found
 
 
 def gpu_notice(steps: Iterable[Step], sweep: Sweep, capacity: Capacity) -> str | None:
@@ -117,17 +133,34 @@ def _awaits_a_gpu(step: Step, sweep: Sweep, capacity: Capacity) -> bool:
     return capacity.may_be_joined and _lacks_a_gpu(step, sweep, capacity)
 
 
-def _demand(step: Step, sweep: Sweep, capacity: Capacity) -> Amount:
+def _demand(step: Step, sweep: Sweep, capacity: Capacity, outgrown: float) -> Amount:
     """A GPU if any node type has one, up or not."""
     request = sweep.resources.requests.get(step.kind, Request())
-    cpus_a_gpu = [shape.cpus / shape.gpus for shape in capacity.shapes if shape.gpus]
-    default = step.spec.gpus if cpus_a_gpu or _awaits_a_gpu(step, sweep, capacity) else 0
-    gpus = default if request.gpu is None else request.gpu
+    cores = min((shape.cpus / shape.gpus for shape in capacity.shapes if shape.gpus), default=None)
+    has_gpu = step.spec.gpus and (cores is not None or _awaits_a_gpu(step, sweep, capacity))
+    most = min(1, sweep.resources.max_gpus or 1)
+    default = min(_share(step, cores or 1), max(most, step.spec.gpus)) if has_gpu else 0
+    gpus = max(default if request.gpu is None else request.gpu, min(2 * outgrown, most))
     # One thread unless asked: a CPU run's last bits depend on the number of threads.
-    cpus: float = CPUS_WITH_A_GPU if gpus == 1 and cpus_a_gpu else 1
-    if gpus and cpus_a_gpu:  # So that CPUs never leave a GPU idle.
-        cpus = min(cpus, math.floor(1000 * gpus * min(cpus_a_gpu)) / 1000)
+    cpus: float = 1
+    if gpus and cores is not None:
+        cpus = max(_cores_to_feed(step), CPUS_WITH_A_GPU if gpus == 1 else 1)
+        cpus = min(cpus, math.floor(1000 * gpus * cores) / 1000)  # So that no GPU is left idle.
     return Amount(request.cpu or cpus, gpus)
+
+
+def _share(step: Step, cores_a_gpu: float) -> float:
+    """The least of a GPU that holds its memory and, for a training, comes with its cores."""
+    least = step.spec.gpus
+    if step.spec.trains and step.work < BRIEF_ON_A_GPU:
+        least = _cores_to_feed(step) / cores_a_gpu
+    least = max(least, (step.gpu_gb + GB_A_PROCESS) / CARD_GB)
+    return next((share for share in SHARES if share >= least), 1)
+
+
+def _cores_to_feed(step: Step) -> int:
+    """One for the training loop, and enough to decode as fast as the GPU trains."""
+    return 1 + math.ceil(step.decoding_seconds * GPU_FLOPS_A_SECOND / max(step.work, 1))
 
 
 def _checked(wanted: Amount, step: Step, sweep: Sweep, capacity: Capacity) -> Amount:

@@ -4,7 +4,7 @@ import json
 import random
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -13,7 +13,7 @@ from ray.tune.search import Searcher
 
 from tradeoff.cluster.faults import MAX_LOSSES, LostTrials, NodeShortage, StoreOutage
 from tradeoff.cluster.replays import Records, Replays
-from tradeoff.cluster.resources import Amount, Capacity, demands, gpu_notice
+from tradeoff.cluster.resources import OUT_OF_MEMORY, Amount, Capacity, demands, gpu_notice
 from tradeoff.cluster.schedule import Schedule
 from tradeoff.cluster.tracker import Tracker
 from tradeoff.engine.execute import Order
@@ -64,6 +64,7 @@ class StepSearcher(Searcher):
         self._to_settle: deque[tuple[str, str | None, str]] = deque()
         self._elsewhere: set[str] = set()
         self._failed_before = set(self.store.failures.keys())
+        self._outgrown: dict[str, float] = {}
         self._next_poll = 0.0
         self._claimed: Order | None = None
         self._freed, self._reusing = Amount(), set[str]()
@@ -190,10 +191,19 @@ class StepSearcher(Searcher):
         self.shortage.update(capacity)
         if capacity.shapes != self._shapes:
             self._shapes = capacity.shapes
-            with suppress(InputError):  # They can still have what they asked for before.
-                wanted = demands(self.schedule.steps.values(), self.sweep, capacity)
-                self.schedule.redemand(wanted)
-                self.tracker.demands |= wanted
+            self._redemand(self.schedule.steps.values())
+
+    def _redemand(self, steps: Iterable[Step]) -> None:
+        with suppress(InputError):  # They can still have what they asked for before.
+            wanted = demands(steps, self.sweep, self.capacity(), self._outgrown)
+            self.schedule.redemand(wanted)
+            self.tracker.demands |= wanted
+
+    def _give_more_of_a_gpu(self, key: str) -> bool:
+        """False if it had all that it can have."""
+        had = self._outgrown[key] = self.schedule.running[key].gpus
+        self._redemand([self.steps[key]])
+        return self.schedule.demands[key].gpus > had
 
     def _settle_all(self) -> None:
         while self._to_settle:
@@ -211,6 +221,10 @@ class StepSearcher(Searcher):
                 clear_checkpoints(self.store.files, key)
         elif self.stopped and cause in (None, NO_ERROR):
             self._put_back(key)
+        elif cause == OUT_OF_MEMORY and self._give_more_of_a_gpu(key):
+            self._put_back(key)
+            title, share = self.steps[key].title, self.schedule.demands[key].gpus
+            self.observer.warn(f"{title} ran out of memory, and goes on with {share:g} of a GPU.")
         elif cause is None and self._losses.allow_retry(key, saved_updates(self.store.files, key)):
             self._put_back(key)
             self.tracker.lose(key)

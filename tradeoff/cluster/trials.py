@@ -1,11 +1,13 @@
 """What Tune runs for each step, and what it reserves for it."""
 
 import json
+import re
 import traceback
 from typing import Any
 
 from ray import tune
 
+from tradeoff.cluster.resources import OUT_OF_MEMORY
 from tradeoff.engine.execute import Order, Submission, UnseenStore, execute
 from tradeoff.errors import DivergedError, InputError, StoreError
 from tradeoff.store.checkpoints import Paused
@@ -26,6 +28,8 @@ def run_step(config: dict[str, Any], submission: Submission) -> None:
     except Exception as error:
         explained = isinstance(error, DivergedError | InputError | StoreError)
         cause = str(error) if explained else f"{type(error).__name__}: {error}"
+        if re.search("CUDA.* out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED", cause):
+            cause = OUT_OF_MEMORY
         trace = traceback.format_exc()  # Tune copies it into the store.
         raise StepFailed(redact(cause)) from (error if redact(trace) == trace else None)
 

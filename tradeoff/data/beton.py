@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -109,7 +110,8 @@ class Beton:
         if rows.min() < 0 or rows.max() >= len(self):  # FFCV does not check.
             raise IndexError(f"rows {rows.min()} to {rows.max()} of a beton of {len(self)}")
         if self.has_photos:
-            return np.stack([central_square(self.jpeg(row)) for row in rows])
+            with ThreadPoolExecutor(torch.get_num_threads(), "decode") as threads:
+                return np.stack(list(threads.map(lambda row: central_square(self.jpeg(row)), rows)))
         with self._lock, torch_threads_kept():
             # A new Loader would compile again, so the one that we have gets a new order.
             order = rows.astype(np.uint64)

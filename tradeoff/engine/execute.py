@@ -142,7 +142,7 @@ def open_job(order: Order, submission: Submission, store: Store, report: Report)
             cache=node_cache,
             checkpoints=Checkpoints(store.files, order.key, lineage, stopping),
             runtime=submission.runtime,
-            use_gpu=order.gpus > 0,
+            gpu_share=order.gpus,
             threads=max(1, int(order.cpus)),
             rate_key=order.rate_key,
             shared_work=order.shared_work,

@@ -58,6 +58,10 @@ class Step(Ref):
     """Roughly its FLOPs. Longer chains start first."""
     speed_depends_on: Any = None
     """Steps of one kind that agree in this take the same time for a unit of work."""
+    gpu_gb: float = field(default=0.0, kw_only=True)
+    """An estimate of what its tensors take on a GPU. 0 if that is little, or unknown."""
+    decoding_seconds: float = field(default=0.0, kw_only=True)
+    """What one core would take to decode the photographs that it reads."""
     metric_names: Mapping[str, str] = field(default_factory=dict)
     """Tune's name for each final metric, by the runner's name. Empty: the runner's names."""
     hints: Mapping[str, Any] = field(default_factory=dict)

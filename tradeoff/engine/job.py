@@ -30,7 +30,8 @@ class Job:
     cache: Cache
     checkpoints: Checkpoints
     runtime: Runtime
-    use_gpu: bool
+    gpu_share: float
+    """0 for a trial that holds no GPU."""
     threads: int
     rate_key: str
     shared_work: float

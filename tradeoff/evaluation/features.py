@@ -8,14 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tradeoff.data.feed import gpu_room
 from tradeoff.data.views import plain_view
+from tradeoff.models.activations import output_sizes
 
 # Small batches stay in a CPU's cache; a GPU wants large ones.
 BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
+BYTES_A_VALUE = 4 * 4
+"""Of the largest layer's output: float32, and up to four such tensors are alive at once."""
 
 
-@torch.no_grad()
-@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # TF32 has three digits.
 def extract(
     encoder: nn.Module,
     chunks: Iterable[Tensor],
@@ -24,18 +26,44 @@ def extract(
     device: torch.device,
 ) -> Tensor:
     """float32 [N, F] on the device, for uint8 chunks [n, S, S, 3], unaugmented."""
-    encoder = encoder.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    outputs = [
-        encoder(plain_view(images, mean, std))
-        for chunk in chunks
-        for images in chunk.to(device).split(
-            max(1, BATCH_PIXELS[device.type] // chunk.shape[1] ** 2)
-        )
-    ]
-    features = torch.cat(outputs)
+    features = outputs(encoder, chunks, mean, std, device)
     if not features.isfinite().all():
         raise FloatingPointError("the encoder gives features that are NaN or infinite")
     return features
+
+
+@torch.no_grad()
+@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # TF32 has three digits.
+def outputs(
+    encoder: nn.Module,
+    chunks: Iterable[Tensor],
+    mean: Sequence[float],
+    std: Sequence[float],
+    device: torch.device,
+) -> Tensor:
+    """The same, unchecked. A batch that runs out of memory is halved, which changes no feature."""
+    encoder = encoder.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    found, batch = [], 0
+    for chunk in chunks:
+        rest = chunk.to(device)
+        batch = batch or _batch_size(encoder, plain_view(rest[:1], mean, std))
+        while len(rest):
+            try:
+                found.append(encoder(plain_view(rest[:batch], mean, std)))
+                rest = rest[batch:]
+            except torch.OutOfMemoryError:
+                if not (batch := min(batch, len(rest)) // 2):
+                    raise
+    return torch.cat(found)
+
+
+def _batch_size(encoder: nn.Module, image: Tensor) -> int:
+    """On a GPU, no more than fills half of what this trial has left of it."""
+    most = BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2
+    if image.is_cuda:
+        an_image = BYTES_A_VALUE * max(output_sizes(encoder, image))
+        most = min(most, gpu_room(image.device) / 2 / an_image)
+    return max(1, int(most))
 
 
 @dataclass(frozen=True)

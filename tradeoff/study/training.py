@@ -28,7 +28,9 @@ def set_up(job: Job) -> Hardware:
     torch.set_num_threads(job.threads)
     release_freed_memory()  # What an earlier trial in this process left.
     keep_freed_memory()
-    return Hardware.detect(job.use_gpu, job.runtime.precision)
+    hardware = Hardware.detect(job.gpu_share > 0, job.runtime.precision)
+    hardware.keep_to(job.gpu_share)
+    return hardware
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The device at hand, the number format that is fastest on it, and how it keeps memory."""
 
 import ctypes
+import gc
 import platform
 import re
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from torch import Tensor, nn
 
 NVIDIA = "0x10de"
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
+CONTEXT_BYTES = 6e8
+"""What a process takes of a GPU outside torch's allocator."""
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -51,6 +54,19 @@ class Hardware:
         info = Path("/proc/cpuinfo")
         model = info.exists() and re.search(r"model name\s*: (.+)", info.read_text())
         return f"CPU ({model[1] if model else platform.machine()})"
+
+    def keep_to(self, share: float) -> None:
+        """Frees what an earlier trial left on the GPU, and limits this process to its share.
+
+        So a trial that needs too much is the one that fails, and not a neighbour on its card.
+        """
+        if self.device.type == "cuda":
+            torch.compiler.reset()
+            gc.collect()
+            torch.cuda.empty_cache()
+            total = torch.cuda.get_device_properties(self.device).total_memory
+            limit = 1.0 if share == 1 else max(share / 2, share - CONTEXT_BYTES / total)
+            torch.cuda.set_per_process_memory_fraction(limit, self.device)
 
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision == "fp32":

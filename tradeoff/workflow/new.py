@@ -19,6 +19,7 @@ from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError
 from tradeoff.store.store import Store
 from tradeoff.study.graph import Study
+from tradeoff.training.needs import batch_for_a_gpu
 from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.rates import save_rates
 from tradeoff.workflow.speeds import Speeds
@@ -153,6 +154,8 @@ class Fitting:
         draft = replace(draft, budgets=[*budgets, most], batch_size=max(2, min(64, smallest)))
         if data.image_size >= ADAPT_FROM_PIXELS and find_spec("timm"):
             return replace(draft, recipe="adapt", image_size=min(data.image_size, 224))
+        if self.speeds.gpus:
+            draft = replace(draft, batch_size=min(smallest, batch_for_a_gpu(smallest)))
         return replace(draft, image_size=min(data.image_size, 32))
 
     def with_public_weights(self, draft: Draft, limit: float) -> Draft:

@@ -53,10 +53,19 @@ class Speeds:
             plan = plans.get(step.parents[0].id)
             return self._forward(plan.backbone if plan else study.sweep.pretrain[0].network, 64)
 
-        source, slower = f"`tradeoff new` on {self.hardware.name}", 1 if self.gpus else SIDE_BY_SIDE
+        def seconds_a_unit(step: Step) -> float:
+            """Beside a GPU the node's other cores decode meanwhile. A CPU trial has one core."""
+            computing, decoding = 1 / speed(step), step.decoding_seconds / max(step.work, 1)
+            if self.gpus:
+                return max(computing, decoding / max(1, cpu_count() // self.gpus - 1))
+            return SIDE_BY_SIDE * (computing + decoding)
+
+        source = f"`tradeoff new` on {self.hardware.name}"
+        # Of the steps that share a rate, those with photographs come last and set it.
+        steps = sorted([*study.steps, *study.foreseen], key=lambda step: step.decoding_seconds > 0)
         return {
-            step.rate_key: Rate(SECONDS_A_STEP, slower / speed(step), 1, min(self.gpus, 1), source)
-            for step in [*study.steps, *study.foreseen]
+            step.rate_key: Rate(SECONDS_A_STEP, seconds_a_unit(step), 1, min(self.gpus, 1), source)
+            for step in steps
         }
 
     def _forward(self, backbone: Backbone, size: int) -> float:

@@ -10,13 +10,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tradeoff.data.augment import MEAN, STD
 from tradeoff.specs import Ref, later, to_json
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+
+
+class Footprint(NamedTuple):
+    weights: float
+    activations: float
+    """The values that all its layers give for one image."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,10 @@ class Backbone:
     def forward_flops(self, image_size: int) -> float:
         """For one image, with a multiplication and its addition counted as two."""
         raise NotImplementedError
+
+    def footprint(self, image_size: int) -> Footprint:
+        """For estimates of memory. A backbone that does not say is taken for a ResNet-18."""
+        return named("resnet18").footprint(image_size)
 
     def loader(self) -> Callable[..., nn.Module]:
         """A function from `card_fields` to the network. An export carries a copy of its source."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tradeoff.fields import Limits
-from tradeoff.models.backbones import Backbone
+from tradeoff.models.backbones import Backbone, Footprint
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -58,6 +58,9 @@ class ConvNet(Backbone):
             flops += 2 * side**2 * kernel**2 * inputs * channels
             side, inputs = (side + 1) // 2, channels
         return float(flops)
+
+    def footprint(self, image_size: int) -> Footprint:
+        return Footprint(1.5e5 * self.width**2, (27 + 62 * self.width) * image_size**2)
 
     @property
     def num_blocks(self) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tradeoff.models.backbones import Backbone
+from tradeoff.models.backbones import Backbone, Footprint
 
 if TYPE_CHECKING:
     from torch import nn
@@ -33,6 +33,12 @@ SHAPES = {
         "Bottleneck", (3, 4, 6, 3), (64, 128, 256, 512), 1, (4.40e8, 1.11e9, 2.07e9, 2.60e9)
     ),
 }
+FOOTPRINTS = {
+    "resnet_tiny": Footprint(0.31e6, 6.9e4),
+    "resnet18": Footprint(11.2e6, 1.79e6),
+    "resnet50": Footprint(23.5e6, 9.8e6),
+}
+"""At 32 x 32."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,10 @@ class ResNet(Backbone):
 
     def forward_flops(self, image_size: int) -> float:
         return SHAPES[self.name].forward_flops[self.num_blocks - 1] * (image_size / 32) ** 2
+
+    def footprint(self, image_size: int) -> Footprint:
+        weights, activations = FOOTPRINTS[self.name]
+        return Footprint(weights, activations * (image_size / 32) ** 2)
 
     @property
     def num_blocks(self) -> int:

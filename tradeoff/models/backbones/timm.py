@@ -12,7 +12,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from tradeoff.models.backbones import Backbone
+from tradeoff.models.backbones import Backbone, Footprint
 from tradeoff.specs import later
 
 if TYPE_CHECKING:
@@ -80,6 +80,11 @@ class Timm(Backbone):
         if self.problem(image_size):
             return USUAL_FLOPS * (image_size / USUAL_SIZE) ** 2
         return _count_flops(self, image_size)
+
+    def footprint(self, image_size: int) -> Footprint:
+        if self.problem(image_size):
+            return super().footprint(image_size // 4)  # Its stem would shrink the image so.
+        return _count_values(self, image_size)
 
     @property
     def num_blocks(self) -> int:
@@ -188,6 +193,19 @@ def _refusal(backbone: Timm, image_size: int) -> str | None:
             f"{image_size}. Use {below} or {below + patch}"
         )
     return None
+
+
+@cache
+def _count_values(backbone: Timm, image_size: int) -> Footprint:
+    import torch
+
+    from tradeoff.models.activations import output_sizes
+
+    network, image = backbone.skeleton(), torch.empty(1, 3, image_size, image_size, device="meta")
+    with torch.device("meta"):
+        return Footprint(
+            sum(map(torch.numel, network.parameters())), sum(output_sizes(network, image))
+        )
 
 
 @cache

@@ -7,6 +7,7 @@ from tradeoff.engine.graph import Spec, Step
 from tradeoff.specs import Ref
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DatasetInfo
+from tradeoff.training.needs import decoding_seconds
 
 WIDEST, NARROWEST, MOST_VALUES = 8192, 1024, 2**30
 
@@ -36,9 +37,12 @@ def extra_width(num_images: int) -> int:
 
 
 def features(encoder: EncoderPlan, dataset: DatasetInfo, split: str, width: int) -> Step:
+    count = getattr(dataset, f"{split}_images")
     return Step(
         FeaturesSpec(encoder.step, dataset.input(split), width),
         {**encoder.columns, "dataset": dataset.name, "split": split},
-        getattr(dataset, f"{split}_images") * encoder.forward_flops,
+        count * encoder.forward_flops,
         [encoder.backbone.label, encoder.image_size],
+        gpu_gb=8e-9 * encoder.backbone.footprint(encoder.image_size).weights,  # And room to work.
+        decoding_seconds=count * decoding_seconds(dataset.photo_size, [encoder.image_size]),
     )

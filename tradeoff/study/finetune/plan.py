@@ -14,6 +14,7 @@ from tradeoff.study.finetune.section import Finetune
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.sections import Sections
 from tradeoff.study.tasks import Planned, TaskPlan, TaskSpec
+from tradeoff.training.needs import backbone_gb, decoding_seconds
 from tradeoff.training.optimizers import SGD, Optimizer
 
 if TYPE_CHECKING:
@@ -95,6 +96,8 @@ def _finetunes(
         (setup.recipe(0).views or method.num_views) / method.num_views if setup and method else 1
     )
     passes = round(method.passes * views) if method and weight else 3
+    sides = [encoder.image_size] * math.ceil(passes / 3)
+    decoding = decoding_seconds(task.dataset.photo_size, sides)
     for budget in tune.budgets(sweep.probe):
         num_labels = task.num_labels(task.affordable(budget, "finetune"))
         batch_size = even_batch(num_labels, tune.batch_size)
@@ -116,6 +119,8 @@ def _finetunes(
                 tune.epochs * num_labels * passes * encoder.forward_flops,
                 [encoder.step.speed_depends_on or encoder.step, passes, batch_size],
                 METRICS,
+                gpu_gb=backbone_gb(encoder.backbone, sides, batch_size),
+                decoding_seconds=tune.epochs * num_labels * decoding,
                 scorer=task.scorer,
             )
 

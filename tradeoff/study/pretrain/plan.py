@@ -14,6 +14,7 @@ from tradeoff.study.pretrain.outside import card_of
 from tradeoff.study.pretrain.setups import Setup
 from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SourceSpec, SubsetSpec
 from tradeoff.study.sections import INITIAL, UNTRAINED
+from tradeoff.training.needs import decoding_seconds, training_gb, view_sides
 from tradeoff.training.recipe import Recipe
 
 METHOD_STATE = "method.safetensors"
@@ -162,12 +163,16 @@ def pretrained(
     columns = _columns(mixture, setup.method.label, setup.start.label, seed, setup.init)
     columns |= setup.axes
     shape = {name: value for name, value in to_json(recipe).items() if name in SHAPES_THE_STEP}
+    largest = max(drawn.dataset.photo_size for drawn in sources)
+    decoding = decoding_seconds(largest, view_sides(recipe, method.settings))
     step = Step(
         PretrainSpec(source_specs(sources), method, backbone, recipe, init),
         columns,
         updates * recipe.batch_size * recipe.flops_an_image(backbone, method.settings),
         [method, backbone.label, recipe.batch_size, recipe.image_size, *([shape] if shape else [])],
         hints={"snapshots": [_updates_at(point, updates) for point in at]},
+        gpu_gb=training_gb(recipe, backbone, method.settings, sum(drawn.size for drawn in sources)),
+        decoding_seconds=updates * recipe.batch_size * decoding,
     )
     return EncoderPlan(step, columns, backbone, recipe.image_size, setup, sources, updates)
 

@@ -73,6 +73,11 @@ class DatasetInfo:
             f"`{prepare_command(name)} --from PATH` with the same --store",
         )
 
+    @property
+    def photo_size(self) -> int:
+        """0 unless it holds whole photographs, which must be decoded."""
+        return self.image_size if self.prepared and self.prepared.manifest.keep_aspect else 0
+
     def input(self, split: str) -> Input:
         if self.prepared is None:
             return Input(f"{self.name}/{split}", None)

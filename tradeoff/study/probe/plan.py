@@ -57,15 +57,18 @@ def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Pla
     for task in tasks:
         width = extra_width(task.dataset.train_images + task.dataset.test_images) if tuned else 0
         splits = ["train", "test"] if task.spec.test else ["train"]
+        most_labels = max(map(task.num_labels, task.budgets))
         needs = tuple(features(encoder, task.dataset, split, width) for split in splits)
         for evaluations in filter(None, (tuned, probe.on_output)):
             prefix = "" if probe.headline in evaluations else f"{evaluations[0]}_"
+            values = most_labels * max(2048, width * (evaluations == tuned))
             step = Step(
                 _spec(encoder, task, probe, evaluations),
                 {**encoder.columns, "task": task.name, "evaluation": evaluations[0]},
                 _fitting_flops(task, probe, evaluations),
                 [task.name, encoder.columns["backbone"], encoder.image_size, sorted(evaluations)],
                 _metric_names("task_" * (not task.is_target) + prefix),
+                gpu_gb=12e-9 * values,  # In float32, three times over.
                 needs=needs,
                 scorer=task.scorer,
             )
