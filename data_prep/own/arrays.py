@@ -177,6 +177,9 @@ def _labels(array: Array, count: int) -> list[str]:
             f"{array} has the shape {values.shape}, for {count:,} images. Save one number or name "
             "for each image, or pass --unlabeled to pre-train on images that have several."
         )
+    if values.dtype.kind == "u":  # -1 wraps round to the type's largest value, far above the rest.
+        signed = values.astype(f"i{values.itemsize}")
+        values = signed if signed.min() == -1 and 0 < signed.max() < 100 and 0 in signed else values
     if values.dtype.kind == "f" and len(wrong := values[np.isfinite(values) & (values % 1 > 0)]):
         raise DataError(f"{array} has the label {wrong[0]:g}. Use names or whole numbers.")
     return _texts(values.reshape(-1).astype(int) if values.dtype == bool else values.reshape(-1))

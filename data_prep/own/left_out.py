@@ -15,7 +15,10 @@ from data_prep.tree import Entry
 
 EXCLUDED, MASK = "named by --exclude", "masks of other images"
 _WORD = r"(?:masks?|msk|seg|segmentations?|gt|ground[\W_]?truths?|labels?|annotations?|trimaps?)"
-MASK_NAME = re.compile(rf"(.+?)[ ._-]+{_WORD}(?:[ _-]?\d+)?|{_WORD}[ ._-]+(.+)", re.IGNORECASE)
+_GAP = r"(?:[ ._-]+|(?<=\d)|(?=\d))"
+MASK_NAME = re.compile(rf"(.+?){_GAP}{_WORD}(?:[ _-]?\d+)?|{_WORD}{_GAP}(.+)", re.IGNORECASE)
+IMAGE_WORD = re.compile(rf"{_GAP}(?:image|img)$|^(?:image|img){_GAP}", re.IGNORECASE)
+"""`7_img` owns `7_mask`."""
 MASK_FOLDER = re.compile(rf"(.*[\W_])?{_WORD}([\W_].*|class|object)?", re.IGNORECASE)
 FEW_COLOURS = 8
 
@@ -50,6 +53,7 @@ def _masks(images: list[Entry]) -> list[Entry]:
         if match := MASK_NAME.fullmatch(file.stem):
             owner[file] = match[1] or match[2]
     others = {(x.home, x.stem) for x in images if x not in owner} if owner or mask_homes else set()
+    others |= {(home, IMAGE_WORD.sub("", stem)) for home, stem in others}
     masks = [file for file, stem in owner.items() if (file.home, stem) in others]
     stems = {stem for home, stem in others if home not in mask_homes}
     apart: dict[object, list[Entry]] = {}

@@ -35,6 +35,17 @@ def test_masks_are_left_out_and_named(tmp_path, path):
     assert "(15 images): masks" in prepared.notes
 
 
+@pytest.mark.parametrize(
+    ("image", "mask"), [("{}_img", "{}_mask"), ("image_{}", "mask_{}"), ("{}", "{}Mask")]
+)
+def test_a_mask_and_its_image_may_share_only_a_number(tmp_path, image, mask):
+    for n, p in enumerate(SET):
+        folder = tmp_path / p.split / p.label
+        save(folder / f"{image.format(n)}.png", p.pixels)
+        save(folder / f"{mask.format(n)}.png", np.tri(8, k=n % 5, dtype=np.uint8) * 255)
+    assert run(tmp_path, "own", tmp_path, size=8).contents() == own.contents(SET)
+
+
 def test_photographs_of_masks_are_a_class(tmp_path):
     some = own.pictures(("bare", "mask"), train=8)
     for p in some:

@@ -107,6 +107,14 @@ def test_a_doubtful_label_is_said_and_the_flag_settles_it(tmp_path):
     assert labels_of(tmp_path, no_label=("",)) == ["-1", "0", "1"] * 4
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint64])
+def test_minus_one_in_an_unsigned_array_has_no_label(tmp_path, dtype):
+    arrays(tmp_path, np.array([*NUMBERS, -1, -1, -1]).astype(dtype))
+    assert labels_of(tmp_path) == [*"012" * 3, None, None, None]
+    arrays(tmp_path, np.array([0, 255] * 6, np.uint8))
+    assert labels_of(tmp_path) == ["0", "255"] * 6
+
+
 def test_a_row_of_zeros_has_no_label(tmp_path):
     rows = np.eye(4, 3, dtype=int)[[*NUMBERS, 3, 3, 3]]
     arrays(tmp_path, rows)
