@@ -118,6 +118,7 @@ def test_a_pair_of_npy_files_names_its_rows(tmp_path, source):
     prepared.assert_holds(test=(IMAGES[rows], LABELS[rows]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["x.npy", "x.h5:x"])
 def test_an_array_is_never_loaded_whole(tmp_path, name):
     save(tmp_path, name, np.zeros((300, 256, 256), np.float32))

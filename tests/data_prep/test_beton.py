@@ -14,6 +14,7 @@ from tests.data_prep.betons import read_beton, run
 from tests.full_disk import room_for
 
 
+@pytest.mark.slow
 def test_plain_ffcv_reads_every_image_in_order(tmp_path):
     images, labels = layouts.samples(1503, 7)  # three pages
     write_split(tmp_path / "train.beton", images, labels, 7)
@@ -54,6 +55,7 @@ def test_digest_follows_pixels_labels_and_groups(tmp_path):
     assert len({write_split(tmp_path / "t.beton", x, y, 2, g).digest for x, y, g in inputs}) == 4
 
 
+@pytest.mark.slow
 @settings(max_examples=10, derandomize=True, deadline=None, database=None)
 @given(count=st.integers(1, 24), size=st.sampled_from([8, 9, 28, 512]), labeled=st.booleans())
 def test_any_split_reads_back(tmp_path_factory, count, size, labeled):

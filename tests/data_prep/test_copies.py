@@ -72,6 +72,7 @@ def test_colours_part_images_of_one_brightness_and_a_grey_copy_is_found(photos):
     assert copy_groups([images[:2]]).tolist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_among_all_of_mnist_only_the_planted_are_found():
     test, source = mnist("t10k"), mnist("train")
     planted = [test[:10], jpeg(test[10:310], 50), resized(resized(test[310:400], 32), 28)]
@@ -79,6 +80,7 @@ def test_among_all_of_mnist_only_the_planted_are_found():
     assert found == [(60_000 + i, i, i < 10) for i in range(400)]
 
 
+@pytest.mark.slow
 def test_photographs_raise_no_alarm_against_mnist():
     rows = np.load(real_data("imagenet32-sample/train_data_batch_1.npz"))["data"]
     assert (
@@ -94,6 +96,7 @@ def test_repeats_pair_off_as_a_double_loop_pairs_them(photos, test, source, num_
     assert pairs(find_copies(some[test], np.array_split(some[source], num_chunks))) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exact", [True, False])
 def test_thousands_of_repeats_take_bounded_memory(photos, exact):
     test = np.repeat(photos[:1] * (not exact), 300, axis=0)
@@ -116,6 +119,7 @@ def test_copies_of_one_picture_are_one_group(photos, drawn, num_chunks):
     assert copy_groups(chunks).tolist() == [pictures.index(i) for i in pictures]
 
 
+@pytest.mark.slow
 def test_mnist_has_no_groups_but_the_planted():
     digits = np.concatenate([mnist("train"), mnist("t10k")])
     groups = copy_groups([digits, jpeg(digits[:300], 50)])

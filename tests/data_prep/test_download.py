@@ -114,6 +114,7 @@ def test_every_download_is_tested():
     assert download.TORCHVISION["gtsrb-balanced"] == download.TORCHVISION["gtsrb"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETS)
 def test_a_failed_download_leaves_nothing_and_a_good_one_is_kept(tmp_path, server, name):
     data = SETS[name](tmp_path / "source/raw", server.folder)
@@ -131,6 +132,7 @@ def test_a_failed_download_leaves_nothing_and_a_good_one_is_kept(tmp_path, serve
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_the_next_download_clears_what_a_killed_one_left(tmp_path, server):
     data, downloads = SETS["svhn"](tmp_path / "source/raw", server.folder), tmp_path / "downloads"
     script = """
@@ -149,6 +151,7 @@ prepare.prepare("svhn", pathlib.Path(sys.argv[1]), downloads=pathlib.Path(sys.ar
     assert not list(downloads.rglob("half.mat"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "file", "cut"),
     [

@@ -138,6 +138,7 @@ def test_copies_of_test_images_are_left_out_and_named(tmp_path):
     assert set(copies) <= {*kept.paths("train"), *kept.paths("unlabeled")}
 
 
+@pytest.mark.slow
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(st.tuples(st.integers(0, 19), st.booleans(), st.booleans()), min_size=1, max_size=30)

@@ -196,6 +196,7 @@ def test_a_pickle_cannot_run_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_balanced_gtsrb(tmp_path):
     flat = np.arange(10, 60, 10, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 3), np.uint8)
     flat[:, 3:5, 3:5] += 100

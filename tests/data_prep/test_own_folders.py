@@ -131,6 +131,7 @@ def test_an_unreadable_image_is_named_or_skipped(tmp_path):
     assert "000-cut.png" in prepared.notes
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core decodes in the calling process")
 def test_a_decoding_process_that_dies_is_an_error(tmp_path):
     first = layouts.save(tmp_path / "raw/0.png", np.zeros((400, 400), np.uint8))

@@ -34,6 +34,7 @@ def members(archive):
         return {info.name: tar.extractfile(info).read() for info in tar if info.isfile()}
 
 
+@pytest.mark.slow
 def test_mnist(tmp_path):
     folder = real_data("mnist")
     prepared = run(tmp_path, "mnist", folder)
@@ -43,6 +44,7 @@ def test_mnist(tmp_path):
         run(tmp_path, "fashion-mnist", folder)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FASHION, reason="dataset-fashion-mnist is absent")
 def test_fashion_mnist_from_debian(tmp_path):
     prepared = run(tmp_path, "fashion-mnist")
@@ -77,6 +79,7 @@ def test_the_folder_holds_the_set_and_nothing_else(tmp_path):
     assert all(done == total for done, total in last.values())
 
 
+@pytest.mark.slow
 def test_cifar10_class_folders(tmp_path):
     subprocess.run(["tar", "xf", real_data("cifar10-jpeg.tar.xz"), "-C", tmp_path], check=True)
     prepared = run(tmp_path, "cifar10", tmp_path)
@@ -88,6 +91,7 @@ def test_cifar10_class_folders(tmp_path):
         assert np.array_equal(images[::23], [expected[i][0] for i in range(0, count, 23)])
 
 
+@pytest.mark.slow
 def test_gtsrb(tmp_path):
     archive = real_data("gtsrb-sample.tar.gz")
     prepared, files = run(tmp_path, "gtsrb", archive), members(archive)
@@ -110,12 +114,14 @@ def test_gtsrb(tmp_path):
     assert "official gtsrb has 39,209" in prepared.notes
 
 
+@pytest.mark.slow
 def test_eurosat_keeps_its_unlabeled_images(tmp_path):
     splits = run(tmp_path, "eurosat", real_data("eurosat-sample.tar.xz"), size=16).manifest.splits
     counts = {name: (split.num_images, len(split.class_counts)) for name, split in splits.items()}
     assert counts == {"train": (1000, 10), "test": (1500, 10), "unlabeled": (5500, 0)}
 
 
+@pytest.mark.slow
 def test_imagenet32(tmp_path):
     folder = real_data("imagenet32-sample")
 

@@ -72,6 +72,7 @@ def place(tmp_path):
     return Place(tmp_path)
 
 
+@pytest.mark.slow
 def test_labels_are_added_and_corrected_without_the_raw_files(place):
     assert "Classes in train: ant (4), bee (4), cow (4)" in place.prepare()
     first, before = place.current, place.labels("train")
@@ -107,6 +108,7 @@ def test_a_faulty_table_changes_nothing(place, rows, message):
     assert len(place.datasets.versions("own")) == 1
 
 
+@pytest.mark.slow
 @settings(max_examples=5, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.dictionaries(st.integers(0, 24), st.integers(0, 2), min_size=1), max_size=3))
 def test_rounds_of_labels_on_an_array_that_had_none(tmp_path_factory, rounds):
@@ -125,6 +127,7 @@ def test_rounds_of_labels_on_an_array_that_had_none(tmp_path_factory, rounds):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--keep-aspect",)])
 def test_moving_images_into_their_classes_keeps_the_test_split(place, flags):
     place.prepare(*flags)
@@ -174,6 +177,7 @@ def test_other_test_groups_are_another_version_with_the_same_digests(tmp_path):
     assert [len(set(place.datasets.groups(x, "test"))) for x in (old, new)] == [6, 2]
 
 
+@pytest.mark.slow
 def test_a_set_that_was_stored_without_paths_is_labelled_by_row(place):
     place.prepare()
     path = Path(place.store.files.path(f"{place.current.folder}/manifest.json"))
