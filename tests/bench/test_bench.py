@@ -74,6 +74,7 @@ def test_the_check_runs_on_a_bare_host_and_says_that_it_had_no_gpu(tmp_path):
     assert "runtime.capture" in found["fallback"]["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_check_fails_when_a_replay_ignores_its_new_inputs(monkeypatch):
     def stale(self, call):
         return lambda: self.trainer.state.monitors.add(torch.tensor(0.0), torch.eye(2))

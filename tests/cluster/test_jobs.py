@@ -57,7 +57,7 @@ def study(head, s3, prepared, tmp_path_factory):
     """One job with a search, whose worker is killed in mid-training."""
     folder = tmp_path_factory.mktemp("study")
     search = {"sources": ["digits", "noise"], "trials": 3, "length": "2%"}
-    alike = {"probe": {"gpu": 1}}  # So that probes take over the trainings' processes.
+    alike = {kind: {"gpu": 1} for kind in ("pretrain", "features", "probe")}  # To reuse processes.
     sweep = sweeps.image_sweep(folder, pretrain={"steps": UPDATES}, search=search, resources=alike)
     store, here = Store(s3("bucket/study")).create(), sweeps.copy_of(prepared, folder / "local")
     np.savez(
@@ -110,7 +110,7 @@ def test_workers_come_from_none_and_leave(study):
 
 def test_steps_ask_for_gpus_before_any_is_up(study):
     asked = {marker.kind: marker.ran["gpus"] for marker in study.survey.markers.values()}
-    assert asked == {"pretrain": 1, "untrained": 0, "probe": 1}
+    assert asked == {"pretrain": 1, "untrained": 0, "features": 1, "probe": 1}
 
 
 def test_a_killed_worker_costs_only_the_updates_since_its_checkpoint(study):

@@ -117,7 +117,7 @@ def extended(host, first, cached):
     return SimpleNamespace(
         output=host.run_sweep(sweep, first.store).wait(1),
         survey=Survey.take(sweep, first.store),
-        ran=sweeps.keys_run(first.store),
+        ran=[o for o in sweeps.orders(first.store) if not o["replay"]],
         damaged=damaged.key,
     )
 
@@ -141,18 +141,23 @@ def test_it_prints_no_librarys_noise_and_no_progress_twice_and_leaves_no_process
     wait_for(lambda: not first.process.family(), "Ray's processes end")
 
 
+def test_it_leaves_nothing_of_its_own_or_of_rays_in_the_temporary_folder(host, first):
+    assert [*host.folder.glob("ray*"), *host.folder.glob("tradeoff*")] == []
+
+
 def test_a_probe_starts_before_the_last_pretraining(first):
     """With one slot, steps finish in the order in which they start."""
-    assert sweeps.finished_kinds(first.output)[:3] == ["pretrain", "probe", "pretrain"]
+    assert sweeps.finished_kinds(first.output)[:5] == [
+        *("pretrain", "features", "features", "probe", "pretrain")
+    ]
 
 
 def test_a_nan_fails_its_trial_alone_and_blocks_only_its_children(first):
-    unfinished = {state.name: state for state in first.states if state.name != "done"}
-    failed, blocked = unfinished["failed"], unfinished["blocked"]
-    assert len(first.survey.markers) == len(first.states) - 2
+    failed, *blocked = (state for state in first.states if state.name != "done")
+    assert [state.step.kind for state in blocked] == ["features", "features", "probe"]
     assert failed.step.labels["learning_rate"] == DIVERGING
     assert "NaN" in failed.reason
-    assert blocked.step.parents == (failed.step,)
+    assert all(s.name == "blocked" and s.step.parents == (failed.step,) for s in blocked)
     assert first.grid.num_errors == 1
 
 
@@ -160,7 +165,7 @@ def test_status_shows_the_error(host, first):
     arguments = first.survey.sweep.document.path, "--store", first.store.location
     output = host.start(sys.executable, "-m", "tradeoff", "status", *arguments).wait(1)
     assert "NaN" in output
-    assert output.startswith("8 steps: 6 done, 1 failed, 1 blocked.")
+    assert output.startswith("10 steps: 6 done, 1 failed, 3 blocked.")
 
 
 def test_a_rerun_starts_no_trial_process_and_loads_no_torch(cached):
@@ -203,7 +208,8 @@ def test_the_next_run_does_what_is_new_damaged_or_failed_and_no_more(first, exte
     (failed,) = (state.step.key for state in first.states if state.name == "failed")
     states = [state for state in extended.survey.states() if state.name != "blocked"]
     new = {s.step.key for s in states if s.step.labels["seed"] or "noise" in s.step.title}
-    assert extended.ran == sorted({*new, extended.damaged, failed})
+    ran = sorted(order["key"] for order in extended.ran if order["kind"] != "features")
+    assert ran == sorted({*new, extended.damaged, failed})
     assert len(new) == 9
     assert extended.output.count("is damaged, and runs again") == 1
     assert extended.damaged in extended.survey.markers

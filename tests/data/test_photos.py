@@ -29,7 +29,7 @@ from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
 from tradeoff.training.loop import Trainer
-from tradeoff.workflow.classifier import export_choice
+from tradeoff.workflow.export_choice import export_choice
 from tradeoff.workflow.predict import predict
 from tradeoff.workflow.prepare import prepare
 
@@ -127,7 +127,7 @@ def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(
         {
             "mixtures": {"m": [{"dataset": "flowers", "images": 40}, "digits"]},
             "pretrain": {"recipe": "fast", "steps": 6, "batch_size": 32, "image_size": 48},
-            "probe": {"target": "flowers", "label_fractions": ["100%"]},
+            "probe": {"target": "flowers", "label_fractions": ["100%"], "baselines": []},
             "runtime": {"checkpoint_seconds": 1e-6},
         }
     )
@@ -149,8 +149,8 @@ def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(
     assert second.ran["resumed_from"] > 0
     assert first.files["encoder.safetensors"] == second.files["encoder.safetensors"]
 
-    export_choice(whole, tmp_path / "model", Observer(), "m")
+    export_choice(whole, tmp_path / "model", Observer(), "m", largest_budget=True)
     predict(tmp_path / "model", flowers / "test", tmp_path / "labels.csv", Observer())
     labels = pd.read_csv(tmp_path / "labels.csv")
-    [probed] = collect(whole).query("mixture == 'm' and evaluation == 'linear'").accuracy
+    [probed] = collect(whole).query("mixture == 'm' and evaluation == 'tuned'").accuracy
     assert (labels.label == labels.path.str.split("/").str[-2]).mean() == pytest.approx(probed)

@@ -78,6 +78,7 @@ def test_files_in_use_stay_and_the_limit_returns_after_them(files):
     assert len(cached(files)) == 2
 
 
+@pytest.mark.slow
 def test_readers_never_lose_a_file_to_eviction(files, monkeypatch):
     monkeypatch.setenv("TRADEOFF_CACHE_GB", "0")
     with ThreadPoolExecutor(6) as pool:

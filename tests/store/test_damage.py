@@ -10,6 +10,7 @@ from tradeoff.report.results import collect
 from tradeoff.workflow.plan import plan, status
 
 
+@pytest.mark.slow
 def test_all_the_damage_is_named_at_once_and_only_that_is_done_again(either, tmp_path, capsys):
     sweep, files = sweeps.cheap_sweep(tmp_path, seeds=[0, 1, 2]), either.files
     before = run_steps(sweep, either)

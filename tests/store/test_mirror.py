@@ -1,3 +1,5 @@
+import pytest
+
 from tests.cluster.processes import wait_for
 from tradeoff.store.mirror import Mirror
 
@@ -18,6 +20,7 @@ def test_a_push_sends_only_what_has_changed(on_s3, s3, tmp_path):
     assert found == {"state": b"1", "trial/a": b"1", "trial/b": b"2"}
 
 
+@pytest.mark.slow
 def test_it_pushes_by_itself_and_goes_on_after_a_refusal(on_s3, s3, tmp_path):
     (tmp_path / "state").write_text("1")
     s3.fail("403", requests=1)

@@ -12,6 +12,7 @@ from tradeoff.store.outages import OUTAGE_SECONDS, Retry
 
 
 @pytest.mark.parametrize("how", ["drop", "502", "503"])
+@pytest.mark.slow
 def test_a_write_outlasts_arrows_own_retries(on_s3, s3, how):
     warnings = []
     files = Files(on_s3.location, Retry(OUTAGE_SECONDS, warnings.append))
@@ -27,6 +28,7 @@ def test_a_refusal_is_not_repeated(on_s3, s3):
         Files(on_s3.location, Retry(OUTAGE_SECONDS)).write("name", b"data")
 
 
+@pytest.mark.slow
 def test_a_step_that_starts_in_an_outage_finishes(on_s3, s3, tmp_path):
     sweep = sweeps.cheap_sweep(tmp_path)
     survey = run_steps(sweep, on_s3, lambda step: step.kind != "downstream")

@@ -50,6 +50,7 @@ def usr1_interrupts():
 
 @pytest.mark.parametrize("size", [100, 2 * 11 * 2**20], ids=["one request", "in parts"])
 @pytest.mark.parametrize(("fault", "error"), [(bad_disk, StoreError), (ctrl_c, KeyboardInterrupt)])
+@pytest.mark.slow
 def test_it_neither_replaces_nor_deletes_the_file(either, size, fault, error):
     either.files.write("data/old", b"good")
     for name in ("old", "new"):
@@ -75,6 +76,7 @@ def test_a_file_too_large_for_one_object_travels_in_pieces(on_s3, size, monkeypa
     assert files.size("data/big") == files.sizer("data")("data/big") == size
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_a_repeated_prepare_leaves_the_data_set_whole(on_s3, prepared, tmp_path):
     digits = prepared.datasets.get("digits")
     folder = Path(shutil.copytree(prepared.files.path(digits.folder), tmp_path / "digits"))
