@@ -117,7 +117,7 @@ def extended(host, first, cached):
     return SimpleNamespace(
         output=host.run_sweep(sweep, first.store).wait(1),
         survey=Survey.take(sweep, first.store),
-        ran=[o for o in sweeps.orders(first.store) if not o["replay"]],
+        ran=sweeps.keys_run(first.store),
         damaged=damaged.key,
     )
 
@@ -165,20 +165,21 @@ def test_status_shows_the_error(host, first):
     arguments = first.survey.sweep.document.path, "--store", first.store.location
     output = host.start(sys.executable, "-m", "tradeoff", "status", *arguments).wait(1)
     assert "NaN" in output
-    assert output.startswith("10 steps: 6 done, 1 failed, 3 blocked.")
+    assert output.startswith("16 steps: 12 done, 1 failed, 3 blocked.")
 
 
 def test_a_rerun_starts_no_trial_process_and_loads_no_torch(cached):
     assert cached.ran == []
-    assert len(cached.grid) == len(cached.survey.markers) == 6
+    assert len(cached.grid) == len(cached.survey.markers) == 12
     assert "raylet" in cached.processes and not cached.torch
     assert [name for name in cached.processes if name.startswith("ray::Implicit")] == []
 
 
 def test_the_grid_of_cached_steps_finds_the_best_probe(cached):
-    probes = [cached.survey.marker(step) for step in sweeps.steps_of(cached.survey, "probe")]
+    survey, probes = cached.survey, sweeps.steps_of(cached.survey, "probe")
+    scores = [p.scorer.metrics(p.scorer.rows(survey.store, survey.marker(p))) for p in probes]
     best = cached.grid.get_best_result("accuracy", "max")
-    assert best.metrics["accuracy"] == max(marker.metrics["accuracy"] for marker in probes)
+    assert best.metrics["accuracy"] == max(score["accuracy"] for score in scores)
     frame = cached.grid.get_dataframe()
     assert set(frame["config/key"]) == set(cached.survey.markers)
     assert frame["accuracy"].count() == len(probes) == 3
@@ -208,8 +209,7 @@ def test_the_next_run_does_what_is_new_damaged_or_failed_and_no_more(first, exte
     (failed,) = (state.step.key for state in first.states if state.name == "failed")
     states = [state for state in extended.survey.states() if state.name != "blocked"]
     new = {s.step.key for s in states if s.step.labels["seed"] or "noise" in s.step.title}
-    ran = sorted(order["key"] for order in extended.ran if order["kind"] != "features")
-    assert ran == sorted({*new, extended.damaged, failed})
-    assert len(new) == 9
+    assert extended.ran == sorted({*new, extended.damaged, failed})
+    assert len(new) == 21
     assert extended.output.count("is damaged, and runs again") == 1
     assert extended.damaged in extended.survey.markers

@@ -4,7 +4,6 @@ import shutil
 import tarfile
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from ffcv.fields.decoders import CenterCropRGBImageDecoder
@@ -56,6 +55,7 @@ def path(flowers, tmp_path_factory):
     return run(folder, "flowers", flowers, size=96, keep_aspect=True).folder / "train.beton"
 
 
+@pytest.mark.slow
 def test_the_whole_photograph_is_stored_and_plain_ffcv_reads_it(flowers, path):
     beton, files = Beton(path), sorted(flowers.glob("train/*/*"))
     assert len(beton) == len(files) and len({beton.photo(n).shape for n in range(20)}) > 3
@@ -150,7 +150,6 @@ def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(
     assert first.files["encoder.safetensors"] == second.files["encoder.safetensors"]
 
     export_choice(whole, tmp_path / "model", Observer(), "m", largest_budget=True)
-    predict(tmp_path / "model", flowers / "test", tmp_path / "labels.csv", Observer())
-    labels = pd.read_csv(tmp_path / "labels.csv")
+    labels = predict(tmp_path / "model", flowers / "test", Observer()).table
     [probed] = collect(whole).query("mixture == 'm' and evaluation == 'tuned'").accuracy
     assert (labels.label == labels.path.str.split("/").str[-2]).mean() == pytest.approx(probed)
