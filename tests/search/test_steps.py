@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import tradeoff
 from tests.cluster.processes import one_slot_machine
-from tests.cluster.sweeps import audited, keys_run
+from tests.cluster.sweeps import keys_run
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
@@ -26,8 +26,8 @@ from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.study import inputs
 from tradeoff.study.evidence import Evidence
+from tradeoff.study.features import run as features_step
 from tradeoff.study.nearest import run as nearest_step
 from tradeoff.study.nearest.report import sections
 from tradeoff.study.probe import run as probe_step
@@ -139,7 +139,7 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
 
 
 def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sweep, tmp_path):
-    searching = audited(sweep(**SEARCH), store)
+    searching = sweep(**SEARCH)
     whole = Store(shutil.copytree(data.location, tmp_path / "whole"))
     expected = found(run_steps(searching, whole, is_short))
     done = run_steps(searching, store, lambda step: step.labels["mixture"] != "short-1")
@@ -171,6 +171,11 @@ def test_a_search_and_its_nearest_source_start_from_init(store, sweep, tmp_path)
     assert all(start.key in marker.parents for marker in starting)
 
 
+def picks_only(step):
+    is_judge = step.kind == "features" and step.labels["mixture"] == "untrained"
+    return is_judge or step.kind in ("untrained", "nearest")
+
+
 def picks(survey):
     [marker] = markers(survey, "nearest")
     return load_file(survey.store.files.path(f"{marker.folder}/picks.safetensors"))
@@ -191,16 +196,17 @@ def test_nearest_picks_the_targets_kind_and_drops_the_leaks(store, sweep):
     assert [(leaks[m].overlap, leaks[m].near_copies) for m in ("near", "all")] == [(0, 0), (2, 1)]
 
 
-def test_a_pool_in_blocks_gives_the_same_picks_and_is_extracted_once(store, sweep, monkeypatch):
-    def pick(images):
-        near = sweep(mixtures={"near": [NEAR | {"images": images}]})
-        return picks(run_steps(near, store, lambda step: step.kind in ("untrained", "nearest")))
+def test_a_pool_is_extracted_once_and_can_be_read_at_other_stages(store, sweep, monkeypatch):
+    def pick(images, **fields):
+        near = sweep(mixtures={"near": [NEAR | {"images": images} | fields]})
+        return picks(run_steps(near, store, picks_only))["rows"]
 
-    whole = pick(40)["rows"]
-    monkeypatch.setattr(inputs, "BLOCK_IMAGES", 128)
-    assert np.array_equal(pick(50)["rows"][:40], whole)
-    monkeypatch.setattr(inputs, "extract", None)
-    assert np.array_equal(pick(30)["rows"], whole[:30])
+    whole, staged = pick(40), pick(40, readout="stage1+stage2")
+    assert np.mean(staged < 45) >= 0.8 and not np.array_equal(staged, whole)
+    monkeypatch.setattr(features_step, "extract", None)
+    assert np.array_equal(pick(30), whole[:30])
+    with pytest.raises(InputError, match="no `stage9`. Join some of: output, stage1"):
+        pick(40, readout="stage9")
     with pytest.raises(InputError, match="only 395 are left without the 5 copies"):
         pick(398)
 
@@ -212,7 +218,7 @@ def test_a_large_pool_is_judged_by_a_sample_that_no_order_can_fool(store, sweep,
     put(store, "pool", images=images)
     monkeypatch.setattr(nearest_step, "MAX_CLUSTERED", 40)
     near = sweep(mixtures={"near": [NEAR]})
-    survey = run_steps(near, store, lambda step: step.kind in ("untrained", "nearest"))
+    survey = run_steps(near, store, picks_only)
     assert np.mean(picks(survey)["rows"] % 10 == 0) >= 0.8
 
 

@@ -93,7 +93,7 @@ def test_suggested_labels_cost_no_pre_training_and_no_image_is_read_twice(tmp_pa
 @pytest.mark.parametrize("name", ["patches", "initial", "cut"])
 def test_onnx_and_timm_give_what_predict_does(tmp_path, name):
     store, backbone = Store(tmp_path / "store"), named("timm/test_resnet.r160_in1k")
-    tradeoff.prepare("mine", IMAGES[:100], LABELS[:100], store=store.location)
+    tradeoff.prepare("mine", IMAGES[:100], LABELS[:100], store=store.location, size=16)
     (tmp_path / "start").mkdir()
     save_weights(backbone.build(), tmp_path / "start/encoder.safetensors")
     card = Card(backbone, 40, backbone.num_features(40), *backbone.normalisation)

@@ -51,7 +51,7 @@ def done(tmp_path_factory):
         folder,
         mixtures={"my photos": "photos"},
         pretrain={"recipe": "fast", "method": "simclr", "backbone": "convnet", "image_size": 16},
-        probe={"target": "photos", "label_fractions": [0.2, 0.8]},
+        probe={"target": "photos", "label_fractions": [0.2, 0.8], "evaluations": ["tuned"]},
         seeds=[0, 1],
     )
     survey = run_steps(load_sweep(sweep), store)

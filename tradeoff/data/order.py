@@ -28,6 +28,8 @@ class Source:
     """A data set. The `images` are then those nearest to its training images, not random ones."""
     by: str | None = None
     """The encoder that judges what is near."""
+    readout: str = "output"
+    """What is read of that encoder, such as `stage2+stage3`."""
 
     def __post_init__(self) -> None:
         if self.images is not None and self.fraction != 1:
@@ -36,8 +38,8 @@ class Source:
             raise ValueError("`nearest` needs `images`, the number to pick")
         if self.nearest and (self.classes or self.if_short != "error"):
             raise ValueError("`nearest` picks from the whole pool. Remove `classes` and `if_short`")
-        if self.by is not None and not self.nearest:
-            raise ValueError("`by` names the encoder that judges `nearest`. Add that, or remove it")
+        if (self.by is not None or self.readout != "output") and not self.nearest:
+            raise ValueError("`by` and `readout` say what judges `nearest`. Add it, or remove them")
 
     @property
     def needs_subset(self) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tradeoff.engine.graph import Spec, Step
-from tradeoff.specs import Ref
-from tradeoff.study.features.plan import features
+from tradeoff.specs import Ref, later
+from tradeoff.study.features.plan import extra_width, features
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
 from tradeoff.study.tasks import TaskPlan, TaskSpec
@@ -34,6 +34,7 @@ class NearestSpec(Spec):
     guarded: tuple[TaskSpec, ...]
     """The tasks whose test and validation images must neither attract a pick nor be picked."""
     images: int
+    readout: str = later("output")
 
 
 SPECS = (NearestSpec,)
@@ -50,10 +51,12 @@ def picking(
         target.input("train"),
         tuple(task.spec for task in tasks if task.is_target or task.name == target.name),
         drawn.distinct,
+        drawn.source.readout,
     )
     labels = {"dataset": pool.name, "images": drawn.distinct, "nearest": target.name}
     labels |= {"by": judge.columns["mixture"], "seed": judge.columns["seed"]}
     seen = pool.train_images + pool.unlabeled_images + target.train_images
     splits = [(pool, "train"), (target, "train"), *[(pool, "unlabeled")] * bool(whole.unlabeled)]
-    needs = tuple(features(judge, dataset, split, 0) for dataset, split in splits)
+    width = extra_width(seen) if spec.readout != "output" else 0
+    needs = tuple(features(judge, dataset, split, width) for dataset, split in splits)
     return Step(spec, labels, seen * FLOPS_AN_IMAGE, judge.backbone.label, needs=needs)

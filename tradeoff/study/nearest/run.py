@@ -36,8 +36,11 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
             f"{len(dropped):,} copies of test and validation images. Lower `images`"
         )
 
-    readout, device = ["output"], hardware.device
+    readout, device = spec.readout.replace(" ", "").split("+"), hardware.device
     splits = [needed(job, split, device) for split in spec.pool]
+    if unknown := set(readout) - splits[0].parts.keys():
+        known = ", ".join(splits[0].parts)
+        raise InputError(f"`readout`: the judge has no `{min(unknown)}`. Join some of: {known}")
     sample = np.concatenate([each.read(readout, _sample(len(each), len(pool))) for each in splits])
     nearness = Nearness(needed(job, spec.target, device).read(readout, anchors).numpy(), sample)
     blocks = (

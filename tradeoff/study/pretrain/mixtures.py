@@ -74,7 +74,7 @@ def read_mixtures(document: Document, raw: Any, search: Search | None, target: s
 
 def at_random(sources: Iterable[Source]) -> tuple[Source, ...]:
     """With as many random images in the place of the nearest ones."""
-    return tuple(replace(source, nearest=None, by=None) for source in sources)
+    return tuple(replace(source, nearest=None, by=None, readout="output") for source in sources)
 
 
 def name_of(sources: Iterable[Source], mixtures: Mixtures) -> str | None:
