@@ -39,6 +39,8 @@ def read_parts(
         finally:
             for hook in hooks:
                 hook.remove()
+        for name in set(names) - found.keys():
+            found[name] = network.get_submodule(stages[name])(images)
 
     def read(part: str) -> Tensor:
         name, _, how = part.partition(":")

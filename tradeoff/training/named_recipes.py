@@ -62,6 +62,22 @@ RECIPES = {
         views=4,
         view_share=0.5,
     ),
+    "strong": NamedRecipe(
+        fields={
+            "method": {"name": "simclr", "temperature": 0.12, "decoupled": True, "one_pass": True}
+            | {"head": "none"},
+            "backbone": {"name": "patchnet"},
+            "optimizer": {"name": "muon"},
+            "batch_size": 128,
+            "decay": "linear",
+            "augment": {"crop_area": (0.2, 1.0), "jitter": 0.6, "greyscale": 0.3, "flip": 0.0},
+        },
+        rates={"learning_rate": 0.05, "weight_decay": 0.02},
+        warmup=0.05,
+        steps=2000,
+        views=4,
+        view_share=0.5,
+    ),
     "adapt": NamedRecipe(
         fields={
             "method": {"name": "simclr", "temperature": 0.2, "decoupled": True, "one_pass": True}

@@ -79,10 +79,11 @@ def load_classifier(*model, **named):
 
 
 def loader_text(network: Callable[..., Any], with_classifier: bool) -> str:
-    functions = [network, prepare_input, *([read_parts, as_stored] if with_classifier else [])]
+    functions = [*filter(inspect.isfunction, inspect.getclosurevars(network).globals.values())]
+    functions += [network, prepare_input, *([read_parts, as_stored] if with_classifier else [])]
     text = OPENING.format(network=network.__name__)
     text += WITH_CLASSIFIER if with_classifier else ENCODER_ALONE
-    return "\n\n".join([text, *map(inspect.getsource, functions)])  # type: ignore[arg-type]
+    return "\n\n".join([text, *map(inspect.getsource, functions)])
 
 
 def as_stored(given: Any, about: dict[str, Any]) -> np.ndarray:

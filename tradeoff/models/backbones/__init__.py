@@ -80,6 +80,10 @@ class Backbone:
         """For one image, with a multiplication and its addition counted as two."""
         raise NotImplementedError
 
+    def reading_flops(self, image_size: int) -> float:
+        """The same with all its readouts."""
+        return self.forward_flops(image_size)
+
     def footprint(self, image_size: int) -> Footprint:
         """For estimates of memory. A backbone that does not say is taken for a ResNet-18."""
         return named("resnet18").footprint(image_size)
@@ -95,6 +99,13 @@ class Backbone:
     def fit(self, network: nn.Module, images: Tensor) -> None:
         """Sets the weights that come from data, given normalised images [n, 3, S, S]."""
 
+    def finish(self, network: nn.Module, outputs: Callable[[], Tensor]) -> None:
+        """Sets the weights that come after training. `outputs` runs it on some of its images."""
+
+    def sized_for(self, samples: int) -> Backbone:
+        """With any size that follows the number of images that training will see."""
+        return self
+
     def blocks(self) -> list[list[str]]:
         """What `train_blocks` counts, from input to output: each block's parameters, by prefix."""
         return []
@@ -103,7 +114,7 @@ class Backbone:
         """The layers that a readout can take, from input to output, by their names in results.
 
         Each is the path of a module that gives [B, C, H, W], or its index among timm's
-        intermediates.
+        intermediates. A module that the forward pass does not reach is given the images.
         """
         return {}
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from tradeoff.fields import Limits
 from tradeoff.models.backbones import Backbone
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-PATCH, FILTERS = 6, 256
+PATCH = 6
 SAMPLED = 50_000
 """The patches that the whitening is estimated from."""
 WHITENING_FLOOR, CONTRAST_FLOOR = 0.1, 0.04
@@ -24,12 +25,14 @@ class Patches(Backbone):
 
     fits_data = True
 
+    filters: Annotated[int, Limits(ge=1, le=4096)] = 256
+
     @classmethod
     def accepts(cls, name: str) -> bool:
         return name == "whitened_patches"
 
     def card_fields(self) -> dict[str, Any]:
-        return {"patch": PATCH, "filters": FILTERS, "floor": CONTRAST_FLOOR}
+        return {"patch": PATCH, "filters": self.filters, "floor": CONTRAST_FLOOR}
 
     def loader(self) -> Callable[..., nn.Module]:
         return patch_network
@@ -53,15 +56,15 @@ class Patches(Backbone):
         whitening = axes / (variances + WHITENING_FLOOR).sqrt() @ axes.T
         # Blank patches are all alike, so the dictionary takes those with some contrast first.
         drawn = (variance[:, 0] < CONTRAST_FLOOR / 4).int().argsort(stable=True)
-        chosen = rows[drawn[torch.arange(FILTERS) % len(rows)]]
+        chosen = rows[drawn[torch.arange(self.filters) % len(rows)]]
         filters = torch.nn.functional.normalize((chosen - mean) @ whitening) @ whitening
-        weight = network.get_parameter("match.weight")
+        weight = network.get_parameter("cells.match.weight")
         weight.data.copy_((filters - filters.mean(dim=1, keepdim=True)).view(weight.shape))
-        network.get_buffer("offset").copy_((filters @ mean)[:, None, None])
+        network.get_buffer("cells.offset").copy_((filters @ mean)[:, None, None])
 
     def forward_flops(self, image_size: int) -> float:
         """The work that is no convolution takes twice as long as the convolution."""
-        return 3 * 2.0 * (image_size - PATCH + 1) ** 2 * 3 * PATCH**2 * FILTERS
+        return 3 * 2.0 * (image_size - PATCH + 1) ** 2 * 3 * PATCH**2 * self.filters
 
     def stages(self, network: nn.Module) -> dict[str, str | int]:
         return {"patches": "cells"}
@@ -77,14 +80,13 @@ def patch_network(card: dict[str, Any]) -> nn.Module:
 
     side = card["patch"]
 
-    class PatchNetwork(nn.Module):
+    class Cells(nn.Module):
         offset: torch.Tensor
 
         def __init__(self) -> None:
             super().__init__()
-            self.match = nn.Conv2d(3, card["filters"], side, bias=False)
+            self.match = nn.Conv2d(3, card["filters"], side, bias=False).requires_grad_(False)
             self.register_buffer("offset", torch.zeros(card["filters"], 1, 1))
-            self.cells = nn.Identity()
 
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             mean, square = (F.avg_pool2d(y.mean(1, True), side, 1) for y in (x, x * x))
@@ -93,7 +95,8 @@ def patch_network(card: dict[str, Any]) -> nn.Module:
             count = min(6, int(likeness.shape[2]))
             above = F.adaptive_avg_pool2d(likeness.clamp(min=0.5), count) - 0.5
             below = -0.5 - F.adaptive_avg_pool2d(likeness.clamp_(max=-0.5), count)
-            cells = torch.cat([above, below], dim=1).clamp(min=1e-4).sqrt()
-            return F.adaptive_avg_pool2d(self.cells(cells), 2).flatten(1)
+            return torch.cat([above, below], dim=1).clamp(min=1e-4).sqrt()
 
-    return PatchNetwork()
+    network = nn.Sequential()
+    network.add_module("cells", Cells())
+    return network.extend([nn.AdaptiveAvgPool2d(2), nn.Flatten()])

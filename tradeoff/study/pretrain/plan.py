@@ -113,7 +113,7 @@ class EncoderPlan:
 
     @property
     def forward_flops(self) -> float:
-        return self.backbone.forward_flops(self.image_size)
+        return self.backbone.reading_flops(self.image_size)
 
     @property
     def images(self) -> int:

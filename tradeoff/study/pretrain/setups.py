@@ -37,6 +37,8 @@ from tradeoff.training.named_recipes import RECIPES
 from tradeoff.training.recipe import CropFrom, Decay, Recipe
 
 DEFAULT_EPOCHS = 800
+USUAL_IMAGES = 50_000
+"""Of an epoch, where a network is sized for its training: all mixtures must get the same."""
 CHOICES = ("recipe", "init", "method", "backbone", "optimizer")
 Side = Annotated[int, Limits(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)]
 
@@ -104,7 +106,10 @@ class Setup:
             name: next((v for p in places if (v := getattr(p, name, None)) is not None), default)
             for name, default in defaults.items()
         }
-        done = replace(self, backbone=backbone, given=replace(given, **values))
+        given = replace(given, **values)
+        samples = given.batch_size * (given.steps or 0) or USUAL_IMAGES * (given.epochs or 0)
+        sized = backbone if self.init else backbone.sized_for(samples)
+        done = replace(self, backbone=sized, given=given)
         for name, problem in done._problems():
             raise document.error((*self.where, name), problem)
         return done
