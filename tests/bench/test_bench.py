@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 from tests.training.small import CPU, photo_tiles
 from tradeoff.bench import check, curves, images, pretraining, probe, suite
-from tradeoff.bench.options import Options
+from tradeoff.bench.options import SIDES, Options
 from tradeoff.errors import InputError
 
 BARE_HOST = """
@@ -93,15 +93,17 @@ def test_a_check_fails_when_a_replay_ignores_its_new_inputs(monkeypatch):
 
 def test_time_to_accuracy_is_interpolated_in_log_time_and_never_extrapolated():
     def row(goal):
-        points = ("fast", 10, 0.5), ("fast", 1000, 0.7), ("released", 2000, goal)
+        points = ("strong", 10, 0.5), ("strong", 1000, 0.7), ("fast", 2000, 0.3)
         runs = [
-            {"side": side, "planned_seconds": s, "seconds": s, "flops": s, "knn": knn}
-            for side, s, knn in points
+            {"side": side, "planned_seconds": s, "seconds": s} | dict.fromkeys(curves.SCORES, score)
+            for side, s, score in points
         ]
-        return curves.summary(runs)
+        free = {"side": "patches", "planned_seconds": 0, "network": "p", "seconds": 50, "knn": goal}
+        return curves.summary([*runs, runs[-1] | free])
 
-    assert (row(0.6)["ours"], row(0.6)["speedup"]) == pytest.approx((100, 20))
-    assert (row(0.4)["ours"], row(0.4)["is_a_bound"], row(0.8)["speedup"]) == (10, True, None)
+    assert (row(0.6)["ours"], row(0.6)["speedup"]) == pytest.approx((100, 0.5))
+    assert row(0.6)["baseline_is"] == "patches"
+    assert (row(0.4)["ours"], row(0.8)["speedup"]) == (10, None)
 
 
 @pytest.mark.slow
@@ -115,8 +117,8 @@ def test_the_accuracy_benchmark_runs_each_side_and_draws_them(tmp_path):
         Image.fromarray((15 * image).astype("uint8")).save(folder / f"{index}.png")
     [row] = suite.run(Options(accuracy=tmp_path, minutes=0.01, out=tmp_path / "out"), print)
     table = pd.read_csv(tmp_path / "out/time-to-accuracy.csv")
-    assert table.side.tolist() == ["fast"] * 4 + ["released"] * 2 + ["lightly"]
-    assert row["baseline"] == pytest.approx(table.seconds[5]) and table.linear.min() > 0.2
+    assert table.side.unique().tolist() == list(SIDES) and table.tuned.min() > 0.2
+    assert row["by_score"]["tuned"]["accuracy"] == pytest.approx(table.tuned[2:].max())
     assert (tmp_path / "out/time-to-accuracy.png").exists() and "lightly" in suite.as_text([row])
     with pytest.raises(InputError, match="train/ has no images"):
         images.read_labelled(tmp_path / "out")

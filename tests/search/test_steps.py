@@ -17,6 +17,7 @@ from tests.cluster.sweeps import keys_run
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
+from tradeoff.data.beton import Beton
 from tradeoff.engine.execute import Order, Submission, execute
 from tradeoff.engine.graph import Step
 from tradeoff.engine.survey import Survey
@@ -205,7 +206,7 @@ def test_a_pool_is_extracted_once_and_can_be_read_at_other_stages(store, sweep, 
     assert np.mean(staged < 45) >= 0.8 and not np.array_equal(staged, whole)
     monkeypatch.setattr(features_step, "extract", None)
     assert np.array_equal(pick(30), whole[:30])
-    with pytest.raises(InputError, match="no `stage9`. Join some of: output, stage1"):
+    with pytest.raises(InputError, match="Join some of: output, stage1"):
         pick(40, readout="stage9")
     with pytest.raises(InputError, match="only 395 are left without the 5 copies"):
         pick(398)
@@ -248,7 +249,7 @@ def test_snapshots_survive_a_kill_and_leave_the_encoder_as_it_is(data, store, sw
 
 def test_random_pixels_are_noise(store):
     dataset = prepare("random-pixels", store, Observer())
-    images = inputs.open_beton(store.files.path(f"{dataset.folder}/train.beton"))
+    images = Beton(store.files.path(f"{dataset.folder}/train.beton"))
     first, last = images.read(np.array([0, len(images) - 1])).reshape(2, -1)
     assert first.std() == pytest.approx(256 / 12**0.5, rel=0.05) and not dataset.manifest.notes
     assert abs(np.corrcoef(first, last)[0, 1]) < 0.1

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tradeoff
-from tradeoff.bench.accuracy import fast_side
+from tradeoff.bench.sides import fast_side
 from tradeoff.config.document import Document
 from tradeoff.config.reading import read_grid
 from tradeoff.engine.sweep import Pins
@@ -45,6 +45,12 @@ def test_the_benchmark_times_the_recipe_that_a_sweep_gets():
     planned, timed = spec(recipe="fast"), fast_side(on_gpu=False)
     assert (planned.backbone, planned.method.settings) == (timed.backbone, timed.method.settings)
     assert replace(planned.recipe, steps=None) == timed.recipe
+
+
+def test_strong_grows_with_its_steps_unless_it_is_given_a_width():
+    widths = [spec(recipe="strong", steps=n).backbone.width for n in (30, 400, 4000, 20_000)]
+    assert widths == [1, 1.5, 2.75, 4]
+    assert spec("pretrain.backbone.width=2", recipe="strong", steps=30).backbone.width == 2
 
 
 def test_a_field_overrides_the_recipe_and_keeps_the_rest_of_it():

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from tests.training.small import RECIPE, small_backbone
-from tradeoff.bench.accuracy import Side, fast_side
 from tradeoff.bench.fake_cuda import DEVICE, fake_cuda_process, faked
 from tradeoff.bench.operations import Tally, count, method_of
+from tradeoff.bench.sides import Side, fast_side, strong_side
 from tradeoff.data.augment import MEAN, STD, Augment
 from tradeoff.evaluation import features
 from tradeoff.evaluation.finetune import FineTune
@@ -76,8 +76,9 @@ def test_a_planted_fault_is_caught(call, fault, message):
         call(count, side_of("simclr"), "bf16", partial(with_fault, fault))
 
 
-def test_the_fast_step_takes_at_most_200_operations(call):
-    assert sum(call(count, fast_side(on_gpu=True), "bf16")["operations"].values()) <= 200
+@pytest.mark.parametrize(("side", "most"), [(fast_side(True), 200), (strong_side(True, 1e15), 230)])
+def test_a_named_recipes_step_takes_few_operations(call, side, most):
+    assert sum(call(count, side, "bf16")["operations"].values()) <= most
 
 
 @pytest.mark.parametrize(

@@ -1,132 +1,189 @@
-"""Time to accuracy: complete runs of three recipes, each scheduled to end at a given time."""
+"""Time to accuracy: each side's features of labelled images, with their extraction on the clock."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch._inductor.utils import fresh_cache
 
-from tradeoff.bench import plain, timing
+from tradeoff.bench import plain, sides, timing
 from tradeoff.bench.images import IMAGE_SIZE, Labelled
-from tradeoff.data.augment import MEAN, STD, Augment
+from tradeoff.bench.sides import Side
+from tradeoff.data.augment import MEAN, STD
 from tradeoff.data.feed import Feed
 from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
-from tradeoff.evaluation.budget import ALL_LABELS
+from tradeoff.evaluation.budget import ALL_LABELS, Budget
 from tradeoff.evaluation.features import Features, extract
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.probes import Prober
-from tradeoff.models.backbones import Backbone, named
-from tradeoff.models.build import build_backbone, build_method, fit_backbone
-from tradeoff.models.methods import MethodSpec
+from tradeoff.models.backbones import WIDEST_READOUTS, Backbone, named
+from tradeoff.models.backbones.patchnet import damping
+from tradeoff.models.build import FINISH_IMAGES, build_backbone, build_method, fit_backbone
+from tradeoff.models.card import Card
+from tradeoff.models.encoder import Encoder
+from tradeoff.models.readouts import OUTPUT, Reader, plan_readouts
 from tradeoff.seeding import permutation
 from tradeoff.training.accelerate import FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
-from tradeoff.training.named_recipes import RECIPES
-from tradeoff.training.optimizers import optimizers
-from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import TrainStep
 
 Row = dict[str, Any]
 Update = Callable[[int, int], object]
 """Makes update `step` of a run of `num_steps`."""
 
-SHARES = {"fast": (1 / 40, 1 / 20, 1 / 10, 1), "released": (1 / 10, 1), "lightly": (1 / 10,)}
-"""The lengths of each side's runs, as shares of the longest. On a GPU lightly gets that too."""
-REPEATED_UP_TO = 1 / 20
-"""Further seeds repeat only the runs that are this short."""
-CPU_SCORING_FLOPS_A_MINUTE = 4e11
-"""Scoring ResNet-18 on all the images would take a CPU longer than its training."""
-
-
-@dataclass(frozen=True)
-class Side:
-    method: MethodSpec
-    backbone: Backbone
-    recipe: Recipe
-
-
-def fast_side(on_gpu: bool) -> Side:
-    """`recipe: fast`. A GPU gets a wider network and a larger batch, which are not tuned."""
-    preset = RECIPES["fast"]
-    fields: dict[str, Any] = dict(preset.fields) | ({"batch_size": 512} if on_gpu else {})
-    method, backbone, optimizer = (dict(fields.pop(n)) for n in ("method", "backbone", "optimizer"))
-    spec, chosen = (
-        MethodSpec(method.pop("name"), method),
-        optimizers()[optimizer["name"]](**optimizer),
-    )
-    fields |= preset.defaults(spec.settings, chosen, fields["batch_size"], IMAGE_SIZE)
-    fields["augment"] = Augment(**fields["augment"])
-    backbone |= {"width": 4.0} if on_gpu else {}
-    return Side(spec, named(**backbone), Recipe(**fields, seed=0, optimizer=chosen))
-
-
-def released_side(on_gpu: bool) -> Side:
-    """The best that `recipe: paper`'s parts were tuned to. The GPU's choice is not tuned."""
-    method = MethodSpec("simclr", {"temperature": 0.12})
-    if on_gpu:
-        return Side(method, named("resnet18"), Recipe(512, 32, 0.3, 0.05, 0.9, 5e-4, Augment(), 0))
-    recipe = Recipe(128, 24, 0.3, 0.05, 0.9, 5e-4, Augment(jitter=0.6, greyscale=0.3), 0)
-    return Side(method, named("resnet_tiny"), recipe)
-
-
-def lightly_side(on_gpu: bool) -> Side:
-    """Its CIFAR-10 benchmark's SimCLR, at the smaller of that benchmark's batches on a CPU."""
-    batch_size = 512 if on_gpu else 128
-    augment = Augment()  # Unused: lightly makes its own views.
-    recipe = Recipe(batch_size, 32, 0.06 * batch_size / 128, 0.0, 0.9, 5e-4, augment, 0)
-    return Side(MethodSpec("simclr", {}), named("resnet18"), recipe)
-
-
-SIDES = {"fast": fast_side, "released": released_side, "lightly": lightly_side}
+SHARES, DICTIONARIES = (1 / 10, 1), (64, 256, 1024)
+"""The lengths of a side's runs, as shares of the longest; the sizes of `patches`."""
+BUDGETS = {"tuned_5": Budget(per_class=5), "tuned_45": Budget(per_class=45), "tuned": ALL_LABELS}
+LABEL_DRAWS, LIGHTLY_SCORED_ON = 3, 1500
+"""ResNet-18 would take a CPU longer over all the images than over its training."""
+PIXEL_FLOOR = 0.1
+"""Added to each variance of the pixels before they are whitened."""
 
 
 def measure(
-    data: Labelled, minutes: float, seeds: int, hardware: Hardware, say: Callable[[str], None]
+    data: Labelled, names: Sequence[str], minutes: float, seeds: int, hardware: Hardware
 ) -> Iterator[Row]:
-    """One row for each run."""
-    on_gpu = hardware.device.type == "cuda"
-    for name, shares in SHARES.items():
-        if name == "lightly" and not find_spec("lightly"):
-            say("No lightly: skipped its curve.")
-            continue
-        for share in (*shares, *[1] * (on_gpu and 1 not in shares)):
-            for seed in range(seeds if share <= REPEATED_UP_TO else 1):
-                yield (row := one_run(name, data, 60 * minutes * share, seed, hardware, minutes))
-                say("{side}, seed {seed}: kNN {knn:.1%} after {seconds:.0f} s.".format(**row))
+    """One row for each run. Further seeds repeat only the shorter runs."""
+    for name in names:
+        if name in ("pixels", "whitened-pixels"):
+            yield _untrained(name, named("pixels"), data, hardware.device)
+        elif name == "patches":
+            for count in DICTIONARIES:
+                backbone = named("whitened_patches", filters=count)
+                yield _untrained(name, backbone, data, hardware.device)
+        elif name != "lightly" or find_spec("lightly"):
+            for share, seed in [*((SHARES[0], seed) for seed in range(seeds)), (SHARES[1], 0)]:
+                yield one_run(name, data, 60 * minutes * share, seed, hardware)
 
 
-def one_run(
-    name: str, data: Labelled, seconds: float, seed: int, hardware: Hardware, minutes: float
-) -> Row:
-    """The clock covers building the model, fitting its stem, and compiling with an empty cache."""
-    side = SIDES[name](hardware.device.type == "cuda")
+def one_run(name: str, data: Labelled, seconds: float, seed: int, hardware: Hardware) -> Row:
+    """The clock covers building the model, compiling with an empty cache, and the features."""
+    side, device, scored = _side(name, data, seconds, hardware), hardware.device, data
     batch_size = min(side.recipe.batch_size, len(data.train))
     side = replace(side, recipe=replace(side.recipe, seed=seed, batch_size=batch_size))
-    flops = batch_size * side.recipe.flops_an_image(side.backbone, side.method.settings)
+    size, reading = side.recipe.image_size, 0.0
+    if name == "lightly" and device.type == "cpu":
+        scored = _sample(data, min(1, LIGHTLY_SCORED_ON / len(data.train)))
+    else:
+        reading = _reading_seconds(side.backbone, size, data, device)
     with fresh_cache():
         started = time.perf_counter()
         network = build_backbone(side.backbone, seed)
         if name == "lightly":
             update, fast = _their_update(side, network, data.train, hardware), None
         else:
-            update, fast = _our_update(side, network, data.train, hardware, seconds)
-        steps = _train_until(started + seconds, update, hardware.device)
-        took = time.perf_counter() - started
-    row = {"side": name, "seed": seed, "planned_seconds": seconds, "seconds": took}
-    row |= {"steps": steps, "flops": steps * flops}
+            update, fast = _our_update(side, network, data.train, hardware, seconds - reading)
+        steps = _train_until(started + seconds - reading, update, device)
+    sample = torch.from_numpy(data.train[permutation(len(data.train), 0, "finish")[:FINISH_IMAGES]])
+    side.backbone.finish(network, lambda: extract(network, [sample], MEAN, STD, device))
+    features = _features(side.backbone, network, size, [scored.train, scored.test], device)
+    row = {"side": name, "network": side.backbone.label, "seed": seed, "planned_seconds": seconds}
+    row |= {"seconds": time.perf_counter() - started, "steps": steps}
+    row |= {"flops": steps * batch_size * side.flops_an_image}
     row |= {"compile_seconds": fast.compile_seconds if fast else 0.0}
-    if name == "lightly" and hardware.device.type == "cpu":
-        affordable = CPU_SCORING_FLOPS_A_MINUTE * minutes / side.backbone.forward_flops(IMAGE_SIZE)
-        data = _sample(data, max(affordable, 600) / (len(data.train) + len(data.test)))
-    return row | _scores(network, data, side.recipe.image_size, hardware.device)
+    outputs = [each.read([OUTPUT], np.arange(len(each))) for each in features]
+    return row | _scores(
+        features, outputs if name == "strong" else _damped(outputs), scored, device
+    )
+
+
+def _side(name: str, data: Labelled, seconds: float, hardware: Hardware) -> Side:
+    """`fast` is widened as `strong` widens itself, which is what its user would try first."""
+    on_gpu = hardware.device.type == "cuda"
+    if name in ("paper", "lightly"):
+        return (sides.released_side if name == "paper" else sides.lightly_side)(on_gpu)
+    trial = sides.recipe_side("strong", on_gpu, width=2.0)
+    update, _ = _our_update(trial, trial.backbone.build(), data.train[[0] * 512], hardware, 0)
+    each = min(
+        timing.seconds(lambda: update(0, 9), hardware.device) for _ in range(6 if on_gpu else 3)
+    )
+    strong = sides.strong_side(
+        on_gpu, seconds / each * trial.recipe.batch_size * trial.flops_an_image
+    )
+    width = strong.backbone.options["width"]
+    return strong if name == "strong" else sides.recipe_side(name, on_gpu, width=width)
+
+
+def _untrained(name: str, backbone: Backbone, data: Labelled, device: torch.device) -> Row:
+    started, network = time.perf_counter(), backbone.build()
+    if name == "whitened-pixels":
+        outputs = _whitened([torch.from_numpy(x).to(device) for x in (data.train, data.test)])
+        features = [Features.of_output(each) for each in outputs]
+    else:
+        fit_backbone(backbone, network, Mixture.whole(ArrayReader(data.train), IMAGE_SIZE), None, 0)
+        features = _features(backbone, network, IMAGE_SIZE, [data.train, data.test], device)
+    row = {"side": name, "network": backbone.label, "seed": 0, "planned_seconds": 0}
+    row |= {"seconds": time.perf_counter() - started, "steps": 0, "flops": 0, "compile_seconds": 0}
+    if name != "whitened-pixels":
+        outputs = _damped([each.read([OUTPUT], np.arange(len(each))) for each in features])
+    return row | _scores(features, outputs, data, device)
+
+
+def _whitened(splits: list[Tensor]) -> list[Tensor]:
+    """ZCA, from some of the first split."""
+    rows = [x.flatten(1) / 255 for x in splits]
+    sample = rows[0][permutation(len(rows[0]), 0, "whitening")[:10_000]]
+    variances, axes = torch.linalg.eigh(sample.T.cov())
+    matrix = axes / (variances + PIXEL_FLOOR).sqrt() @ axes.T
+    return [(x - sample.mean(dim=0)) @ matrix for x in rows]
+
+
+def _damped(splits: list[Tensor]) -> list[Tensor]:
+    """As `strong` treats its own output. It gains every side several points of kNN accuracy."""
+    damp = damping(splits[0][permutation(len(splits[0]), 0, "finish")[:FINISH_IMAGES]])
+    return [damp(x) for x in splits]
+
+
+def _features(
+    backbone: Backbone,
+    network: nn.Module,
+    size: int,
+    splits: list[np.ndarray],
+    device: torch.device,
+) -> list[Features]:
+    """With all the readouts that a sweep would keep."""
+    encoder = Encoder(network.cpu(), Card(backbone, size, backbone.num_features(size), MEAN, STD))
+    parts, readouts = plan_readouts(encoder, WIDEST_READOUTS)
+    chunks = (Mixture.whole(ArrayReader(images), size).chunks() for images in splits)
+    found = (extract(Reader(encoder, list(parts)), each, MEAN, STD, device) for each in chunks)
+    return [Features(values.cpu().numpy(), parts, readouts) for values in found]
+
+
+def _reading_seconds(backbone: Backbone, size: int, data: Labelled, device: torch.device) -> float:
+    """What to leave on the clock for the features."""
+    network, some = backbone.build(), data.train[: 16_384 if device.type == "cuda" else 1024]
+    each = min(
+        timing.seconds(lambda: _features(backbone, network, size, [some], device), device)
+        for _ in range(2)
+    )
+    return 1.1 * each * (len(data.train) + len(data.test)) / len(some)
+
+
+def _scores(
+    features: list[Features], outputs: list[Tensor], data: Labelled, device: torch.device
+) -> Row:
+    """Test accuracy by the product's own probes. kNN has all the labels, and reads `outputs`."""
+    split = LabelSplit.of(data.train_labels, None, 0, 0)
+
+    def score(prober: Prober, evaluation: str, budget: Budget) -> float:
+        draws = range(budget.num_draws(split.counts, LABEL_DRAWS))
+        answers = (prober.answer(evaluation, budget, draw) for draw in draws)
+        return fmean(np.mean(each.predicted == data.test_labels) for each in answers)
+
+    tuned = Prober(features[0], features[1], split, device)
+    nearest = Prober(Features.of_output(outputs[0]), Features.of_output(outputs[1]), split, device)
+    row = {name: score(tuned, "tuned", budget) for name, budget in BUDGETS.items()}
+    row |= {"knn": score(nearest, "knn", ALL_LABELS)}
+    return row | {"num_labels": len(data.train), "num_test": len(data.test)}
 
 
 def _our_update(
@@ -189,19 +246,3 @@ def _sample(data: Labelled, share: float) -> Labelled:
     return Labelled(
         data.train[train], data.train_labels[train], data.test[test], data.test_labels[test]
     )
-
-
-def _scores(network: nn.Module, data: Labelled, size: int, device: torch.device) -> Row:
-    """Test accuracy with all the labels, by the product's own probes."""
-    train, test = (
-        extract(network, Mixture.whole(ArrayReader(images), size).chunks(), MEAN, STD, device)
-        for images in (data.train, data.test)
-    )
-    split = LabelSplit.of(data.train_labels, None, 0, 0)
-    prober = Prober(Features.of_output(train), Features.of_output(test), split, device)
-    return {
-        evaluation: float(
-            (prober.answer(evaluation, ALL_LABELS, 0).predicted == data.test_labels).mean()
-        )
-        for evaluation in ("knn", "linear")
-    } | {"num_labels": len(train), "num_test": len(test)}

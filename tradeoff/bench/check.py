@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tradeoff.bench import accuracy, images, suite
+from tradeoff.bench import accuracy, images, sides, suite
 from tradeoff.bench.options import Options
 from tradeoff.data.feed import Feed
 from tradeoff.data.mixture import ArrayReader, Mixture
@@ -67,20 +67,20 @@ class MemoryCheckpoints(dict[int, bytes]):
         self[step] = data
 
 
-def small_sides() -> dict[str, accuracy.Side]:
-    fast = accuracy.fast_side(on_gpu=False)
+def small_sides() -> dict[str, sides.Side]:
+    fast = sides.fast_side(on_gpu=False)
     moco = MethodSpec("moco_v2", {"queue_size": 128, "bn_groups": 2})
     paper = Recipe(BATCH_SIZE, 32, 0.005, 0.1, 0.9, 5e-4, fast.recipe.augment, 0)
     return {
         "fast": replace(
             fast, recipe=replace(fast.recipe, batch_size=BATCH_SIZE, learning_rate=0.01)
         ),
-        "paper": accuracy.Side(moco, named("resnet_tiny"), paper),
+        "paper": sides.Side(moco, named("resnet_tiny"), paper),
     }
 
 
 def train(
-    side: accuracy.Side,
+    side: sides.Side,
     pixels: np.ndarray,
     hardware: Hardware,
     compiled: bool = False,
@@ -133,7 +133,7 @@ def falls_back(run: Callable[..., Trainer]) -> Result:
 def profile(pixels: np.ndarray, hardware: Hardware) -> Result:
     """The costliest operations of the `fast` recipe's eager step, at the benchmark's size."""
     on_gpu = hardware.device.type == "cuda"
-    run = partial(train, accuracy.fast_side(on_gpu), pixels, hardware)
+    run = partial(train, sides.fast_side(on_gpu), pixels, hardware)
     run()
     with torch.profiler.profile() as profiler:
         run()
@@ -146,7 +146,7 @@ def profile(pixels: np.ndarray, hardware: Hardware) -> Result:
 
 
 def learns(data: images.Labelled, seconds: float, hardware: Hardware) -> Result:
-    before, after = (accuracy.one_run("fast", data, s, 0, hardware, 0) for s in (0, seconds))
+    before, after = (accuracy.one_run("fast", data, s, 0, hardware) for s in (0, seconds))
     return {"passed": after["knn"] > before["knn"], "after_one_update": before, "trained": after}
 
 

@@ -9,67 +9,71 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from tradeoff.bench.options import SIDES
+
 Row = dict[str, Any]
 NAME = "time-to-accuracy"
-LEGEND = {"fast": "recipe: fast", "released": "recipe: paper, tuned", "lightly": "lightly's recipe"}
+SCORES = {"tuned_45": "45 labels a class", "tuned": "all labels", "knn": "kNN"}
+OURS = "strong"
 
 
 def curve(runs: Sequence[Mapping[str, Any]], side: str) -> list[Row]:
-    """A side's means over the seeds at each length, the shortest first."""
-    lengths = defaultdict(list)
-    for run in runs:
-        if run["side"] == side:
-            lengths[float(run["planned_seconds"])].append(run)
-    return [
-        {name: fmean(float(run[name]) for run in group) for name in ("seconds", "flops", "knn")}
-        for _, group in sorted(lengths.items())
+    """A side's means over the seeds at each length or size, the quickest first."""
+    groups = defaultdict(list)
+    for run in (run for run in runs if run["side"] == side):
+        groups[float(run["planned_seconds"]) or run["network"]].append(run)
+    points = [
+        {name: fmean(float(run[name]) for run in group) for name in ("seconds", *SCORES)}
+        | {"side": side}
+        for group in groups.values()
     ]
+    return sorted(points, key=lambda point: point["seconds"])
 
 
-def first_reached(points: Sequence[Row], accuracy: float, cost: str) -> float | None:
-    """Interpolated in the logarithm of the cost, and never extrapolated."""
-    if points[0]["knn"] >= accuracy:
-        return points[0][cost]
+def first_reached(points: Sequence[Row], score: str, accuracy: float) -> float | None:
+    """The seconds, interpolated in their logarithm and never extrapolated."""
+    if points[0][score] >= accuracy:
+        return points[0]["seconds"]
     for low, high in pairwise(points):
-        if high["knn"] >= accuracy:
-            share = (accuracy - low["knn"]) / (high["knn"] - low["knn"])
-            return low[cost] * math.pow(high[cost] / low[cost], share)
+        if high[score] >= accuracy:
+            share = (accuracy - low[score]) / (high[score] - low[score])
+            return low["seconds"] * math.pow(high["seconds"] / low["seconds"], share)
     return None
 
 
 def summary(runs: Sequence[Row]) -> Row:
-    """When `fast` reaches what the released settings reach in their longest run."""
-    fast, goal = curve(runs, "fast"), curve(runs, "released")[-1]
-    seconds = first_reached(fast, goal["knn"], "seconds")
-    return {
-        "name": NAME,
-        "unit": "s",
-        "ours": seconds,
-        "baseline": goal["seconds"],
-        "speedup": seconds and goal["seconds"] / seconds,
-        "baseline_is": LEGEND["released"],
-        "accuracy": goal["knn"],
-        "ours_flops": first_reached(fast, goal["knn"], "flops"),
-        "baseline_flops": goal["flops"],
-        "is_a_bound": fast[0]["knn"] >= goal["knn"],
-        "runs": list(runs),
-    }
+    """When `strong` reaches the best of all the other sides, by the score that suits it least."""
+    ours = curve(runs, OURS)
+    others = [point for side in SIDES if side != OURS for point in curve(runs, side)]
+    by_score = {}
+    for score in SCORES if ours and others else ():
+        best = max(others, key=lambda point: point[score])
+        seconds = first_reached(ours, score, best[score])
+        by_score[score] = {
+            "ours": seconds,
+            "baseline": best["seconds"],
+            "speedup": seconds and best["seconds"] / seconds,
+            "baseline_is": best["side"],
+            "accuracy": best[score],
+        }
+    worst = min(by_score.values(), key=lambda found: found["speedup"] or 0, default={})
+    return {"name": NAME, "unit": "s", **worst, "by_score": by_score, "runs": list(runs)}
 
 
 def as_text(row: Row) -> list[str]:
-    goal = f"the {row['accuracy']:.1%} kNN that {row['baseline_is']} has at {row['baseline']:.0f} s"
-    if row["ours"] is None:
-        lines = [f"{NAME}: `fast` did not reach {goal}"]
-    else:
-        least, most = ("at least ", "at most ") if row["is_a_bound"] else ("", "")
-        lines = [
-            f"{NAME}: {least}{row['speedup']:.1f} x. In {most}{row['ours']:.0f} s `fast` has {goal}"
-        ]
-    return lines + [
-        f"  {run['side']:<9}seed {run['seed']}{run['seconds']:>7.0f} s{run['flops'] / 1e12:>9.1f} "
-        f"TFLOP  kNN {run['knn']:.1%}  linear {run['linear']:.1%}  ({run['num_labels']:,} labels)"
-        for run in row["runs"]
-    ]
+    lines = [f"{NAME}:"]
+    for score, found in row["by_score"].items():
+        goal = "the {accuracy:.1%} that `{baseline_is}` has at {baseline:.0f} s".format(**found)
+        reached = found["ours"] and "{speedup:.1f} x. In {ours:.0f} s or less it has".format(
+            **found
+        )
+        lines.append(f"  `{OURS}`, {SCORES[score]}: {reached or 'it did not reach'} {goal}")
+    return lines + [f"  {run_as_text(run)}" for run in row["runs"]]
+
+
+def run_as_text(run: Row) -> str:
+    scores = ", ".join(f"{words} {run[score]:.1%}" for score, words in SCORES.items())
+    return "{side}, {network}, seed {seed}, {seconds:.0f} s: ".format(**run) + scores
 
 
 def write_table(runs: Sequence[Row], folder: Path) -> Path:
@@ -81,40 +85,26 @@ def write_table(runs: Sequence[Row], folder: Path) -> Path:
 
 
 def draw(table: Path) -> Path:
-    """Beside the table. Each run is a point, and a line joins each side's means."""
+    """Beside the table. A line joins each side's means."""
     from matplotlib.figure import Figure
 
     with table.open(newline="") as file:
         runs = list(csv.DictReader(file))
-    figure = Figure((8.4, 3.4), layout="constrained")
-    panels = {"seconds": ("wall time, s", 1), "flops": ("training TFLOP", 1e-12)}
-    for axes, (cost, (label, unit)) in zip(
-        figure.subplots(1, 2, sharey=True), panels.items(), strict=True
+    figure = Figure((9.6, 3.6), layout="constrained")
+    for axes, (score, title) in zip(
+        figure.subplots(1, 3, sharey=True), SCORES.items(), strict=True
     ):
-        for (side, legend), colour, marker in zip(
-            LEGEND.items(), ("C0", "C1", "C7"), "osd", strict=True
-        ):
-            own = [run for run in runs if run["side"] == side]
-            for points, look in ((curve(runs, side), "-"), (own, marker)):
-                x, y = (
-                    [unit * float(p[cost]) for p in points],
-                    [100 * float(p["knn"]) for p in points],
-                )
-                name = legend if own and points is own else None
-                axes.plot(x, y, look, color=colour, markersize=4, label=name)
-        axes.axhline(
-            100 * curve(runs, "released")[-1]["knn"], color="C1", linestyle=":", linewidth=1
-        )
-        axes.set(xscale="log", xlabel=label)
+        for number, (side, legend) in enumerate(SIDES.items()):
+            if points := curve(runs, side):
+                x, y = [p["seconds"] for p in points], [100 * p[score] for p in points]
+                axes.plot(x, y, f"C{number}-" + "osD^v<>"[number], markersize=5, label=legend)
+        axes.set(xscale="log", xlabel="seconds, with feature extraction", title=title)
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.xaxis.set_minor_formatter("")
+        axes.grid(axis="y", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("kNN test accuracy, %")
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(),
-        loc="outside upper center",
-        ncols=3,
-        frameon=False,
-    )
+    figure.axes[0].set_ylabel("test accuracy, %")
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(table.with_suffix(".png"), dpi=150)
     return table.with_suffix(".png")

@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from tradeoff.bench.accuracy import Side, fast_side, released_side
 from tradeoff.bench.fake_cuda import DEVICE, fake_cuda_process, faked
+from tradeoff.bench.sides import Side, fast_side, released_side, strong_side
 from tradeoff.models.build import build_backbone, build_method
 from tradeoff.models.method import Method
 from tradeoff.models.methods import MethodSpec
@@ -95,6 +95,7 @@ def rows(with_triton: bool) -> Iterator[dict[str, Any]]:
     sides = {
         "fast": fast_side(on_gpu=False),
         "fast, batch 512, width 4": fast_side(on_gpu=True),
+        "strong, sized for 6.7 PFLOP": strong_side(True, 6.7e15),
         "moco_v2": replace(released_side(on_gpu=True), method=moco),
     }
     with fake_cuda_process() as call:

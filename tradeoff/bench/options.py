@@ -6,13 +6,23 @@ from pathlib import Path
 from tradeoff.errors import InputError
 
 GROUPS = ("moco_v2", "simsiam", "views", "probe", "operations")
+SIDES = {
+    "strong": "recipe: strong",
+    "fast": "recipe: fast, widened",
+    "patches": "whitened patches, no training",
+    "whitened-pixels": "whitened pixels",
+    "pixels": "pixels",
+    "paper": "recipe: paper, tuned",
+    "lightly": "lightly's recipe",
+}
+"""Of `accuracy`, each with its legend."""
 BACKBONES = ("resnet18", "resnet50", "resnet_tiny")
 
 
 @dataclass(frozen=True)
 class Options:
     only: tuple[str, ...] = ()
-    """By default every row of speed, or with `accuracy` none of them."""
+    """By default every row of speed, or with `accuracy` every one of its sides."""
     backbone: str = "resnet18"
     batch_size: int | None = None
     """By default 512 on a GPU, and 32 or 64 on a CPU."""
@@ -39,8 +49,9 @@ class Options:
         return folder
 
     def __post_init__(self) -> None:
-        if unknown := set(self.only) - set(GROUPS):
-            raise InputError(f"--only {min(unknown)}: choose from {', '.join(GROUPS)}.")
+        known = [*GROUPS, *(SIDES if self.accuracy else ())]
+        if unknown := set(self.only) - set(known):
+            raise InputError(f"--only {min(unknown)}: choose from {', '.join(known)}.")
         if self.backbone not in BACKBONES:
             raise InputError(f"--backbone {self.backbone}: choose from {', '.join(BACKBONES)}.")
         if self.rounds < 1 or (self.batch_size is not None and not 2 <= self.batch_size <= 8192):

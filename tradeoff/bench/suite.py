@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from tradeoff.bench import accuracy, curves, images, operations, pretraining, timing, views
-from tradeoff.bench.options import GROUPS, Options
+from tradeoff.bench.options import GROUPS, SIDES, Options
 from tradeoff.training.hardware import HALF_TYPES, Hardware, keep_freed_memory
 
 Row = dict[str, Any]
@@ -40,10 +40,15 @@ def _time_to_accuracy(
     data: Path, options: Options, hardware: Hardware, say: Callable[[str], None]
 ) -> Row:
     labelled, folder, runs = images.read_labelled(data), options.folder(), []
-    for one in accuracy.measure(labelled, options.minutes or 20, options.seeds, hardware, say):
+    names = [name for name in options.only if name in SIDES] or list(SIDES)
+    if "lightly" in names and not find_spec("lightly"):
+        say("No lightly: skipped its curve.")
+    for one in accuracy.measure(labelled, names, options.minutes or 20, options.seeds, hardware):
         runs.append(one)
+        say(curves.run_as_text(one))
         table = curves.write_table(runs, folder)  # Each time, so that Ctrl-C loses one run at most.
-    say(f"Wrote {table}" + (f" and {curves.draw(table)}" if find_spec("matplotlib") else ""))
+    if runs:
+        say(f"Wrote {table}" + (f" and {curves.draw(table)}" if find_spec("matplotlib") else ""))
     return curves.summary(runs)
 
 

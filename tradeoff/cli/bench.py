@@ -15,7 +15,7 @@ def bench(
     json: Json = False,
     only: Annotated[
         list[str] | None,
-        typer.Option(help="moco_v2, simsiam, views, probe or operations. Repeatable."),
+        typer.Option(help="A row, such as views, or a side of --accuracy. Repeatable."),
     ] = None,
     backbone: Annotated[str, typer.Option(help="The backbone on both sides.")] = Options.backbone,
     batch_size: Annotated[int | None, typer.Option(help="Default: by the device.")] = None,

@@ -18,6 +18,9 @@ from tradeoff.specs import Ref, later, to_json
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+WIDEST_READOUTS = 8192
+"""The most features of an image that are kept besides the output."""
+
 
 class Footprint(NamedTuple):
     weights: float

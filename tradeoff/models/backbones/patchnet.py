@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 DICTIONARY = Patches("whitened_patches", filters=192)
 DEEP_FROM_WIDTH = 2.25
+DAMPED = 512
+"""The strongest directions of the output. The others are too weak to need it."""
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,14 @@ class PatchNet(Backbone):
         DICTIONARY.fit(network.get_submodule("patches"), images)
 
     def finish(self, network: nn.Module, outputs: Callable[[], Tensor]) -> None:
-        """Standardises the output and damps its strongest directions, which would rule a cosine."""
+        """Folds the `damping` of its output into the last layer."""
         import torch
 
         weight, bias = (network.get_parameter(f"damping.{n}").data for n in ("weight", "bias"))
         torch.nn.init.eye_(weight), bias.zero_()
-        spread, mean = torch.std_mean(x := outputs().double(), dim=0, correction=0)
-        scale = 1 / (spread + 0.05 * spread.mean() + 1e-8)
-        variances, axes = torch.linalg.eigh((scale * (x - mean)).T.cov(correction=0))
-        weight.copy_(axes / (variances + 1).sqrt() @ axes.T * scale)
-        bias.copy_(-weight.double() @ mean)
+        damp = damping(outputs().cpu())
+        bias.copy_(shift := damp(torch.zeros(len(bias))))
+        weight.copy_((damp(torch.eye(len(bias))) - shift).T)
 
     def forward_flops(self, image_size: int) -> float:
         card, side = self.card_fields(), (image_size // 2 + 3) // 4
@@ -86,6 +86,20 @@ class PatchNet(Backbone):
     def readouts(self, network: nn.Module) -> list[list[str]]:
         learnt = ["stage2:2x2", "stage3"]
         return [[*learnt, "patches:2x2"], learnt, ["stage3"], [*learnt, "patches:3x3"]]
+
+
+def damping(sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """Standardises features like these, and damps the directions that would rule a cosine."""
+    import torch
+
+    from tradeoff.models.build import seeded
+
+    spread, mean = torch.std_mean(sample, dim=0, correction=0)
+    scale = 1 / (spread + 0.05 * spread.mean() + 1e-8)
+    with seeded(0, "damping"):
+        _, values, axes = torch.svd_lowrank((sample - mean) * scale, min(DAMPED, *sample.shape))
+    removed = axes * (1 - (values**2 / len(sample) + 1).rsqrt())
+    return lambda x: (y := (x - mean) * scale) - y @ axes @ removed.T
 
 
 def patchnet(card: dict[str, Any]) -> nn.Module:

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 
 from tradeoff.engine.graph import Spec, Step
+from tradeoff.models.backbones import WIDEST_READOUTS
 from tradeoff.specs import Ref
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DatasetInfo
 from tradeoff.training.needs import decoding_seconds
 
-WIDEST, NARROWEST, MOST_VALUES = 8192, 1024, 2**30
+NARROWEST, MOST_VALUES = 1024, 2**30
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ SPECS = (FeaturesSpec,)
 
 def extra_width(num_images: int) -> int:
     """What keeps a task's extra features within 4 GiB, up to a million images."""
-    return min(WIDEST, max(NARROWEST, 2 ** int(math.log2(MOST_VALUES / num_images))))
+    return min(WIDEST_READOUTS, max(NARROWEST, 2 ** int(math.log2(MOST_VALUES / num_images))))
 
 
 def features(encoder: EncoderPlan, dataset: DatasetInfo, split: str, width: int) -> Step:
