@@ -1,7 +1,5 @@
-import numpy as np
 import pytest
 import torch
-from scipy.linalg import sqrtm
 
 from tests.training.small import photo_tiles
 from tradeoff.data.views import plain_view
@@ -22,16 +20,3 @@ def test_its_branch_is_the_baseline_and_only_readouts_run_it(width):
     assert not calls and not any(w.requires_grad for w in network.patches.parameters())
     [found] = read_parts(network, IMAGES[:4], ["patches:2x2"], backbone.stages(network))
     torch.testing.assert_close(found, patches(IMAGES[:4]))
-
-
-@torch.no_grad()
-def test_its_output_ends_damped_however_often_it_is_finished():
-    backbone = named("patchnet", width=0.25)
-    network = build_backbone(backbone, 0).eval()
-    backbone.fit(network, IMAGES)
-    plain = network(IMAGES).double().numpy()
-    scaled = (plain - plain.mean(0)) / (plain.std(0) + 0.05 * plain.std(0).mean())
-    expected = scaled @ np.linalg.inv(sqrtm(np.cov(scaled.T, bias=True) + np.eye(96)))
-    for _ in range(2):
-        backbone.finish(network, lambda: network(IMAGES))
-        np.testing.assert_allclose(network(IMAGES), expected, atol=2e-3)

@@ -25,8 +25,7 @@ from tradeoff.evaluation.features import Features, extract
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.probes import Prober
 from tradeoff.models.backbones import WIDEST_READOUTS, Backbone, named
-from tradeoff.models.backbones.patchnet import damping
-from tradeoff.models.build import FINISH_IMAGES, build_backbone, build_method, fit_backbone
+from tradeoff.models.build import build_backbone, build_method, fit_backbone, seeded
 from tradeoff.models.card import Card
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import OUTPUT, Reader, plan_readouts
@@ -83,17 +82,12 @@ def one_run(name: str, data: Labelled, seconds: float, seed: int, hardware: Hard
         else:
             update, fast = _our_update(side, network, data.train, hardware, seconds - reading)
         steps = _train_until(started + seconds - reading, update, device)
-    sample = torch.from_numpy(data.train[permutation(len(data.train), 0, "finish")[:FINISH_IMAGES]])
-    side.backbone.finish(network, lambda: extract(network, [sample], MEAN, STD, device))
     features = _features(side.backbone, network, size, [scored.train, scored.test], device)
     row = {"side": name, "network": side.backbone.label, "seed": seed, "planned_seconds": seconds}
     row |= {"seconds": time.perf_counter() - started, "steps": steps}
     row |= {"flops": steps * batch_size * side.flops_an_image}
     row |= {"compile_seconds": fast.compile_seconds if fast else 0.0}
-    outputs = [each.read([OUTPUT], np.arange(len(each))) for each in features]
-    return row | _scores(
-        features, outputs if name == "strong" else _damped(outputs), scored, device
-    )
+    return row | _scores(features, scored, device)
 
 
 def _side(name: str, data: Labelled, seconds: float, hardware: Hardware) -> Side:
@@ -123,9 +117,7 @@ def _untrained(name: str, backbone: Backbone, data: Labelled, device: torch.devi
         features = _features(backbone, network, IMAGE_SIZE, [data.train, data.test], device)
     row = {"side": name, "network": backbone.label, "seed": 0, "planned_seconds": 0}
     row |= {"seconds": time.perf_counter() - started, "steps": 0, "flops": 0, "compile_seconds": 0}
-    if name != "whitened-pixels":
-        outputs = _damped([each.read([OUTPUT], np.arange(len(each))) for each in features])
-    return row | _scores(features, outputs, data, device)
+    return row | _scores(features, data, device)
 
 
 def _whitened(splits: list[Tensor]) -> list[Tensor]:
@@ -137,10 +129,17 @@ def _whitened(splits: list[Tensor]) -> list[Tensor]:
     return [(x - sample.mean(dim=0)) @ matrix for x in rows]
 
 
-def _damped(splits: list[Tensor]) -> list[Tensor]:
-    """As `strong` treats its own output. It gains every side several points of kNN accuracy."""
-    damp = damping(splits[0][permutation(len(splits[0]), 0, "finish")[:FINISH_IMAGES]])
-    return [damp(x) for x in splits]
+def _damped(splits: list[Features]) -> list[Features]:
+    """The outputs, standardised, with the directions that would rule a cosine scaled down."""
+    outputs = [each.read([OUTPUT], np.arange(len(each))) for each in splits]
+    sample = outputs[0][permutation(len(outputs[0]), 0, "damping")[:4096]]
+    spread, mean = torch.std_mean(sample, dim=0, correction=0)
+    scale = 1 / (spread + 0.05 * spread.mean() + 1e-8)
+    with seeded(0, "damping"):
+        _, values, axes = torch.svd_lowrank((sample - mean) * scale, min(512, *sample.shape))
+    removed = axes * ((values**2 / len(sample) + 1).rsqrt() - 1)
+    scaled = (x.sub_(mean).mul_(scale) for x in outputs)
+    return [Features.of_output(x.addmm_(x @ axes, removed.T)) for x in scaled]
 
 
 def _features(
@@ -168,10 +167,8 @@ def _reading_seconds(backbone: Backbone, size: int, data: Labelled, device: torc
     return 1.1 * each * (len(data.train) + len(data.test)) / len(some)
 
 
-def _scores(
-    features: list[Features], outputs: list[Tensor], data: Labelled, device: torch.device
-) -> Row:
-    """Test accuracy by the product's own probes. kNN has all the labels, and reads `outputs`."""
+def _scores(features: list[Features], data: Labelled, device: torch.device) -> Row:
+    """Test accuracy by the product's own probes. Both kinds of kNN have all the labels."""
     split = LabelSplit.of(data.train_labels, None, 0, 0)
 
     def score(prober: Prober, evaluation: str, budget: Budget) -> float:
@@ -179,10 +176,9 @@ def _scores(
         answers = (prober.answer(evaluation, budget, draw) for draw in draws)
         return fmean(np.mean(each.predicted == data.test_labels) for each in answers)
 
-    tuned = Prober(features[0], features[1], split, device)
-    nearest = Prober(Features.of_output(outputs[0]), Features.of_output(outputs[1]), split, device)
-    row = {name: score(tuned, "tuned", budget) for name, budget in BUDGETS.items()}
-    row |= {"knn": score(nearest, "knn", ALL_LABELS)}
+    plain, damped = (Prober(x, test, split, device) for x, test in (features, _damped(features)))
+    row = {name: score(plain, "tuned", budget) for name, budget in BUDGETS.items()}
+    row |= {"knn": score(plain, "knn", ALL_LABELS), "damped_knn": score(damped, "knn", ALL_LABELS)}
     return row | {"num_labels": len(data.train), "num_test": len(data.test)}
 
 

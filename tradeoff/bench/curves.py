@@ -13,7 +13,12 @@ from tradeoff.bench.options import SIDES
 
 Row = dict[str, Any]
 NAME = "time-to-accuracy"
-SCORES = {"tuned_45": "45 labels a class", "tuned": "all labels", "knn": "kNN"}
+SCORES = {
+    "tuned_45": "45 labels a class",
+    "tuned": "all labels",
+    "knn": "kNN",
+    "damped_knn": "damped kNN",
+}
 OURS = "strong"
 
 
@@ -90,7 +95,7 @@ def draw(table: Path) -> Path:
 
     with table.open(newline="") as file:
         runs = list(csv.DictReader(file))
-    figure = Figure((9.6, 3.6), layout="constrained")
+    figure = Figure((10.4, 3.6), layout="constrained")
     for axes, (score, title) in zip(
         figure.subplots(1, 3, sharey=True), SCORES.items(), strict=True
     ):
@@ -98,7 +103,7 @@ def draw(table: Path) -> Path:
             if points := curve(runs, side):
                 x, y = [p["seconds"] for p in points], [100 * p[score] for p in points]
                 axes.plot(x, y, f"C{number}-" + "osD^v<>"[number], markersize=5, label=legend)
-        axes.set(xscale="log", xlabel="seconds, with feature extraction", title=title)
+        axes.set(xscale="log", xlabel="seconds", title=title)
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.xaxis.set_minor_formatter("")
         axes.grid(axis="y", alpha=0.3)

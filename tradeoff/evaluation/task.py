@@ -30,6 +30,11 @@ class Truth:
         """The images that count."""
         return int(self.counted.sum())
 
+    @property
+    def num_groups(self) -> int:
+        """Of the images that count."""
+        return len(np.unique(self.groups[self.counted]))
+
     def weights(self, metric: Metric) -> np.ndarray:
         """Each image's share of the score. Balanced accuracy gives each class the same."""
         weights = self.counted.astype(float)

@@ -16,7 +16,7 @@ from tradeoff.models.method import BuiltIn, Method
 from tradeoff.models.methods import METHODS, MethodSpec
 from tradeoff.seeding import mix
 
-FIT_PIXELS, FINISH_IMAGES = 2048 * 32 * 32, 4096
+FIT_PIXELS = 2048 * 32 * 32
 
 
 class Run(Protocol):

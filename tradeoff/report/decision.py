@@ -34,6 +34,8 @@ class Basis:
     num_test: int
     num_left_out: int = 0
     metric: str = "accuracy"
+    groups: tuple[int, int] | None = None
+    """The independent groups among the validation and the test images. By default, each image."""
 
     @property
     def too_few_left(self) -> bool:
@@ -107,7 +109,8 @@ def paragraph(
         return f"No choice: {basis.problem or 'no sound encoder is finished'}."
     scores = joined(f"{each.choice.scores.mean:.1%}" for each in same if each.choice)
     on = "test" if basis.num_test else "validation"
-    words = [f"With {_labels(same)}, {_advice(same, choice)}. It scores {scores} on {on}."]
+    words = [f"With {_labels(same)}, {_advice(same, choice)}."]
+    words += [f"Its {basis.metric.replace('_', ' ')} is {scores} on {on}."]
     words += [*_sureness(same), *(_notes(made or same) if with_notes else ())]
     return " ".join(words)
 
@@ -163,11 +166,13 @@ def _notes(made: Sequence[Decision]) -> Iterator[str]:
         yield f"This leaves out {missing} that {'is' if missing == 1 else 'are'} unfinished."
     if basis.num_left_out:
         yield f"No score counts {basis.num_left_out:,} test images whose copies are trained on."
-    if basis.num_validation < FEW_VALIDATION_IMAGES and not all(each.clear for each in made):
-        yield f"Validation has only {basis.num_validation} images, too few to part close rivals."
+    groups = basis.groups or (basis.num_validation, basis.num_test)
+    if groups[0] < FEW_VALIDATION_IMAGES and not all(each.clear for each in made):
+        unit = "images" if groups[0] == basis.num_validation else "groups of images"
+        yield f"Validation has only {groups[0]} {unit}, too few to part close rivals."
     if choice := made[-1].choice:
         scores = choice.scores.validation_mean, choice.scores.mean
-        yield from far_apart(scores, (basis.num_validation, basis.num_test))
+        yield from far_apart(scores, groups)
 
 
 def far_apart(scores: tuple[float, float], sizes: tuple[int, int]) -> Iterator[str]:

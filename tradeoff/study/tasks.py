@@ -61,7 +61,7 @@ class TaskPlan:
         self.counts: list[int] = (data.class_counts - held).tolist()
         """The images of each class that may be labelled."""
         self.num_validation = data.train_images if validation == "folds" else int(held.sum())
-        self.has_spanning_groups = False
+        self.validation_groups, self.has_spanning_groups = self.num_validation, False
         if name in pins.tasks:
             self._split(replace(pins.tasks[name], metric=probe.metric), pins)
         self.skipped: list[str] = []
@@ -109,6 +109,7 @@ class TaskPlan:
             counted[copied] = False
         self.task = replace(task, train=replace(train, groups=groups, counted=counted))
         self.counts, self.num_validation = split.counts, int(counted[split.validation_rows].sum())
+        self.validation_groups = self.task.train[split.validation_rows].num_groups
         own = pins.copies.get((self.name, LABELLED))
         if own is not None:
             self.leave_out(own[1])

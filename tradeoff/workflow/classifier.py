@@ -111,8 +111,7 @@ def _cautions(evidence: Evidence, swept: Row, tested: bool) -> Iterator[str]:
         yield f"No score counts {left_out:,} test images whose copies are trained on."
     if not tested:
         yield "Those images also chose the encoder, so the score may be a little high."
-    elif target.num_validation:
-        scores = swept[f"val_{metric}"], swept[metric]
-        yield from far_apart(scores, (target.num_validation, swept["num_test"]))
+    elif target.num_validation and (groups := basis_of(evidence).groups):
+        yield from far_apart((swept[f"val_{metric}"], swept[metric]), groups)
     if swept["collapsed"]:
         yield "This encoder collapsed during pre-training."

@@ -102,9 +102,6 @@ class Backbone:
     def fit(self, network: nn.Module, images: Tensor) -> None:
         """Sets the weights that come from data, given normalised images [n, 3, S, S]."""
 
-    def finish(self, network: nn.Module, outputs: Callable[[], Tensor]) -> None:
-        """Sets the weights that come after training. `outputs` runs it on some of its images."""
-
     def sized_for(self, samples: int) -> Backbone:
         """With any size that follows the number of images that training will see."""
         return self

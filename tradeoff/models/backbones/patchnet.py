@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 DICTIONARY = Patches("whitened_patches", filters=192)
 DEEP_FROM_WIDTH = 2.25
-DAMPED = 512
-"""The strongest directions of the output. The others are too weak to need it."""
 
 
 @dataclass(frozen=True)
@@ -53,21 +51,10 @@ class PatchNet(Backbone):
         self._trunk.fit(network.get_submodule("trunk"), images)
         DICTIONARY.fit(network.get_submodule("patches"), images)
 
-    def finish(self, network: nn.Module, outputs: Callable[[], Tensor]) -> None:
-        """Folds the `damping` of its output into the last layer."""
-        import torch
-
-        weight, bias = (network.get_parameter(f"damping.{n}").data for n in ("weight", "bias"))
-        torch.nn.init.eye_(weight), bias.zero_()
-        damp = damping(outputs().cpu())
-        bias.copy_(shift := damp(torch.zeros(len(bias))))
-        weight.copy_((damp(torch.eye(len(bias))) - shift).T)
-
     def forward_flops(self, image_size: int) -> float:
         card, side = self.card_fields(), (image_size // 2 + 3) // 4
-        _, middle, last = card["channels"]
-        residual = card["residual"] * 9 * side**2 * middle**2
-        return self._trunk.forward_flops(image_size) + 2 * (residual + last**2)
+        residual = card["residual"] * 9 * side**2 * card["channels"][1] ** 2
+        return self._trunk.forward_flops(image_size) + 2 * residual
 
     def reading_flops(self, image_size: int) -> float:
         return self.forward_flops(image_size) + DICTIONARY.forward_flops(image_size)
@@ -86,20 +73,6 @@ class PatchNet(Backbone):
     def readouts(self, network: nn.Module) -> list[list[str]]:
         learnt = ["stage2:2x2", "stage3"]
         return [[*learnt, "patches:2x2"], learnt, ["stage3"], [*learnt, "patches:3x3"]]
-
-
-def damping(sample: Tensor) -> Callable[[Tensor], Tensor]:
-    """Standardises features like these, and damps the directions that would rule a cosine."""
-    import torch
-
-    from tradeoff.models.build import seeded
-
-    spread, mean = torch.std_mean(sample, dim=0, correction=0)
-    scale = 1 / (spread + 0.05 * spread.mean() + 1e-8)
-    with seeded(0, "damping"):
-        _, values, axes = torch.svd_lowrank((sample - mean) * scale, min(DAMPED, *sample.shape))
-    removed = axes * (1 - (values**2 / len(sample) + 1).rsqrt())
-    return lambda x: (y := (x - mean) * scale) - y @ axes @ removed.T
 
 
 def patchnet(card: dict[str, Any]) -> nn.Module:
@@ -121,11 +94,10 @@ def patchnet(card: dict[str, Any]) -> nn.Module:
                 self.trunk.block2.append(Residual(conv, norm := nn.BatchNorm2d(middle), nn.GELU()))
                 nn.init.constant_(norm.weight, 0.3)
             self.patches = patch_network(card)
-            self.damping = nn.Linear(last, last).requires_grad_(False)
-            nn.init.eye_(self.damping.weight), nn.init.zeros_(self.damping.bias)
+            self.norm = nn.BatchNorm1d(last, affine=False)  # It gains kNN two or three points.
 
         def forward(self, x: Tensor) -> Tensor:
             # With the channels last, so that the gradient is too.
-            return self.damping(self.trunk(x).permute(0, 2, 3, 1).mean((1, 2)))
+            return self.norm(self.trunk(x).permute(0, 2, 3, 1).mean((1, 2)))
 
     return Network()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
-from torch import Tensor, nn
+from torch import nn
 
 from data_prep.output.manifest import File
 from tradeoff.data.mixture import Mixture
@@ -17,7 +17,6 @@ from tradeoff.engine.job import Job, Outcome
 from tradeoff.errors import StoreError
 from tradeoff.evaluation.features import extract
 from tradeoff.models.build import (
-    FINISH_IMAGES,
     build_backbone,
     build_method,
     count_features,
@@ -126,15 +125,10 @@ def _finish(
 ) -> dict[str, Any]:
     """Saves the encoder as it now is, and returns its `info`."""
     network, sources = training.method.backbone, training.mixture.parts
-    plain = Mixture(sources, spec.recipe.image_size)
-
-    def outputs(count: int) -> Tensor:
-        sample = plain.read(permutation(len(plain), 0, "spread")[:count])
-        return extract(network, [sample], card.mean, card.std, hardware.device)
-
-    features = outputs(SPREAD_IMAGES)
-    spec.backbone.finish(network, lambda: outputs(FINISH_IMAGES))
     save_weights(network, job.out / WEIGHTS)
+    plain = Mixture(sources, spec.recipe.image_size)
+    sample = plain.read(permutation(len(plain), 0, "spread")[:SPREAD_IMAGES])
+    features = extract(network, [sample], card.mean, card.std, hardware.device)
     columns = {
         "collapsed": collapsed(monitors["spread"], spread(features).item()),
         "mixture_images": len(plain),
