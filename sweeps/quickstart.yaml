@@ -1,21 +1,26 @@
-# Question: on Fashion-MNIST, what does pre-training on it, on digits, or on both do for few labels?
+# Question: to classify clothes from a few labels, is pre-training worth it, and what do digits in
+#           the mixture cost there and gain elsewhere?
 # Command:  tradeoff run quickstart
 # Data:     Fashion-MNIST (Debian's copy, or downloaded) and scikit-learn's digits.
-# Cost:     about two minutes on two CPU cores.
-# Limits:   one seed and 400 updates. That shows learning, but is too little to rank the mixtures.
+# Cost:     about three minutes on two CPU cores.
 name: quickstart
 mixtures:
-  fashion: [{dataset: fashion-mnist, fraction: 10%}]
-  fashion+digits: [{dataset: fashion-mnist, fraction: 10%}, digits]
-  digits: [digits]
+  fashion: [&fashion {dataset: fashion-mnist, fraction: 10%}]
+  fashion+digits: [{<<: *fashion, weight: 1}, {dataset: digits, weight: 3}]
 pretrain:
   recipe: fast
   backbone: {name: convnet, width: 0.5}
   steps: 400
   batch_size: 64
   image_size: 28
-seeds: [0]
+  augment: {flip: 0}
+seeds: [0, 1, 2]
 probe:
   target: fashion-mnist
+  labels_per_class: [2, 10, 50]
   others: [digits]
-  label_fractions: [0.2%, 1%, 10%]
+  others_labels_per_class: 2
+  label_draws: 10
+  validation: 0.05
+  evaluations: [tuned]
+runtime: {features_gb: 3}

@@ -26,7 +26,7 @@ def test_subsets_pretraining_and_probes_are_one_experiment(store, real_data, tmp
     (experiment,) = store.files.names("experiments")
     grid = ResultGrid(ExperimentAnalysis(store.files.path(f"experiments/{experiment}")))
     kinds = grid.get_dataframe()["config/kind"].value_counts().to_dict()
-    assert kinds == {"subset": 3, "pretrain": 6, "untrained": 1, "probe": 7}
+    assert kinds == {"subset": 3, "pretrain": 6, "untrained": 1, "features": 14, "probe": 7}
     rows = pd.read_csv(tmp_path / "out/results.csv").query("mixture != 'untrained'")
     assert set(rows.mixture_classes) == set(COUNTS)
     assert rows.distinct_images.between(700, 800).all() and rows.distinct_images.max() == 800

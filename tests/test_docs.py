@@ -82,7 +82,9 @@ def test_the_readme_and_the_analysis_page_run(store, tmp_path):
     for full, cut in (
         ("steps: 400", "steps: 3"),
         ("size: 64", "size: 8"),
-        ("0.2%, 1%, 10%", "5%, 1"),
+        ("[2, 10, 50]", "[2, 10]"),
+        ("draws: 10", "draws: 2"),
+        ("[0, 1, 2]", "[0, 1]"),
     ):
         assert full in text
         text = text.replace(full, cut)

@@ -20,6 +20,7 @@ from tests.training.small import photo_tiles
 from tradeoff.data.beton import Beton
 from tradeoff.engine.execute import Order, Submission, execute
 from tradeoff.engine.graph import Step
+from tradeoff.engine.outcomes import last_records
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
@@ -29,6 +30,7 @@ from tradeoff.report.results import collect
 from tradeoff.store.store import Store
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.features import run as features_step
+from tradeoff.study.features.plan import features
 from tradeoff.study.nearest import run as nearest_step
 from tradeoff.study.nearest.report import sections
 from tradeoff.study.probe import run as probe_step
@@ -123,6 +125,14 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
         order = Order.of(Step(spec), survey.markers, cpus=1, gpus=0)
         return execute(order, Submission.of(survey), print).metrics["val_accuracy_by_budget"]
 
+    def of_a_whole_probe(evaluation):
+        whole = Step(replace(short, evaluations=(evaluation,), validation_only=False), needs=needs)
+        order = Order.of(whole, survey.markers, cpus=1, gpus=0)
+        marker = execute(order, Submission.of(survey), print)
+        parents = map(survey.marker, whole.parents)
+        [told] = last_records(store, marker, parents, {}, survey.graph.tasks[0].scorer)
+        return pytest.approx(told["val_accuracy_by_budget"])
+
     def counted(encoder, chunks, *rest):
         seen.append(len(images := torch.cat(list(chunks))))
         return extract(encoder, [images], *rest)
@@ -131,11 +141,13 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
     searching = sweep(probe=few, **SEARCH)
     survey = run_steps(searching, store, lambda step: is_short(step) and step.spec.trains)
     short = survey.graph.search.runs[0].probes[0].spec
+    encoder, few = survey.graph.search.runs[0].encoder, survey.graph.tasks[0].dataset
+    needs = tuple(features(encoder, few, split, 0) for split in ("train", "test"))
     linear = replace(short, evaluations=("linear",))
-    assert validation(linear) == validation(replace(linear, validation_only=False))
+    assert validation(linear) == of_a_whole_probe("linear")
     monkeypatch.setattr(probe_step, "SCALED_BY", 5)
     monkeypatch.setattr(probe_step, "extract", counted)
-    assert validation(short) == validation(replace(short, validation_only=False))
+    assert validation(short) == of_a_whole_probe("knn")
     assert len(seen) == 1 and seen[0] <= 90 + 5 + 2 * 42
 
 

@@ -202,7 +202,7 @@ def test_the_planner_counts_the_labels_that_whole_groups_leave(store, tmp_path):
     publish(store, tmp_path, "tracks", train=(images, labels, groups), test=(images, labels, None))
     probe = {"target": "tracks", "label_fractions": [1], "validation": 0.3}
     survey = run_steps(small_sweep(tmp_path, probe=probe), store)
-    planned = sum(survey.graph.tasks[0].pool)
+    planned = sum(survey.graph.tasks[0].counts)
     assert set(collect(survey).num_labels) == {planned} and planned != 70
 
 

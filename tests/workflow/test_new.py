@@ -36,7 +36,7 @@ def test_the_work_fills_the_hours(written, pools, hours):
     sweep, planned = written("digits", pools, hours)
     assert 0.75 * hours < planned["estimate"]["wall_hours"] < 1.05 * hours
     assert len(sweep.seeds) == 3 and list(sweep.encoders) == ["resnet18", "dinov2"]
-    assert (sweep.pretrain[0].recipe_name, sweep.pretrain[0].image_size) == ("fast", 28)
+    assert (sweep.pretrain[0].recipe_name, sweep.pretrain[0].image_size) == ("strong", 28)
     assert bool(sweep.search) == (len(pools) > 1) and planned["warnings"] == []
 
 
@@ -45,7 +45,7 @@ def test_few_large_images_continue_from_public_weights(written, store, tmp_path)
     prepare("mes tuiles é", store, Observer(), tmp_path / "tiles.npz", 64)
     sweep, _ = written("Mes tuiles é")
     [setup] = sweep.pretrain
-    assert (setup.recipe_name, setup.image_size, setup.given.batch_size) == ("adapt", 64, 40)
+    assert (setup.recipe_name, setup.image_size, setup.given.batch_size) == ("adapt", 128, 40)
     assert (sweep.probe.labels_per_class, sweep.probe.validation) == ((5, "all"), "folds")
     assert [given.image_size for given in sweep.encoders.values()] == [224, 224]
 

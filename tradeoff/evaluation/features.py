@@ -14,7 +14,7 @@ from tradeoff.models.activations import output_sizes
 
 # Small batches stay in a CPU's cache; a GPU wants large ones.
 BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
-BYTES_A_VALUE = 4 * 4
+CPU_BYTES, BYTES_A_VALUE = 2**25, 4 * 4
 """Of the largest layer's output: float32, and up to four such tensors are alive at once."""
 
 
@@ -58,12 +58,10 @@ def outputs(
 
 
 def _batch_size(encoder: nn.Module, image: Tensor) -> int:
-    """On a GPU, no more than fills half of what this trial has left of it."""
-    most = BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2
-    if image.is_cuda:
-        an_image = BYTES_A_VALUE * max(output_sizes(encoder, image))
-        most = min(most, gpu_room(image.device) / 2 / an_image)
-    return max(1, int(most))
+    """No more than fills half of what this trial has left of a GPU, or suits a CPU's cache."""
+    room = gpu_room(image.device) / 2 if image.is_cuda else CPU_BYTES
+    fitting = room / BYTES_A_VALUE / max(output_sizes(encoder, image))
+    return max(1, int(min(fitting, BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2)))
 
 
 @dataclass(frozen=True)

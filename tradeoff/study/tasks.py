@@ -66,7 +66,9 @@ class TaskPlan:
             self._split(replace(pins.tasks[name], metric=probe.metric), pins)
         self.skipped: list[str] = []
         """Why one of the `others` goes without a budget."""
-        self.budgets = self._budgets(probe.budgets, probe.others_budget)
+        given = probe.label_fractions or probe.labels_per_class
+        listed = [budget for budget in probe.budgets if given or not budget.problem(self.counts)]
+        self.budgets = self._budgets(listed, probe.others_budget)
 
     def num_labels(self, budget: Budget) -> int:
         return budget.num_labels(self.counts)

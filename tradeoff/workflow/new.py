@@ -27,11 +27,10 @@ from tradeoff.workflow.speeds import Speeds
 RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 PUBLIC = {"resnet18": (RESNET, (224, 128, 96, 64)), "dinov2": (DINO, (224, 168, 112, 84, 56))}
 """Each with the image sizes to try. DINOv2 takes multiples of its 14-pixel patch."""
-ADAPT_FROM_PIXELS = 64
-"""Smaller images suit a network made for them better than they suit public weights."""
-FEWEST_STEPS, MOST_PASSES = {"adapt": 50, "fast": 100}, {"adapt": 50, "fast": 800}
-ENOUGH_FOR_A_WIDTH = 2000
-"""After this many updates `convnet` gains little more, unless it is widened."""
+ADAPT_FROM_PIXELS, ADAPT_AT_PIXELS = 64, 128
+"""Smaller images suit a network made for them better than they suit public weights. Those do
+better on 64 pixels that are enlarged, and continuing them on views of half the side costs no more."""
+FEWEST_STEPS, MOST_PASSES = {"adapt": 50, "strong": 100}, {"adapt": 50, "strong": 800}
 FEW_LABELS = 1000
 """Up to here, a validation split would be too small to choose by, and would waste labels."""
 SECONDS_A_RUN = 35
@@ -70,15 +69,14 @@ pretrain:
   init: {{ public["resnet18"][0] }}
   keep_blocks: 3  # The last stage is dropped, and the one before it is continued.
   train_blocks: 1
+  view_size: {{ image_size // 2 }}
 {% else %}
-  recipe: fast  # A small network from scratch.
-  backbone: {name: convnet, width: {{ width }}}  # With more time, a wider one gains more.
+  recipe: strong  # From scratch. The network grows with `steps`.
 {% endif %}
   image_size: {{ image_size }}
   batch_size: {{ batch_size }}
   steps: {{ steps }}  # The same compute for every mixture. This sets the time.
-  # augment: {flip: 0}  # If a mirror image is of another class, as with digits.
-  # augment: {vertical_flip: 0.5, quarter_turns: true}  # If no side is up, as from a satellite.
+  # augment: {flip: 0.5, vertical_flip: 0.5, quarter_turns: true}  # If no side is up, as from a satellite.
 seeds: [0, 1, 2]  # Three give intervals.
 {% endif %}
 probe:  # The baselines `pixels` and `patches` are scored too.
@@ -104,8 +102,7 @@ class Draft:
     machine: str = ""
     sizes: Mapping[str, int] = field(default_factory=dict)
     """Of the public weights that it has."""
-    recipe: str = "fast"
-    width: int = 1
+    recipe: str = "strong"
     image_size: int = 32
     batch_size: int = 2
     steps: int = 1000
@@ -151,12 +148,13 @@ class Fitting:
         budgets = [count for count in (5, 20, 100) if 2 * count <= usual]
         smallest = min(d.train_images + d.unlabeled_images for d in self.datasets.values())
         most = "all" if usual <= 1000 else 500
-        draft = replace(draft, budgets=[*budgets, most], batch_size=max(2, min(64, smallest)))
+        draft = replace(draft, budgets=[*budgets, most])
         if data.image_size >= ADAPT_FROM_PIXELS and find_spec("timm"):
-            return replace(draft, recipe="adapt", image_size=min(data.image_size, 224))
-        if self.speeds.gpus:
-            draft = replace(draft, batch_size=min(smallest, batch_for_a_gpu(smallest)))
-        return replace(draft, image_size=min(data.image_size, 32))
+            draft, batch = replace(draft, recipe="adapt", image_size=ADAPT_AT_PIXELS), 64
+        else:
+            draft = replace(draft, image_size=min(data.image_size, 32))
+            batch = max(128, batch_for_a_gpu(smallest) if self.speeds.gpus else 0)
+        return replace(draft, batch_size=max(2, min(batch, smallest)))
 
     def with_public_weights(self, draft: Draft, limit: float) -> Draft:
         """As large as the time allows, up to 3.5 times the stored size, which adds no more."""
@@ -172,17 +170,13 @@ class Fitting:
         return replace(draft, sizes=chosen)
 
     def with_pretraining(self, draft: Draft, limit: float) -> Draft | None:
-        """The image size, the width and the updates. None if too few updates fit."""
+        """The updates, and any larger image size that leaves enough. None if too few fit."""
         fewest = FEWEST_STEPS[draft.recipe]
-        for size in (size for size in (128, 96, 64) if size < draft.image_size):
-            if self.seconds(replace(draft, steps=4 * fewest)) > limit:
-                draft = replace(draft, image_size=size)
+        larger = replace(draft, image_size=224, steps=10 * fewest)
+        if draft.recipe == "adapt" and self.data.image_size > 112 and self.seconds(larger) < limit:
+            draft = larger
         if self.seconds(replace(draft, steps=fewest)) > limit:
             return None
-        for width in (2, 3, 4, 6, 8) if draft.recipe == "fast" else ():
-            if self.seconds(replace(draft, width=width, steps=ENOUGH_FOR_A_WIDTH)) > limit:
-                break
-            draft = replace(draft, width=width)
         images = sum(d.train_images + d.unlabeled_images for d in self.datasets.values())
         low, high = fewest, max(fewest, MOST_PASSES[draft.recipe] * images // draft.batch_size)
         while high > 1.02 * low + 1:
