@@ -1,24 +1,23 @@
-# Question: at a scale that a CPU allows, does more diverse pre-training cost labels on CIFAR-10?
+# Question: at a scale that a CPU allows, does more diverse pre-training cost labels on CIFAR-10,
+#           and does it buy accuracy on other tasks?
 # Command:  tradeoff run cpu-ladder
-# Data:     cifar10, mnist, fashion-mnist, gtsrb and digits, which `run` fetches; and imagenet32,
-#           which you prepare.
-# Cost:     about 20 minutes of one CPU core.
-# Departs:  The fast recipe, 24-pixel images, parts of each data set, and equal steps. `digits` is
-#           the task that is in no mixture. The result is in docs/results.md.
+# Data:     cifar10, gtsrb and digits, which `run` fetches; and eurosat, which you prepare.
+# Cost:     about seven minutes on two CPU cores.
+# Departs:  The fast recipe, equal steps, equal shares of the sources, and few labels on every task.
+#           The result is in docs/results.md.
 name: cpu-ladder
 mixtures:
   cifar10:
-    - &cifar10 {dataset: cifar10, fraction: 40%}
-  plus-mnists:
-    - *cifar10
-    - &mnist {dataset: mnist, fraction: 1/3}
-    - &fashion {dataset: fashion-mnist, fraction: 1/3}
-  plus-gtsrb: [*cifar10, *mnist, *fashion, &gtsrb {dataset: gtsrb, images: 4k}]
-  plus-imagenet32: [*cifar10, *mnist, *fashion, *gtsrb, {dataset: imagenet32, images: 16k}]
-pretrain: {recipe: fast, steps: 600, image_size: 24}
+    - &cifar10 {dataset: cifar10, fraction: 40%, weight: 1}
+  plus-gtsrb: [*cifar10, &gtsrb {dataset: gtsrb, images: 4k, weight: 1}]
+  plus-eurosat-digits:
+    [*cifar10, *gtsrb, {dataset: eurosat, images: 4k, weight: 1}, {dataset: digits, weight: 1}]
+pretrain: {recipe: fast, steps: 500, augment: {flip: 0}}
 seeds: [0, 1, 2]
 probe:
   target: cifar10
-  others: [gtsrb, digits]
-  label_fractions: [0.2%, 1%, 10%]
+  labels_per_class: [5, 45]
+  others: [gtsrb, eurosat, digits]
+  others_labels_per_class: 5
+  label_draws: 5
   evaluations: [tuned, linear]

@@ -61,7 +61,8 @@ def summary(runs: Sequence[Row]) -> Row:
             "baseline_is": best["side"],
             "accuracy": best[score],
         }
-    worst = min(by_score.values(), key=lambda found: found["speedup"] or 0, default={})
+    alone = dict.fromkeys(("ours", "baseline", "speedup"))
+    worst = min(by_score.values(), key=lambda found: found["speedup"] or 0, default=alone)
     return {"name": NAME, "unit": "s", **worst, "by_score": by_score, "runs": list(runs)}
 
 

@@ -75,8 +75,8 @@ RECIPES = {
         rates={"learning_rate": 0.05, "weight_decay": 0.02},
         warmup=0.05,
         steps=2000,
-        views=4,
-        view_share=0.5,
+        views=3,
+        view_share=0.625,
     ),
     "adapt": NamedRecipe(
         fields={

@@ -28,8 +28,8 @@ RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 PUBLIC = {"resnet18": (RESNET, (224, 128, 96, 64)), "dinov2": (DINO, (224, 168, 112, 84, 56))}
 """Each with the image sizes to try. DINOv2 takes multiples of its 14-pixel patch."""
 ADAPT_FROM_PIXELS, ADAPT_AT_PIXELS = 64, 128
-"""Smaller images suit a network made for them better than they suit public weights. Those do
-better on 64 pixels that are enlarged, and continuing them on views of half the side costs no more."""
+"""Smaller images suit a network made for them better than they suit public weights. Those read
+64 pixels better once they are enlarged."""
 FEWEST_STEPS, MOST_PASSES = {"adapt": 50, "strong": 100}, {"adapt": 50, "strong": 800}
 FEW_LABELS = 1000
 """Up to here, a validation split would be too small to choose by, and would waste labels."""
@@ -76,7 +76,7 @@ pretrain:
   image_size: {{ image_size }}
   batch_size: {{ batch_size }}
   steps: {{ steps }}  # The same compute for every mixture. This sets the time.
-  # augment: {flip: 0.5, vertical_flip: 0.5, quarter_turns: true}  # If no side is up, as from a satellite.
+  # augment: {flip: 0.5, vertical_flip: 0.5, quarter_turns: true}  # If no side is up.
 seeds: [0, 1, 2]  # Three give intervals.
 {% endif %}
 probe:  # The baselines `pixels` and `patches` are scored too.

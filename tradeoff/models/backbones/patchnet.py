@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 DICTIONARY = Patches("whitened_patches", filters=192)
-DEEP_FROM_WIDTH = 2.25
+DEEP_FROM_WIDTH = 1.75
 
 
 @dataclass(frozen=True)
