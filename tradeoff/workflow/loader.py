@@ -79,8 +79,12 @@ def load_classifier(*model, **named):
 
 
 def loader_text(network: Callable[..., Any], with_classifier: bool) -> str:
-    functions = [*filter(inspect.isfunction, inspect.getclosurevars(network).globals.values())]
-    functions += [network, prepare_input, *([read_parts, as_stored] if with_classifier else [])]
+    """It copies the functions that `network` itself calls, but not those of its inner classes."""
+    named = inspect.getclosurevars(network).globals.values()
+    functions: list[Callable[..., Any]] = [each for each in named if inspect.isfunction(each)]
+    functions += [network, prepare_input]
+    if with_classifier:
+        functions += [read_parts, as_stored]
     text = OPENING.format(network=network.__name__)
     text += WITH_CLASSIFIER if with_classifier else ENCODER_ALONE
     return "\n\n".join([text, *map(inspect.getsource, functions)])

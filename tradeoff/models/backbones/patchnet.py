@@ -84,16 +84,18 @@ def patchnet(card: dict[str, Any]) -> nn.Module:
         def forward(self, x: Tensor) -> Tensor:
             return x + super().forward(x)
 
+    trunk: Any = whitening_convnet(card)
+    del trunk.pool
+    if card["residual"]:
+        conv = nn.Conv2d(middle, middle, 3, padding=1, bias=False)
+        trunk.block2.append(Residual(conv, norm := nn.BatchNorm2d(middle), nn.GELU()))
+        nn.init.constant_(norm.weight, 0.3)
+    patches = patch_network(card)
+
     class Network(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.trunk: Any = whitening_convnet(card)
-            del self.trunk.pool
-            if card["residual"]:
-                conv = nn.Conv2d(middle, middle, 3, padding=1, bias=False)
-                self.trunk.block2.append(Residual(conv, norm := nn.BatchNorm2d(middle), nn.GELU()))
-                nn.init.constant_(norm.weight, 0.3)
-            self.patches = patch_network(card)
+            self.trunk, self.patches = trunk, patches
             self.norm = nn.BatchNorm1d(last, affine=False)  # It gains kNN two or three points.
 
         def forward(self, x: Tensor) -> Tensor:
