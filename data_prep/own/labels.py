@@ -11,7 +11,10 @@ from data_prep.splits.names import HELD_OUT, UNLABELED
 MISSING = re.compile(r"NA|NaN|nan|NAN|NaT|(?i:n/a|<na>|null|\(blank\)|\\n|#[a-z/0]+[!?]|#n/a)")
 """As programs and spreadsheets write a value that is not there."""
 MARKS = re.compile(r"\?+|-+|[\u2013\u2014.]")
-DOUBTFUL = ("none", "unknown", "unk", "missing", "undefined", "na", "tbd", "todo")
+DOUBTFUL = (
+    *("none", "unknown", "unk", "missing", "undefined", "na", "tbd", "todo"),
+    *("unclassified", "uncategorized", "uncategorised", "unassigned", "untagged"),
+)
 """Among names these may be classes, as in none, mild and severe."""
 ACCOUNTING = ("(1)", "1-")
 """-1 in a spreadsheet's formats for money."""

@@ -13,7 +13,7 @@ from data_prep.own.tables.find import PROSE, SUFFIXES, read_table
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.rows import list_rows
 from data_prep.own.tables.table import LABEL_HEADERS, header_key
-from data_prep.tree import Entry
+from data_prep.tree import Entry, Home
 
 UNREAD_DATA = (
     *(*SHEETS, "xml", "mat", "npy", "npz", "h5", "hdf5", "pkl", "arrow", "tfrecord"),
@@ -63,6 +63,35 @@ def account_for(
         job.notes.append(f"Not used: {listing(warned, 10)}.{hint}")
     if passed:
         job.say("Passed over", listing(passed, 10))
+
+
+def refuse_labels_of_folders(job: Job, files: Sequence[Entry], items: Sequence[Item]) -> None:
+    """A table that sorts the class folders into fewer kinds shows that they may be no classes."""
+    options, folders = job.options, {item.label for item in items if item.label in item.file.parts}
+    if options.unlabeled or options.labels_from or len(folders) < 3:
+        return
+    lookup = Lookup(lambda: [Entry((name,), Home("", ""), name) for name in folders])
+    for file in (file for file in files if file.suffix in ("csv", "tsv", *SHEETS)):
+        try:
+            table = read_table(job, file, lookup) if mentions_images(file, lookup) else None
+        except DataError:
+            continue
+        if not table or not any(_lists(folders, cells, lookup) for cells in table.columns):
+            continue
+        for column, cells in enumerate(table.columns):
+            if 1 < len(set(cells)) <= len(cells) / 2:
+                raise DataError(
+                    f"{file} has a row for each folder, such as {min(folders)}, so its column "
+                    f"{table.title(column)} may hold the labels. They are read only for images: "
+                    "give each a row with `path`, `label` and `folder`, and pass --group-by "
+                    "folder. If the folders are the classes, pass --labels-from top-folder."
+                )
+
+
+def _lists(folders: set[str], cells: list[str], lookup: Lookup) -> bool:
+    """Most of them, once each. The row numbers of a longer table match 0, 1 and 2 by chance."""
+    least = max(len(folders), len(cells) * all(map(str.isdecimal, cells))) / 2
+    return len(set(cells)) == len(cells) and sum(map(lookup.knows, cells)) > least
 
 
 def _may_hold_labels(file: Entry) -> bool:

@@ -15,7 +15,7 @@ from data_prep.own.items import Item
 from data_prep.own.labelled import read_items
 from data_prep.own.labels import clear_blanks
 from data_prep.own.left_out import find_left_out
-from data_prep.own.others import account_for
+from data_prep.own.others import account_for, refuse_labels_of_folders
 from data_prep.own.shards import caution_on_archives, merge_shards
 from data_prep.own.tables.find import PROSE, SUFFIXES, no_images_in, read_table, read_tables
 from data_prep.own.tables.lookup import Lookup
@@ -57,6 +57,8 @@ def read_own(job: Job, source: Path) -> RawSet:
         )
     items = [x for x in combine(job, placed, folder_of, tables.listings) if x.file not in left_out]
     others = [file for file in tree.files if not (file.is_image or file in tables.accounted)]
+    if not any(one.labels for one in tables.listings):
+        refuse_labels_of_folders(job, others, items)
     account_for(job, others, any(item.label for item in items), lookup, folder_of)
     items += [Item(file, unused=why) for file, why in left_out.items() if file.is_image]
     raw = _read(job, source, items, tables.listings, tables.classes)

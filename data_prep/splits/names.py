@@ -7,7 +7,9 @@ TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 """In order of preference."""
 UNLABELED_NAMES = ("unlabeled", "unlabelled", "unsup", "unsupervised")
 UNLABELED = re.compile(
-    r"(un|no[nt])[\W_]?labell?ed|no[\W_]?(labels?|class)|unsup(ervised)?|unannotated", re.IGNORECASE
+    r"(un|no[nt]|not[\W_]?yet|to[\W_]?be)[\W_]?(labell?ed|sorted|annotated)"
+    r"|to[\W_]?(label|sort|annotate)|no[\W_]?(labels?|class)|unsup(ervised)?",
+    re.IGNORECASE,
 )
 """A folder or a label that says in words that there is no label."""
 

@@ -73,6 +73,7 @@ def labels_of(root, **flags):
         (NAMES, ["", "N/A", "None"]),
         (NAMES, ["Unlabelled", "no label", "?"]),
         (NAMES, ["-1", "NaN", "nan"]),
+        (NAMES, ["unsorted", "to_label", "To be sorted"]),
         ([-1, 1, 1] * 3, ["null", "null", ""]),
     ],
 )
@@ -150,6 +151,21 @@ def test_labels_that_match_no_image_stop_the_command(tmp_path, name, text):
         run(tmp_path, "own", tmp_path)
     assert "--labels-from" not in str(refusal.value)
     assert run(tmp_path, "own", tmp_path, unlabeled=True).manifest.splits["train"].num_images == 12
+
+
+@pytest.mark.parametrize("name", ["p{}", "00{}"])
+def test_folders_that_a_table_labels_are_not_taken_for_classes(tmp_path, name):
+    patients = [name.format(number // 3 + 1) for number in range(12)]
+    folders(tmp_path, patients)
+    rows = [f"{patient},{kind}\n" for patient, kind in zip(patients[::3], "abba", strict=True)]
+    write(tmp_path / "clinic.csv", "patient,diagnosis\n" + "".join(rows))
+    with pytest.raises(DataError, match=r"clinic.csv has a row for each folder.*`diagnosis`"):
+        run(tmp_path, "own", tmp_path)
+    assert labels_of(tmp_path, labels_from=("top-folder",)) == patients
+    rows = [f"{patient},{kind}\n" for patient, kind in zip(patients[::3], "abcd", strict=True)]
+    write(tmp_path / "clinic.csv", "class,full name\n" + "".join(rows))
+    write(tmp_path / "log.csv", "epoch,rate\n" + "".join(f"{n},0.{n % 2}\n" for n in range(20)))
+    assert labels_of(tmp_path) == patients
 
 
 def test_only_a_table_that_would_serve_is_offered(tmp_path):
