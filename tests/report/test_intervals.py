@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 from tradeoff.evaluation.task import Truth
+from tradeoff.report.decision import far_apart
 from tradeoff.report.intervals import Contest, gap, share_interval
 from tradeoff.report.scores import Scores
 from tradeoff.study.probe.shape import NEITHER, TRADE_OFF, U_CURVE, UNSURE, find
@@ -100,6 +101,17 @@ def test_a_ladders_shape_rests_on_the_same_intervals(target, universality, seeds
 
     rng = np.random.default_rng(0)
     assert find(list("abc"), contest(target), contest(universality))[0] == call
+
+
+def test_a_rare_class_does_not_make_the_test_images_look_different():
+    rng, alarms = np.random.default_rng(0), 0
+    truths = [Truth.of(np.repeat(np.arange(4), [165 * n] * 3 + [5 * n])) for n in (1, 2)]
+    worth = tuple(truth.worth("balanced_accuracy") for truth in truths)
+    for _ in range(300):
+        answers = [np.where(rng.random(len(t)) < 0.7, t.labels, -1) for t in truths]
+        scores = (t.score(a, "balanced_accuracy") for t, a in zip(truths, answers, strict=True))
+        alarms += any(far_apart(tuple(scores), worth))
+    assert alarms < 9 and truths[0].worth("accuracy") == pytest.approx(500)
 
 
 if __name__ == "__main__":

@@ -145,6 +145,7 @@ def test_bad_input_names_the_file_the_field_and_the_remedy(load, clean, typed, m
     [
         ("probe.label_fractions=1", "all the labels"),
         ("finetune.label_fractions=2%", "at 2% cannot be compared"),
+        ("probe.validation=0.002", "`validation: folds`"),
         ("finetune.label_draws=5", "only 3 of fine-tuning's 5"),
     ],
 )

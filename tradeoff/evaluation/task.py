@@ -42,6 +42,11 @@ class Truth:
             weights /= np.bincount(self.labels, weights).clip(min=1)[self.labels]
         return weights / (weights.sum() or 1)
 
+    def worth(self, metric: Metric) -> float:
+        """How many independent images would give a score as steady. A rare class makes it few."""
+        shares = np.bincount(np.unique(self.groups, return_inverse=True)[1], self.weights(metric))
+        return float(1 / (shares @ shares)) if len(self) else 0.0
+
     def score(self, predicted: np.ndarray, metric: Metric) -> float | None:
         if not len(self):
             return None

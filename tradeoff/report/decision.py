@@ -31,11 +31,12 @@ class Basis:
     """The images that a decision rests on."""
 
     num_validation: int
+    validation_groups: int
     num_test: int
-    num_left_out: int = 0
-    metric: str = "accuracy"
-    groups: tuple[int, int] | None = None
-    """The independent groups among the validation and the test images. By default, each image."""
+    num_left_out: int
+    metric: str
+    worth: tuple[float, float]
+    """Of the validation and the test images, as so many independent ones."""
 
     @property
     def too_few_left(self) -> bool:
@@ -166,16 +167,20 @@ def _notes(made: Sequence[Decision]) -> Iterator[str]:
         yield f"This leaves out {missing} that {'is' if missing == 1 else 'are'} unfinished."
     if basis.num_left_out:
         yield f"No score counts {basis.num_left_out:,} test images whose copies are trained on."
-    groups = basis.groups or (basis.num_validation, basis.num_test)
-    if groups[0] < FEW_VALIDATION_IMAGES and not all(each.clear for each in made):
-        unit = "images" if groups[0] == basis.num_validation else "groups of images"
-        yield f"Validation has only {groups[0]} {unit}, too few to part close rivals."
+    if not all(each.clear for each in made):
+        yield from too_little_validation(basis.num_validation, basis.validation_groups)
     if choice := made[-1].choice:
         scores = choice.scores.validation_mean, choice.scores.mean
-        yield from far_apart(scores, groups)
+        yield from far_apart(scores, basis.worth)
 
 
-def far_apart(scores: tuple[float, float], sizes: tuple[int, int]) -> Iterator[str]:
+def too_little_validation(num_images: int, num_groups: int) -> Iterator[str]:
+    if 0 < num_groups < FEW_VALIDATION_IMAGES:
+        unit = "images" if num_groups == num_images else "groups of images"
+        yield f"Validation has only {num_groups} {unit}, too few to part close rivals."
+
+
+def far_apart(scores: tuple[float, float], sizes: tuple[float, float]) -> Iterator[str]:
     """A sentence, if the validation and the test score differ by more than their luck explains."""
     mean = sum(scores) / 2
     error = math.sqrt(mean * (1 - mean) * sum(1 / max(size, 1) for size in sizes))

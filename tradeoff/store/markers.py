@@ -119,8 +119,8 @@ class Markers:
         if not names:
             return {}
         size = self._sizer("")  # After the markers, since they are written last.
-        with ThreadPoolExecutor(READERS) as pool:
-            each = map if self.files.is_folder else pool.map
+        with ThreadPoolExecutor(READERS) as threads:
+            each = map if self.files.is_folder else threads.map
             found = each(lambda key: self._check(key, names[key], size), names)
             return dict(zip(names, found, strict=True))
 

@@ -36,12 +36,12 @@ class Mirror:
         """The folder's own files go last, since they may name what is in its subfolders."""
         paths = self._paths()
         inner = [path for path in paths if path.parent != self.local]
-        pool = ThreadPoolExecutor(WRITERS)
+        threads = ThreadPoolExecutor(WRITERS)
         try:
-            for done, _ in enumerate(pool.map(self._send, inner)):
+            for done, _ in enumerate(threads.map(self._send, inner)):
                 count(done, len(paths))
         finally:
-            pool.shutdown(cancel_futures=True)
+            threads.shutdown(cancel_futures=True)
         for path in paths:
             if path.parent == self.local:
                 self._send(path)
@@ -64,5 +64,5 @@ class Mirror:
                 self._send(path, SETTLED_SECONDS)
 
         while not self._stop.wait(self.seconds):
-            with suppress(StoreError, OSError), ThreadPoolExecutor(WRITERS) as pool:
-                list(pool.map(send, self._paths()))  # What fails goes with the next push.
+            with suppress(StoreError, OSError), ThreadPoolExecutor(WRITERS) as threads:
+                list(threads.map(send, self._paths()))  # What fails goes with the next push.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from data_prep.known.catalog import KNOWN, OVERLAPS
+from tradeoff.report.decision import too_little_validation
 from tradeoff.study.pretrain.outside import folder_is_missing
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DatasetInfo
@@ -23,7 +24,7 @@ def advise(
     found += [*_short_runs(pretrained), *_shortages(pretrained), *_frozen_noise(sweep)]
     found += _enlarged(sweep, {**datasets, **{task.name: task.dataset for task in tasks}})
     found += [reason for task in tasks for reason in task.skipped]
-    found += [*_bare_ones(sweep), *_uncompared(sweep), *_stand_ins(sweep)]
+    found += [*_bare_ones(sweep), *_uncompared(sweep), *_stand_ins(sweep), *_small_split(tasks[0])]
     return list(dict.fromkeys(found))
 
 
@@ -105,6 +106,12 @@ def _enlarged(sweep: Sections, datasets: Mapping[str, DatasetInfo]) -> Iterator[
             f"`image_size` is {size}, more than the stored size of {', '.join(small)}. Enlarging "
             "adds no detail. If the originals are larger, prepare them again with `--size`."
         )
+
+
+def _small_split(target: TaskPlan) -> Iterator[str]:
+    if target.spec.validation != "folds":
+        for problem in too_little_validation(target.num_validation, target.validation_groups):
+            yield f"{problem} With `validation: folds`, every label serves to fit and to choose."
 
 
 def _bare_ones(sweep: Sections) -> Iterator[str]:

@@ -34,8 +34,9 @@ def basis_of(evidence: Evidence) -> Basis:
     target = evidence.study.tasks[0]
     num_test = len(target.task.test) if target.task else target.dataset.test_images
     left_out = target.dataset.test_images - num_test
-    groups = target.validation_groups, target.task.test.num_groups if target.task else num_test
-    return Basis(target.num_validation, num_test, left_out, evidence.probe.metric, groups)
+    metric = evidence.probe.metric
+    worth = target.validation_worth, target.task.test.worth(metric) if target.task else num_test
+    return Basis(target.num_validation, target.validation_groups, num_test, left_out, metric, worth)
 
 
 def decisions(evidence: Evidence) -> list[Decision]:

@@ -62,6 +62,7 @@ class TaskPlan:
         """The images of each class that may be labelled."""
         self.num_validation = data.train_images if validation == "folds" else int(held.sum())
         self.validation_groups, self.has_spanning_groups = self.num_validation, False
+        self.validation_worth: float = self.num_validation
         if name in pins.tasks:
             self._split(replace(pins.tasks[name], metric=probe.metric), pins)
         self.skipped: list[str] = []
@@ -111,7 +112,9 @@ class TaskPlan:
             counted[copied] = False
         self.task = replace(task, train=replace(train, groups=groups, counted=counted))
         self.counts, self.num_validation = split.counts, int(counted[split.validation_rows].sum())
-        self.validation_groups = self.task.train[split.validation_rows].num_groups
+        held = self.task.train[split.validation_rows]
+        self.validation_groups = held.num_groups
+        self.validation_worth = held.worth(task.metric)
         own = pins.copies.get((self.name, LABELLED))
         if own is not None:
             self.leave_out(own[1])

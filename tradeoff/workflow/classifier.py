@@ -83,7 +83,7 @@ def fit_classifier(evidence: Evidence, probe: Step, largest_budget: bool) -> Cla
         "val_accuracy": task.scores(answers.predicted, held)["val_accuracy"]
         or swept.row["val_accuracy"],
         "num_test_left_out": swept.row["num_test_left_out"],
-        "cautions": list(_cautions(evidence, swept.row, tested)),
+        "cautions": list(_cautions(evidence, swept.row, tested, counts)),
         **_how_stored(dataset.manifest),
     }
     return Classifier(Model(encoder, linear.readout, linear.layer()), about, review)
@@ -104,14 +104,19 @@ def _how_stored(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def _cautions(evidence: Evidence, swept: Row, tested: bool) -> Iterator[str]:
-    """`swept` is the sweep's row for this encoder with the most labels."""
+def _cautions(evidence: Evidence, swept: Row, tested: bool, counts: np.ndarray) -> Iterator[str]:
+    """`swept` is the sweep's row for this encoder with the most labels. `counts` are by class."""
     metric, target = evidence.probe.metric, evidence.study.tasks[0]
     if left_out := swept["num_test_left_out"]:
         yield f"No score counts {left_out:,} test images whose copies are trained on."
     if not tested:
-        yield "Those images also chose the encoder, so the score may be a little high."
-    elif target.num_validation and (groups := basis_of(evidence).groups):
-        yield from far_apart((swept[f"val_{metric}"], swept[metric]), groups)
+        yield "The scored images also chose the encoder, so the score may be a little high."
+    elif target.num_validation:
+        yield from far_apart((swept[f"val_{metric}"], swept[metric]), basis_of(evidence).worth)
+    if counts.max() > 2 * counts.min():
+        yield (
+            "Its confidences take all classes for equally common. Where a class is as rare as in "
+            "these labels, that answer is right less often than its confidence says."
+        )
     if swept["collapsed"]:
         yield "This encoder collapsed during pre-training."

@@ -34,7 +34,8 @@ def sections(evidence: Evidence) -> list[Section]:
         grid = grids[panel]
         return ([name, *texts] for name, texts in zip(grid.rows, grid.texts, strict=True))
 
-    what = f"Linear CKA between the encoders' features of test images of {evidence.probe.target}"
+    images = f"{'test' if evidence.scored_on == 'test' else 'training'} images"
+    what = f"Linear CKA between the encoders' features of {images} of {evidence.probe.target}"
     caption = f"{what}: 1 means the same up to rotation and scale. " + (
         "Each cell is a mean over pairs with different seeds, so the diagonal shows how alike two "
         "runs on one mixture are."
