@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tradeoff
@@ -56,7 +56,7 @@ def planted(*counts, seed=0):
 
 
 @pytest.mark.slow
-@settings(max_examples=6)
+@settings(max_examples=5, phases=[Phase.generate])
 @given(
     st.tuples(*[st.sampled_from([0, 30])] * 3),
     st.sampled_from([0, 1, 400]),

@@ -98,7 +98,7 @@ def draw(table: Path) -> Path:
         runs = list(csv.DictReader(file))
     figure = Figure((10.4, 3.6), layout="constrained")
     for axes, (score, title) in zip(
-        figure.subplots(1, 3, sharey=True), SCORES.items(), strict=True
+        figure.subplots(1, len(SCORES), sharey=True), SCORES.items(), strict=True
     ):
         for number, (side, legend) in enumerate(SIDES.items()):
             if points := curve(runs, side):

@@ -183,7 +183,7 @@ class Fitting:
             middle = round(math.sqrt(low * high))
             fits = self.seconds(replace(draft, steps=middle)) <= limit
             low, high = (middle, high) if fits else (low, middle)
-        return replace(draft, steps=int(float(f"{low:.2g}")))
+        return replace(draft, steps=low - low % 10 ** (len(str(low)) - 2))
 
 
 def new(target: str, pools: Sequence[str], hours: float, store: Store, out: Path | None) -> Path:
