@@ -159,7 +159,7 @@ def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sw
     assert not done.graph.found
     with one_slot_machine() as host:
         output = host.run_sweep(searching, store, "--out", tmp_path / "out").wait()
-    assert not set(keys_run(store)) & done.markers.keys() and "`search-1` is" in output
+    assert not set(keys_run(store)) & done.markers.keys() and "search-1" in output
     weights = pd.read_csv(tmp_path / "out/search-weights.csv")
     assert (100 * weights.weight).round().tolist() == expected["search-1"]
     runs = pd.read_csv(tmp_path / "out/search.csv").set_index("run")

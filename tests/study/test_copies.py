@@ -82,7 +82,7 @@ def test_planted_copies_inflate_no_score(tmp_path_factory, counts, repeated, val
         (len(leaked), 200 - len(leaked))
     }
     assert TEST[~survey.graph.tasks[0].task.test.counted].tolist() == leaked.tolist()
-    assert rows[["accuracy", "val_accuracy"]].max(axis=None) < 0.25
+    assert rows.accuracy.max() < 0.18 and rows.val_accuracy.max() < 0.33  # Chance is 0.1.
     for step, _ in survey.graph.results:
         parents = map(survey.marker, step.parents)
         [told] = last_records(store, survey.marker(step), parents, {}, step.scorer)

@@ -43,9 +43,11 @@ def test_the_work_fills_the_hours(written, pools, hours):
 def test_few_large_images_continue_from_public_weights(written, store, tmp_path):
     np.savez(tmp_path / "tiles.npz", images=photo_tiles(64, 50), labels=np.arange(50) % 2)
     prepare("mes tuiles é", store, Observer(), tmp_path / "tiles.npz", 64)
-    sweep, _ = written("Mes tuiles é")
+    (sweep, planned), (brief, _) = written("Mes tuiles é"), written("Mes tuiles é", hours=0.05)
     [setup] = sweep.pretrain
-    assert (setup.recipe_name, setup.image_size, setup.given.batch_size) == ("adapt", 128, 40)
+    assert "dinov2" in setup.init and "resnet18" in brief.pretrain[0].init
+    assert planned["warnings"] == []
+    assert (setup.recipe_name, setup.image_size, setup.given.batch_size) == ("adapt", 112, 40)
     assert (sweep.probe.labels_per_class, sweep.probe.validation) == ((5, "all"), "folds")
     assert [given.image_size for given in sweep.encoders.values()] == [224, 224]
 

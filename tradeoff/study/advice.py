@@ -25,7 +25,7 @@ def advise(
     found += _enlarged(sweep, {**datasets, **{task.name: task.dataset for task in tasks}})
     found += [reason for task in tasks for reason in task.skipped]
     found += [*_bare_ones(sweep), *_uncompared(sweep), *_stand_ins(sweep), *_small_split(tasks[0])]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *_unused_labels(tasks[0])]))
 
 
 def _overlaps(sweep: Sections) -> Iterator[str]:
@@ -92,8 +92,11 @@ def _frozen_noise(sweep: Sections) -> Iterator[str]:
 
 
 def _enlarged(sweep: Sections, datasets: Mapping[str, DatasetInfo]) -> Iterator[str]:
-    """A known set at its published size is spared, if the sweep has one that needs the pixels."""
-    size = max((setup.image_size for setup in sweep.pretrain), default=0)
+    """A known set at its published size is spared, if the sweep has one that needs the pixels.
+
+    Given weights may well read an image better once it is enlarged.
+    """
+    size = max((setup.image_size for setup in sweep.pretrain if not setup.init), default=0)
     needed = any(data.image_size >= size for data in datasets.values())
     small = [
         f"`{name}` ({data.image_size})"
@@ -112,6 +115,15 @@ def _small_split(target: TaskPlan) -> Iterator[str]:
     if target.spec.validation != "folds":
         for problem in too_little_validation(target.num_validation, target.validation_groups):
             yield f"{problem} With `validation: folds`, every label serves to fit and to choose."
+
+
+def _unused_labels(target: TaskPlan) -> Iterator[str]:
+    used, known = target.num_labels(target.budgets[-1]), sum(target.counts)
+    if target.name not in KNOWN and 2 * used < known <= 1000:
+        yield (
+            f"The choice is made with {used} of the {known} labels of `{target.name}`, and the "
+            "export is fitted on all. Add `all` to `probe.labels_per_class`."
+        )
 
 
 def _bare_ones(sweep: Sections) -> Iterator[str]:

@@ -27,10 +27,16 @@ from tradeoff.workflow.speeds import Speeds
 RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 PUBLIC = {"resnet18": (RESNET, (224, 128, 96, 64)), "dinov2": (DINO, (224, 168, 112, 84, 56))}
 """Each with the image sizes to try. DINOv2 takes multiples of its 14-pixel patch."""
-ADAPT_FROM_PIXELS, ADAPT_AT_PIXELS = 64, 128
-"""Smaller images suit a network made for them better than they suit public weights. Those read
-64 pixels better once they are enlarged."""
-FEWEST_STEPS, MOST_PASSES = {"adapt": 50, "strong": 100}, {"adapt": 50, "strong": 800}
+ADAPT_FROM_PIXELS = 64
+"""Smaller images suit a network made for them better than they suit public weights."""
+ADAPTED = {
+    "dinov2": {"keep_blocks": 9, "train_blocks": 2, "learning_rate": "3e-4"}
+    | {"image_size": 112, "view_size": 70},
+    "resnet18": {"keep_blocks": 3, "train_blocks": 1, "image_size": 128, "view_size": 64},
+}
+"""How each is best continued, the better one first."""
+FEWEST_STEPS, MOST_PASSES = {"adapt": 60, "strong": 100}, {"adapt": 3, "strong": 800}
+"""Public weights that are continued for long lose more than they gain."""
 FEW_LABELS = 1000
 """Up to here, a validation split would be too small to choose by, and would waste labels."""
 SECONDS_A_RUN = 35
@@ -66,14 +72,14 @@ mixtures:  # What to pre-train on. Labels are never used for that.
 pretrain:
 {% if recipe == "adapt" %}
   recipe: adapt  # It continues from public weights, which are also scored untouched.
-  init: {{ public["resnet18"][0] }}
-  keep_blocks: 3  # The last stage is dropped, and the one before it is continued.
-  train_blocks: 1
-  view_size: {{ image_size // 2 }}
+  init: {{ public[start][0] }}
+{% for name, value in adapted[start].items() %}
+  {{ name }}: {{ value }}
+{% endfor %}
 {% else %}
   recipe: strong  # From scratch. The network grows with `steps`.
-{% endif %}
   image_size: {{ image_size }}
+{% endif %}
   batch_size: {{ batch_size }}
   steps: {{ steps }}  # The same compute for every mixture. This sets the time.
   # augment: {flip: 0.5, vertical_flip: 0.5, quarter_turns: true}  # If no side is up.
@@ -103,6 +109,8 @@ class Draft:
     sizes: Mapping[str, int] = field(default_factory=dict)
     """Of the public weights that it has."""
     recipe: str = "strong"
+    start: str = "resnet18"
+    """The public weights that `adapt` continues."""
     image_size: int = 32
     batch_size: int = 2
     steps: int = 1000
@@ -112,8 +120,8 @@ class Draft:
     def text(self) -> str:
         pages = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
         pages.filters["text"] = lambda value: json.dumps(value, ensure_ascii=False)
-        has_timm = bool(find_spec("timm"))
-        return pages.from_string(TEMPLATE).render(vars(self), public=PUBLIC, has_timm=has_timm)
+        known = {"public": PUBLIC, "adapted": ADAPTED, "has_timm": bool(find_spec("timm"))}
+        return pages.from_string(TEMPLATE).render(vars(self) | known)
 
     def sweep(self) -> Sweep:
         return load_sweep(yaml.safe_load(self.text()))
@@ -150,7 +158,7 @@ class Fitting:
         most = "all" if usual <= 1000 else 500
         draft = replace(draft, budgets=[*budgets, most])
         if data.image_size >= ADAPT_FROM_PIXELS and find_spec("timm"):
-            draft, batch = replace(draft, recipe="adapt", image_size=ADAPT_AT_PIXELS), 64
+            draft, batch = replace(draft, recipe="adapt"), 64
         else:
             draft = replace(draft, image_size=min(data.image_size, 32))
             batch = max(128, batch_for_a_gpu(smallest) if self.speeds.gpus else 0)
@@ -170,15 +178,16 @@ class Fitting:
         return replace(draft, sizes=chosen)
 
     def with_pretraining(self, draft: Draft, limit: float) -> Draft | None:
-        """The updates, and any larger image size that leaves enough. None if too few fit."""
+        """The best start that leaves enough updates, and those. None if too few fit."""
         fewest = FEWEST_STEPS[draft.recipe]
-        larger = replace(draft, image_size=224, steps=10 * fewest)
-        if draft.recipe == "adapt" and self.data.image_size > 112 and self.seconds(larger) < limit:
-            draft = larger
-        if self.seconds(replace(draft, steps=fewest)) > limit:
+        starts = ADAPTED if draft.recipe == "adapt" else [draft.start]
+        for start in starts:
+            if self.seconds(draft := replace(draft, start=start, steps=fewest)) <= limit:
+                break
+        else:
             return None
         images = sum(d.train_images + d.unlabeled_images for d in self.datasets.values())
-        low, high = fewest, max(fewest, MOST_PASSES[draft.recipe] * images // draft.batch_size)
+        low, high = fewest, max(300, MOST_PASSES[draft.recipe] * images // draft.batch_size)
         while high > 1.02 * low + 1:
             middle = round(math.sqrt(low * high))
             fits = self.seconds(replace(draft, steps=middle)) <= limit

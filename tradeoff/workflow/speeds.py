@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 from joblib import cpu_count
@@ -86,7 +85,6 @@ class Speeds:
         if (key := ("training", setup.network.label)) in self._known:
             return self._known[key]
         recipe, device = setup.recipe(0), self.hardware.device
-        recipe = recipe if self.gpus or recipe.side <= 64 else replace(recipe, view_size=64)
         network = build_backbone(setup.network, 0)
         if recipe.train_blocks:
             freeze_all_but(setup.network, network, recipe.train_blocks)
