@@ -69,7 +69,7 @@ def test_plan_status_and_report_follow_the_store(tradeoff, store, tmp_path):
     ]
     assert "passes over each source" in tradeoff("plan", path).out
     partial = tradeoff("status", path, "--json")
-    assert [step["state"] for step in json.loads(partial.out)] == ["waiting"] * 2 + ["done"] * 2
+    assert [step["state"] for step in json.loads(partial.out)] == ["waiting"] * 4 + ["done"] * 4
     assert partial.status == tradeoff("report", path, "--out", out).status == 1
 
     run_steps(sweep, store)

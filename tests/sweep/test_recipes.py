@@ -73,7 +73,7 @@ def test_a_recipes_rates_and_views_do_not_follow_to_another_optimiser_or_method(
         ({"views": 4}, "`moco_v2` takes exactly 2.*simclr"),
         ({"method": "rotation", "views": 2}, "takes exactly 1"),
         ({"method": "simclr", "views": 1}, "at least 2"),
-        ({"recipe": "quick"}, "paper, fast, adapt"),
+        ({"recipe": "quick"}, "paper, fast, strong, adapt"),
         ({"recipe": "adapt"}, "Add `init"),
         ({"optimizer": "adam"}, "Did you mean `adamw`"),
         ({"optimizer": {"name": "sgd", "momentum": 0}, "momentum": 0.5}, "in one place"),

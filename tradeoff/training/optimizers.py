@@ -188,12 +188,12 @@ class Muon(Optimizer):
 def orthogonalise(matrices: list[Tensor], iterations: int, together: bool) -> list[Tensor]:
     """Keeps the singular vectors, and drives the singular values to between 0.7 and 1.2.
 
-    `together` pads them with zeros into one batch, unless that more than doubles them. It changes
+    `together` pads them with zeros into one batch, unless that more than triples them. It changes
     no result, and takes more FLOPs in fewer kernels.
     """
     wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
     rows, columns = (max([matrix.shape[axis] for matrix in wide]) for axis in (0, 1))
-    if together and len(wide) * rows * columns <= 2 * sum([matrix.numel() for matrix in wide]):
+    if together and len(wide) * rows * columns <= 3 * sum([matrix.numel() for matrix in wide]):
         batch = wide[0].new_zeros(len(wide), rows, columns)
         for slot, matrix in zip(batch, wide, strict=True):
             slot[: matrix.shape[0], : matrix.shape[1]] = matrix
