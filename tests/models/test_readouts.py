@@ -57,9 +57,9 @@ def test_patches_is_the_slow_sum_over_normalised_patches():
     encoder = encoder_of("whitened_patches")
     images = plain_view(torch.as_tensor(photo_tiles(17, 200)), encoder.mean, encoder.std)
     encoder.card.backbone.fit(encoder.backbone, images)
-    rows = F.unfold(images[:2], 6).mT
+    rows, cells = F.unfold(images[:2], 6).mT, encoder.backbone.cells
     rows = (rows - rows.mean(2, True)) / (rows.var(2, False, True) + 0.04).sqrt()
-    likeness = rows @ encoder.backbone.match.weight.flatten(1).T - encoder.backbone.offset.ravel()
+    likeness = rows @ cells.match.weight.flatten(1).T - cells.offset.ravel()
     maps = torch.cat([likeness - 0.5, -likeness - 0.5], 2).relu().mT.unflatten(2, (12, 12))
     expected = F.avg_pool2d(F.avg_pool2d(maps, 2).clamp(min=1e-4).sqrt(), 3).flatten(1)
     assert 0.05 < (maps > 0).float().mean() < 0.5
