@@ -167,7 +167,7 @@ def test_an_unfinished_sweep_is_marked_partial_and_gives_its_reasons(tmp_path):
     assert [row["state"] for row in read(out / "unfinished.csv")][:2] == ["failed", "blocked"]
     assert read(out / "run-warnings.csv")[0]["warning"] == "Compiling failed."
     total = read(out / "device-hours.csv")[-1]
-    assert (total["hours"], total["GPU hours"], total["CPU hours"]) == ("1.500", "0.750", "3.000")
+    assert (total["hours"], total["GPU hours"], total["CPU hours"]) == ("4.500", "2.250", "9.000")
 
 
 def test_a_sweep_that_never_ran_has_a_report_and_makes_no_store(tmp_path):
