@@ -4,11 +4,14 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 from ray.tune import ExperimentAnalysis, ResultGrid
 
 from tests.sweep_files import write_sweep
 from tradeoff.observer import Observer
 from tradeoff.workflow.prepare import prepare
+
+pytestmark = pytest.mark.slow
 
 COUNTS = 10, 50, 200
 

@@ -67,6 +67,7 @@ def test_the_example_sweep_plans(tmp_path):
     assert sum(step.kind == "pretrain" for step in steps) == 18
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FASHION, reason="needs Debian's dataset-fashion-mnist")
 def test_the_readme_and_the_analysis_page_run(store, tmp_path):
     """On a cut-down quickstart: a file called `quickstart` takes the place of the shipped one."""
@@ -95,6 +96,7 @@ def test_the_readme_and_the_analysis_page_run(store, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(code)], cwd=tmp_path, check=True)
 
 
+@pytest.mark.slow
 def test_a_users_own_method_runs_on_workers_that_cannot_import_it(store, tmp_path):
     study = tmp_path / "study"
     study.mkdir()
@@ -142,6 +144,7 @@ def test_the_four_additions_to_the_package_work(store, tmp_path):
     for block in blocks("docs/extending.md", "python")[1:]:
         name, line, code = re.match(r"# (\S+), [^:\n]*:? ?(.*)\n((?s:.*))", block).groups()
         touched.add(path := tmp_path / name)
+        path.parent.mkdir(exist_ok=True)
         text = path.read_text() if path.exists() else ""
         assert not line or text.count(f"{line}\n") == 1
         path.write_text(text.replace(f"{line}\n", f"{line}\n{code}") if line else text + code)
@@ -153,6 +156,7 @@ def test_the_four_additions_to_the_package_work(store, tmp_path):
     assert len(touched) == 1 + 1 + 1 + 3
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_a_folder_to_predictions(real_data, tmp_path):
     """On a few of the images, with two updates. What a laptop does runs without FFCV."""
     (tmp_path / "photos").mkdir()
@@ -175,7 +179,7 @@ def test_the_tutorial_leads_from_a_folder_to_predictions(real_data, tmp_path):
             asked.assign(label=asked.path[:80].map(truth)).to_csv(
                 tmp_path / "to-label.csv", index=False
             )
-        if line.startswith("tradeoff new"):
+        if line.startswith("tradeoff plan"):
             text = re.sub(r"steps: \d+", "steps: 2", sweep.read_text()).replace("[0, 1, 2]", "[0]")
             sweep.write_text(re.sub(r"image_size: \d+}", "image_size: 56}", text))
 

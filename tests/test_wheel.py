@@ -5,7 +5,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tradeoff.workflow.load import shipped
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 

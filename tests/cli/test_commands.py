@@ -59,6 +59,7 @@ def test_a_failed_prepare_leaves_the_old_version(tradeoff, store, tmp_path):
     assert store.datasets.get("digits") == before
 
 
+@pytest.mark.slow
 def test_plan_status_and_report_follow_the_store(tradeoff, store, tmp_path):
     sweep, out = small_sweep(tmp_path), tmp_path / "out"
     path = sweep.document.path
@@ -95,6 +96,7 @@ def test_audit_finds_planted_test_images_only_where_a_mixture_has_them(tradeoff,
     assert found["clean"]["overlap"] == 0 < found["half"]["overlap"] < 10
 
 
+@pytest.mark.slow
 def test_planning_loads_neither_torch_nor_ray(tmp_path):
     script = (
         "import sys; sys.modules.update(torch=None, ray=None, ffcv=None, pandas=None);"
@@ -104,6 +106,7 @@ def test_planning_loads_neither_torch_nor_ray(tmp_path):
     assert "770,757" in subprocess.check_output(command, cwd=tmp_path, text=True)
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_prints_escapes_and_names_the_folder_it_cannot_make(store, tmp_path):
     sweep = small_sweep(tmp_path, name="Zoë")
     run_steps(sweep, store)

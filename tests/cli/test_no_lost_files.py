@@ -17,6 +17,8 @@ from tests.sweep_files import write_sweep
 from tradeoff.store.leases import Leases
 from tradeoff.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 DIGITS = load_digits()
 IMAGES = (15 * DIGITS.images).astype(np.uint8)
 

@@ -6,6 +6,7 @@ import shlex
 
 import botocore.session
 import jsonschema
+import pytest
 import yaml
 from botocore.validate import validate_parameters
 from ray._private.runtime_env.packaging import get_uri_for_directory
@@ -66,6 +67,7 @@ def test_ray_accepts_the_aws_file_and_installs_nothing_over_the_image():
     assert node_types(config) == [NodeType(Amount(8, 1), 32)]
 
 
+@pytest.mark.slow
 def test_aws_has_a_cpu_head_and_spot_workers_from_zero_in_ec2s_own_terms():
     types = load("aws.yaml")["available_node_types"]
     launch = botocore.session.Session().get_service_model("ec2").operation_model("RunInstances")

@@ -34,6 +34,7 @@ LAYOUTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packing", [None, "zip"])
 @pytest.mark.parametrize(("name", "write"), LAYOUTS)
 def test_every_layout_at_depth(tmp_path, name, write, packing):

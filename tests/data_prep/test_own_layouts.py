@@ -30,6 +30,7 @@ def pooled(prepared):
     return sorted(pair for pairs in prepared.contents().values() for pair in pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", own.LAYOUTS)
 @settings(max_examples=3, derandomize=True, deadline=None, database=None)
 @given(
@@ -50,6 +51,7 @@ def test_one_set_in_every_layout(tmp_path_factory, layout, classes, num_train, n
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", own.LAYOUTS)
 def test_unlabeled_keeps_all_but_the_test_images(tmp_path, read, layout):
     layout(tmp_path / "raw", SET)

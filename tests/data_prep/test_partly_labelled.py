@@ -64,6 +64,7 @@ def labels_of(root, **flags):
     return [found[p.pixels.tobytes()] for p in SET]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize(
     ("labels", "blanks"),
@@ -82,6 +83,7 @@ def test_no_label_in_every_container(tmp_path, container, labels, blanks):
     assert labels_of(tmp_path) == [*map(str, labels), None, None, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize(
     "labels", [[1] * 5 + [-1] * 7, [-2, -1, 0] * 4, ["None", "Mild", "Severe"] * 4, [*"+-1"] * 4]

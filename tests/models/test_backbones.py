@@ -32,6 +32,7 @@ def test_the_planned_flops_are_the_counted_ones(name):
     assert counter.get_total_flops() == pytest.approx(named(name).forward_flops(32), rel=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "keep", "layer"),
     [

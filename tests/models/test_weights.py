@@ -77,6 +77,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_checkpoint_gives_the_features_of_its_trained_network(layout, resnet, load, tmp_path):
     zipped = layout != "moco"  # Its published files are older than torch's zip format.
@@ -87,6 +88,7 @@ def test_a_checkpoint_gives_the_features_of_its_trained_network(layout, resnet, 
     assert encoder.mean == (0.485, 0.456, 0.406)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_an_init_whose_key_follows_its_content(resnet, store, tmp_path):
     pretrain = {"init": {"source": "w.pth", "backbone": RESNET}, "backbone": None}
 
@@ -109,6 +111,7 @@ def test_loading_runs_nothing_that_the_file_names(resnet, load, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("saved", "backbone", "message"),
     [

@@ -47,6 +47,7 @@ def test_it_is_finished_under_the_same_keys_with_the_same_rows_also_once_cleaned
     assert not store.files.names("probes") and not store.files.names("features")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KEYS)
 def test_todays_defaults_add_rows_and_repeat_no_training(folder, name):
     sweep, store = tradeoff.load_sweep(folder / f"{name}.yaml"), Store(folder / "store")
@@ -62,6 +63,7 @@ def test_todays_defaults_add_rows_and_repeat_no_training(folder, name):
         }
 
 
+@pytest.mark.slow
 def test_its_probes_give_the_same_rows_when_they_are_run_again(folder):
     for line in KEYS["fast"]:
         if line.startswith("probe"):

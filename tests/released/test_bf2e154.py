@@ -72,6 +72,7 @@ def check_rows(rows, expected):
     assert flipped[stable].max() < IMAGES_THAT_MAY_FLIP + 0.5
 
 
+@pytest.mark.slow
 def test_every_method_fine_tuning_and_the_probes_give_the_recorded_numbers(folder):
     sweep = as_released(folder / "numbers.yaml")
     check(run_steps(sweep, Store(folder / "store")), RECORDED["numbers"])
@@ -84,6 +85,7 @@ def test_its_store_is_finished_as_it_stands(folder):
     pd.testing.assert_frame_equal(now[released.columns], released)
 
 
+@pytest.mark.slow
 def test_its_checkpoint_resumes_to_the_numbers_of_an_unbroken_run(folder):
     sweep = as_released(folder / "resumed.yaml", "seeds=[0, 1]")
     survey = run_steps(sweep, Store(folder / "store"))

@@ -53,6 +53,7 @@ def test_fine_tuning_with_fewer_batch_norm_groups_keeps_its_key(folder):
     assert (step.spec.method_options, step.key) == ({"bn_groups": 3}, "da2c5cb1dbb184370a92")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FINISHED)
 def test_results_and_report_come_from_it_whole(folder, name):
     found, released = survey(folder, name), pd.read_csv(folder / f"{name}.csv")
@@ -69,6 +70,7 @@ def test_its_rates_and_encoders_are_found(folder):
     assert tradeoff.load_encoder(key, folder / "store").num_features == 128
 
 
+@pytest.mark.slow
 def test_new_steps_build_on_its_encoders_and_its_checkpoint_resumes(folder):
     more = survey(folder, "contrastive", "seeds=[0, 1]", "finetune.epochs=1", "probe.label_draws=1")
     after = run_steps(more.sweep, more.store)

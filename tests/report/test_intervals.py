@@ -49,6 +49,7 @@ def rates(first_seeds, second_seeds, num_images, in_a_group=1, *, repeats):
     return np.mean([abs(g.difference) <= g.margin for g in gaps]), np.mean([g.clear for g in gaps])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETTINGS)
 def test_intervals_cover_and_equals_are_seldom_told_apart(name):
     coverage, clear = rates(*SETTINGS[name], repeats=400)

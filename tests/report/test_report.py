@@ -23,6 +23,8 @@ from tradeoff.report.write import write_report
 from tradeoff.store.store import Store
 from tradeoff.workflow.load import load_sweep
 
+pytestmark = pytest.mark.slow
+
 LABEL = "=$x_$<script>document.title='ran'</script>"
 REAL = {
     "mixtures": {f"c{n}": [{"dataset": "digits", "classes": n}] for n in (3, 10)},

@@ -84,6 +84,7 @@ def test_noise_seldom_wins():
     assert regret.false_claims(regret.NOISES["normal"], 3, 100)[:2].max() <= 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("runs", "seeds"), [(8, 3), (20, 1), (20, 3)])
 @pytest.mark.parametrize(
     "truth",

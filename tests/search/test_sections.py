@@ -40,6 +40,7 @@ def short(number):
     return lambda step: (step.kind, step.labels.get("mixture")) == ("pretrain", f"short-{number}")
 
 
+@pytest.mark.slow
 def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
     survey = simulate(tmp_path, response, **SEARCH)
     section, lines = search(evidence_of(survey))
@@ -133,6 +134,7 @@ def test_a_plain_ladder_is_not_along_a_weight(tmp_path):
     assert weight_lines(evidence.ladders.mixtures, "target") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("leads", "words"),
     [

@@ -40,6 +40,8 @@ from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.run import audit_sweep
 
+pytestmark = pytest.mark.slow
+
 DIGITS = (load_digits().images * 255 / 16).astype(np.uint8)[..., None].repeat(3, 3)
 LABELS = load_digits().target
 TRAIN, TEST = slice(300), slice(300, 400)

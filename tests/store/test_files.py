@@ -12,6 +12,7 @@ from tradeoff.store.files import Files
 from tradeoff.store.store import FORMAT_FILE, Store
 
 
+@pytest.mark.slow
 def test_files_can_be_written_listed_and_deleted(either):
     files = either.files
     for name in ("a/b/one", "a/two.gz"):
@@ -91,6 +92,7 @@ def test_secrets_are_redacted_and_switches_are_not(monkeypatch):
     assert redact("false: hf_0123456789abcdef") == "false: <HF_TOKEN>"
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.text(), st.integers() | st.text() | st.none()))
 def test_a_digest_ignores_the_order_of_keys_but_not_a_new_one(value):
     assert digest_of(value) == digest_of(dict(reversed(value.items())))

@@ -4,6 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pytest
+
 from tests.cluster.processes import machine, wait_for
 from tradeoff.store import leases
 from tradeoff.store.leases import EXPIRY_SECONDS, TIDY_AFTER_SECONDS, Leases, claimed
@@ -24,6 +26,7 @@ def claim_from_another_host(files, key, age):
     files.write(f"leases/alive.{run}.{int((time.time() - age) * 1000):015d}", b"")
 
 
+@pytest.mark.slow
 def test_a_claim_lasts_until_it_is_released_or_its_run_ends(either):
     with Leases(either.files) as first:
         with Leases(either.files) as second:

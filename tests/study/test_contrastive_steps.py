@@ -20,6 +20,8 @@ from tradeoff.store.cache import Cache
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.run import audit_sweep
 
+pytestmark = pytest.mark.slow
+
 
 def stored(survey, kind, name):
     markers = [marker for marker in survey.markers.values() if marker.kind == kind]

@@ -93,6 +93,7 @@ def test_planted_copies_inflate_no_score(tmp_path_factory, counts, repeated, val
     assert any("copies" in line for line in about["cautions"]) == bool(len(leaked))
 
 
+@pytest.mark.slow
 def test_a_new_mixture_with_copies_changes_every_score_and_repeats_no_step(tmp_path):
     store = Store(tmp_path / "store").create()
     publish(store, "own", train=TRAIN, test=TEST)
@@ -108,6 +109,7 @@ def test_a_new_mixture_with_copies_changes_every_score_and_repeats_no_step(tmp_p
     assert [(leak.overlap, leak.near_copies) for leak in after.graph.leaks] == [(0, 0), (60, 0)]
 
 
+@pytest.mark.slow
 def test_if_too_few_test_images_remain_there_is_no_decision(tmp_path):
     store = Store(tmp_path / "store").create()
     publish(store, "own", train=TRAIN, test=TEST, unlabeled=TEST[20:])

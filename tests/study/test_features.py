@@ -13,6 +13,8 @@ from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
 from tradeoff.study.features.plan import FeaturesSpec, extra_width
 
+pytestmark = pytest.mark.slow
+
 
 def test_one_more_budget_reads_no_image_and_gives_a_fresh_runs_rows(store, tmp_path, extracted):
     fresh = copy_of(store, tmp_path / "fresh")

@@ -12,6 +12,8 @@ from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tradeoff.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 # One interpreter forks a victim for each case, since importing torch and FFCV is the slow part.
 VICTIMS = """
 import glob, os, signal, sys

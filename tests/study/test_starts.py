@@ -19,6 +19,8 @@ from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 
+pytestmark = pytest.mark.slow
+
 RESNET, VIT = "timm/resnet18.a1_in1k", "timm/vit_small_patch14_dinov2.lvd142m"
 FAST = {"recipe": "fast", "steps": 2, "image_size": 16}
 
@@ -121,7 +123,6 @@ def test_public_weights_are_continued_fine_tuned_and_reported(run, store):
     assert publish_report(survey).summary.figure
 
 
-@pytest.mark.slow
 def test_a_cut_network_continues_its_last_stage_beside_the_whole_one(run, store, tmp_path):
     pretrain = {"recipe": "adapt", "init": RESNET, "steps": 2, "image_size": 32, "batch_size": 8}
     survey = run(pretrain | {"keep_blocks": 3, "train_blocks": 1}, mixtures={"m": "tiles"})

@@ -26,6 +26,7 @@ def test_three_equal_runs_on_two_gpus_take_two_turns(store, tmp_path):
     assert hours == pytest.approx([3, 2, 1])
 
 
+@pytest.mark.slow
 def test_a_short_run_prices_a_long_one(store, tmp_path):
     short = run_steps(small_sweep(tmp_path), store)
     survey = short

@@ -67,6 +67,7 @@ def test_a_recipes_rates_and_views_do_not_follow_to_another_optimiser_or_method(
     assert (inside.learning_rate, inside.weight_decay, inside.optimizer.beta2) == (2e-4, 0.05, 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pretrain", "message"),
     [
@@ -171,6 +172,7 @@ def test_a_small_file_that_aliases_a_long_string_is_refused(tmp_path):
         tradeoff.load_sweep(tmp_path / "big.yaml")
 
 
+@pytest.mark.slow
 def test_planning_a_fast_sweep_loads_no_torch(tmp_path):
     code = (
         "import sys, tradeoff.cli.sweeps as cli\n"
@@ -180,6 +182,7 @@ def test_planning_a_fast_sweep_loads_no_torch(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "size"),
     [

@@ -20,6 +20,7 @@ def planned(tmp_path):
     return lambda name: plan(Survey.take(load_sweep(name), Store(tmp_path / "none")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped())
 def test_every_shipped_sweep_plans_with_no_data(planned, name, tmp_path):
     found, seen = planned(name), set()

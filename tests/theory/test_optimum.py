@@ -101,6 +101,7 @@ def test_projection_agrees_with_bisection_on_the_singular_values(k, budget, scal
     np.testing.assert_allclose(learning.project(w, budget), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [model for model, *_ in REFERENCE[1:]])
 def test_sgd_recovers_the_optimum_and_drops_spurious_features(model):
     w, best = learning.learn(model, Training(), seed=0), solve(model)

@@ -47,6 +47,7 @@ def test_algorithm_1_reaches_the_noise_although_it_breaks_c1():
     assert scores(140)["c1_leak"] == pytest.approx(75 / 80, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_algorithm_2_collapses_until_its_half_of_the_labels_passes_d_x():
     assert [mse(n) for n in (30, 70, 140)] == pytest.approx([1.6, 1.16, 1.07], rel=0.1)
     assert mse(300) == pytest.approx(0.016, abs=0.01)
@@ -81,12 +82,14 @@ def test_theorem_3_other_distances_collapse_too(distance):
     assert few["c2_gap"] > 0.98 and many["mse"] < 0.01
 
 
+@pytest.mark.slow
 def test_theorem_4_capacity_raises_the_labels_needed():
     assert mse(400, steps=300) < 0.01
     (network,) = run_algorithm_2(Data(), Model(hidden=64, steps=300), [400], seed=0)
     assert network["mse"] > 0.9 and network["c2_gap"] > 0.9
 
 
+@pytest.mark.slow
 def test_figure_3b_appears_only_with_enough_labels():
     assert mse(400) < 2e-3
     assert mse(400, penalty=0.5) == pytest.approx(0.53, abs=0.06)
@@ -100,11 +103,13 @@ def test_figure_3c_a_narrow_f_loses_its_share_of_y(d_f):
     assert found["mse"] == pytest.approx((5 - d_f) / 5, abs=0.02)
 
 
+@pytest.mark.slow
 def test_figure_3c_has_no_basin():
     assert mse(400, d_f=12) < 2e-3
     assert 1 < mse(30, d_f=1) < mse(30)
 
 
+@pytest.mark.slow
 def test_the_identity_start_gives_figure_3_only_by_leaking_the_answer():
     start = {"init": "identity"}
     assert mse(30, **start) < 0.02

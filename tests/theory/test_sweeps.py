@@ -62,6 +62,7 @@ def keys(sweep):
     return {step.key for step in sweep.expand(Pins()).steps}
 
 
+@pytest.mark.slow
 def test_a_hidden_feature_sweep_fills_one_row_for_each_setting(read, report):
     sweep = read(HIDDEN)
     rows, summary, _ = report(sweep)
@@ -76,12 +77,14 @@ def test_a_hidden_feature_sweep_fills_one_row_for_each_setting(read, report):
     assert (few.mse_shared < few.mse).all() and (few.mse < few.mse_private).all()
 
 
+@pytest.mark.slow
 def test_the_report_says_when_there_are_too_many_labels_to_see_an_error(read, report):
     rows, summary, _ = report(read(HIDDEN, "labels=[8, 100]", "seeds=0", "training.steps=2"))
     assert (rows.mse == 0).all() and summary.figure == "rademacher.png"
     assert "add smaller values to `labels`" in summary.lines[-1]
 
 
+@pytest.mark.slow
 def test_the_report_flags_unfinished_sgd_and_leaves_the_undefined_empty(read, report):
     models = "[{shared_features: 8}, {shared_features: 0}, {weights: [1, 1000]}]"
     rows, summary, _ = report(read(HIDDEN, f"model={models}", "training.steps=2", "seeds=0"))
@@ -92,6 +95,7 @@ def test_the_report_flags_unfinished_sgd_and_leaves_the_undefined_empty(read, re
     assert "did not reach the optimum in 3 of 3 runs" in summary.lines[1]
 
 
+@pytest.mark.slow
 def test_a_pretext_sweep_shows_the_identity_start_beside_its_control(read, report):
     sweep = read(PRETEXT)
     rows, summary, page = report(sweep)
@@ -126,6 +130,7 @@ def test_the_control_is_the_same_fit_on_rotated_data(read, tmp_path):
     assert list(rows.leaks_answer) == list(~rows.rotate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "kind", "count"), [(HIDDEN, "optimum", 0), (PRETEXT, "algorithm_1", 4)]
 )

@@ -47,6 +47,7 @@ def test_it_compiles_whole_and_once_and_gives_the_eager_result(name):
     torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=2e-4, rtol=2e-3)
 
 
+@pytest.mark.slow
 @every_method
 def test_it_resumes_bit_for_bit(name):
     whole, kept = small_trainer(build(name), RECIPE, 10), KeptCheckpoints()

@@ -22,6 +22,8 @@ from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.prepare import prepare
 
+pytestmark = pytest.mark.slow
+
 STRANGER = """
 import runpy, sys
 sys.modules["tradeoff"] = sys.modules["data_prep"] = None

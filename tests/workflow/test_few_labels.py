@@ -37,6 +37,7 @@ def about(model):
     return json.loads((model / "encoder.json").read_text())["classifier"]
 
 
+@pytest.mark.slow
 def test_every_label_counts_with_no_test_split_and_no_pre_training(tmp_path):
     rows = np.concatenate(
         [np.flatnonzero(n == LABELS)[:count] for n, count in enumerate([90, 20, 20, 6])]
@@ -58,6 +59,7 @@ def test_every_label_counts_with_no_test_split_and_no_pre_training(tmp_path):
     assert balanced_accuracy_score(LABELS[fresh], answers) > 0.8
 
 
+@pytest.mark.slow
 def test_suggested_labels_cost_no_pre_training_and_no_image_is_read_twice(tmp_path, extracted):
     store, table = Store(tmp_path / "store"), tmp_path / "asked.csv"
     tradeoff.prepare("mine", IMAGES[:400], store=store.location)

@@ -11,6 +11,8 @@ from tradeoff.workflow.new import new
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.prepare import prepare
 
+pytestmark = pytest.mark.slow
+
 SPEED = 4e10
 
 

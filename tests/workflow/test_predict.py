@@ -28,6 +28,8 @@ from tradeoff.workflow.loader import as_stored
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 
+pytestmark = pytest.mark.slow
+
 CLASSES = {"=left": ("china.jpg", 0), "flower": ("flower.jpg", 150), "right é": ("china.jpg", 250)}
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.report.simulated import evidence_of, records, simulate
 from tradeoff.study.features.report import SAMPLE, sections
@@ -25,6 +26,7 @@ def test_with_one_seed_no_encoder_is_compared_with_itself(tmp_path):
     assert cka[0]["own"] == "" and cka[0]["plus-a"] == cka[1]["own"] != ""
 
 
+@pytest.mark.slow
 def test_damaged_features_are_left_out_with_the_remedy(tmp_path):
     survey = simulate(tmp_path)
     marker = next(marker for marker in survey.markers.values() if marker.kind == "probe")

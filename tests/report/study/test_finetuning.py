@@ -13,6 +13,7 @@ def closing(run):
     return 0.7 - gap * (run["mixture"] == "plus-b") + 0.1 * run["label_draw"]
 
 
+@pytest.mark.slow
 def test_each_closes_its_share_of_the_gap_on_the_same_draws(tmp_path):
     evidence = evidence_of(simulate(tmp_path, closing, 1e-5, finetune=BOTH))
     diverse = records(side_table(evidence))[-1]
@@ -28,6 +29,7 @@ def test_each_closes_its_share_of_the_gap_on_the_same_draws(tmp_path):
     assert f"fine-tuning closes 40% of it; {REGULARISED} closes 90% of it" in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given", [{}, {"truth": closing, "seeds": [0]}], ids=["no gap", "one seed"]
 )
@@ -38,6 +40,7 @@ def test_no_share_is_given_of_a_gap_that_may_be_zero(tmp_path, given):
     assert "not distinguishable from zero" in line and "closes" not in line
 
 
+@pytest.mark.slow
 def test_a_gain_is_paired_over_the_seeds_that_are_fine_tuned(tmp_path):
     def finished(step):
         return step.kind != "finetune" or step.labels["seed"] < 2
@@ -58,6 +61,7 @@ def test_other_axes_of_fine_tuning_stay_apart(tmp_path):
     assert (row["fine-tuning (epochs=5)"], row["fine-tuning (epochs=9)"]) == ("55.0", "59.0")
 
 
+@pytest.mark.slow
 def test_a_budget_that_was_not_probed_is_compared_with_no_other(tmp_path):
     evidence = evidence_of(simulate(tmp_path, closing, finetune=BOTH | {"label_fractions": 0.05}))
     assert records(side_table(evidence))[0]["probing"] == "not run"
@@ -65,6 +69,7 @@ def test_a_budget_that_was_not_probed_is_compared_with_no_other(tmp_path):
     assert not list(gap_lines(evidence, evidence.panels[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("probed", "tuned", "said", "closed"),
     [

@@ -80,6 +80,7 @@ def faults(figure):
             yield "under the legend", axes.get_title()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_nothing_overlaps_or_is_cut_off(tmp_path, case):
     def truth(run):
