@@ -118,7 +118,7 @@ def test_the_accuracy_benchmark_runs_each_side_and_draws_them(tmp_path):
     [row] = suite.run(Options(accuracy=tmp_path, minutes=0.01, out=tmp_path / "out"), print)
     table = pd.read_csv(tmp_path / "out/time-to-accuracy.csv")
     assert table.side.unique().tolist() == list(SIDES) and table.tuned.min() > 0.2
-    assert row["by_score"]["tuned"]["accuracy"] == pytest.approx(table.tuned[2:].max())
+    assert row["by_score"]["tuned"]["accuracy"] == pytest.approx(table.tuned[1:].max())
     assert (tmp_path / "out/time-to-accuracy.png").exists() and "lightly" in suite.as_text([row])
     with pytest.raises(InputError, match="train/ has no images"):
         images.read_labelled(tmp_path / "out")

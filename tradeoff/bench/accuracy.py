@@ -39,8 +39,9 @@ Row = dict[str, Any]
 Update = Callable[[int, int], object]
 """Makes update `step` of a run of `num_steps`."""
 
-SHARES, DICTIONARIES = (1 / 10, 1), (64, 256, 1024)
-"""The lengths of a side's runs, as shares of the longest; the sizes of `patches`."""
+DICTIONARIES = 64, 256, 1024
+SHORTEST_SECONDS = 60
+"""A side also runs for a tenth of the time, unless the features would take most of that."""
 BUDGETS = {"tuned_5": Budget(per_class=5), "tuned_45": Budget(per_class=45), "tuned": ALL_LABELS}
 LABEL_DRAWS, LIGHTLY_SCORED_ON = 3, 1500
 """ResNet-18 would take a CPU longer over all the images than over its training."""
@@ -51,7 +52,8 @@ PIXEL_FLOOR = 0.1
 def measure(
     data: Labelled, names: Sequence[str], minutes: float, seeds: int, hardware: Hardware
 ) -> Iterator[Row]:
-    """One row for each run. Further seeds repeat only the shorter runs."""
+    """One row for each run. Further seeds repeat only the shortest."""
+    lengths = [6 * minutes] * (6 * minutes >= SHORTEST_SECONDS) + [60 * minutes]
     for name in names:
         if name in ("pixels", "whitened-pixels"):
             yield _untrained(name, named("pixels"), data, hardware.device)
@@ -60,8 +62,9 @@ def measure(
                 backbone = named("whitened_patches", filters=count)
                 yield _untrained(name, backbone, data, hardware.device)
         elif name != "lightly" or find_spec("lightly"):
-            for share, seed in [*((SHARES[0], seed) for seed in range(seeds)), (SHARES[1], 0)]:
-                yield one_run(name, data, 60 * minutes * share, seed, hardware)
+            for seconds in lengths:
+                for seed in range(seeds if seconds == lengths[0] else 1):
+                    yield one_run(name, data, seconds, seed, hardware)
 
 
 def one_run(name: str, data: Labelled, seconds: float, seed: int, hardware: Hardware) -> Row:
