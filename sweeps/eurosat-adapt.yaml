@@ -1,7 +1,7 @@
 # Question: with few labels of satellite images, is it worth continuing from public weights?
 # Command:  tradeoff run eurosat-adapt
 # Data:     eurosat, which you prepare with `--size 64`. `run` fetches the weights.
-# Cost:     about 20 minutes of one CPU core with native bf16.
+# Cost:     about 25 minutes of one CPU core with native bf16.
 # Expect:   a gain, and most from DINOv2. The result is in docs/results.md.
 name: eurosat-adapt
 mixtures:

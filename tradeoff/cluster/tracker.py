@@ -110,9 +110,12 @@ class Tracker:
         work: dict[str, float] = defaultdict(float)
         seen = [(key, marker.ran["seconds"], 1) for key, marker in self.markers.items()]
         seen += [(key, r["seconds"], r["progress"]) for key, r in self._latest.items() if r]
+        largest = {s.kind: s.work for s in sorted(self.steps.values(), key=lambda s: s.work)}
         for key, spent, share in seen:
-            seconds[self.steps[key].kind] += spent
-            work[self.steps[key].kind] += share * self.steps[key].work
+            step = self.steps[key]
+            if step.work >= largest[step.kind] / 100:  # A tiny step's time is all overhead.
+                seconds[step.kind] += spent
+                work[step.kind] += share * step.work
         pace = {kind: seconds[kind] / work[kind] for kind in work if work[kind]}
         heaviest = max((self.steps[key] for key in self._left), key=lambda s: s.work, default=None)
         return pace, pace.get(heaviest.kind) if heaviest else None

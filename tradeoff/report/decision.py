@@ -24,6 +24,8 @@ class Candidate:
     scores: Scores
     keys: Sequence[str | None] = (None,)
     """Of the encoders whose probes are finished."""
+    shrunk: bool = False
+    """Whether another candidate has the same weights and sees more pixels."""
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,19 @@ class Decision:
 
 
 def decide(num_labels: int, everyone: Sequence[Candidate], basis: Basis) -> Decision:
-    """Validation names the choice, and the earlier wins a tie. Test only says how sure it is."""
+    """Validation names the choice, and the earlier wins a tie. Test only says how sure it is.
+
+    Given weights seldom do better on fewer pixels, so there they must lead by a standard error.
+    """
+
+    def merit(found: Candidate) -> float:
+        score = found.scores.validation_mean
+        return score - found.shrunk * math.sqrt(score * (1 - score) / basis.num_validation)
+
     sound = [c for c in everyone if c.scores.finished.any() and not c.scores.collapsed.any()]
     if not sound or basis.problem:
         return Decision(num_labels, basis, everyone)
-    choice = max(sound, key=lambda found: found.scores.validation_mean)
+    choice = max(sound, key=merit)
     others = sorted((c for c in sound if c is not choice), key=lambda found: -found.scores.mean)
     gaps = {other: gap(choice.scores, other.scores) for other in others}
     return Decision(num_labels, basis, everyone, choice, gaps)
@@ -144,7 +154,7 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
     if clear := [each for each in same if each.clear]:
         yield f"That choice is clear{f' with {_labels(clear)}' if doubts else ''}."
     else:
-        yield "Validation prefers it, but not clearly."
+        yield "That choice is not clear."
     way, size = "above" if lead.difference >= 0 else "below", abs(lead.difference)
     text = f"With {_labels([decision])} it is" if len(same) > 1 else "It is"
     text += f" {100 * size:.1f} points {way} {other.title}"

@@ -1,16 +1,19 @@
 """Every probed encoder as a candidate, the decision among them, and its part of the report."""
 
 from itertools import compress
+from typing import cast
 
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report.content import Section, Table
 from tradeoff.report.decision import Basis, Candidate, Decision, decide, paragraphs
 from tradeoff.report.intervals import INTERVALS
 from tradeoff.study.evidence import Evidence
+from tradeoff.study.pretrain.plan import EncoderPlan, OutsideSpec
 
 METHOD = (
     "The choice has the highest validation score of all the encoders that are finished and did not "
-    "collapse. It is clear when its interval against every other lies above zero. " + INTERVALS
+    "collapse. Given weights that are also scored on more pixels must lead by a standard error. "
+    "The choice is clear when its interval against every other lies above zero. " + INTERVALS
 )
 
 
@@ -25,9 +28,19 @@ def candidates(evidence: Evidence, budget: Budget, distinct: bool = True) -> lis
                 title = f"`{entry.name}`{evidence.where(panel) if ambiguous else ''}"
                 scores = evidence.target(entry, budget)
                 keys = [plan.step.key for plan in compress(entry.encoders, scores.finished)]
-                candidate = Candidate(entry.name, title, kind == "mixtures", scores, keys)
+                shrunk = _is_shrunk(entry.encoders[0], evidence)
+                candidate = Candidate(entry.name, title, kind == "mixtures", scores, keys, shrunk)
                 found.setdefault(entry.identity if distinct else entry, candidate)
     return list(found.values())
+
+
+def _is_shrunk(plan: EncoderPlan, evidence: Evidence) -> bool:
+    """Whether it is given weights, which one of `encoders` has at a size nearer to their own."""
+    return isinstance(plan.step.spec, OutsideSpec) and any(
+        cast(OutsideSpec, other.step.spec).weights == plan.step.spec.weights
+        and plan.image_size < other.image_size <= other.backbone.image_size
+        for other in evidence.study.outside
+    )
 
 
 def basis_of(evidence: Evidence) -> Basis:

@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 
 from tests.report.simulated import evidence_of, simulate
-from tradeoff.report.decision import paragraphs
+from tradeoff.report import decision
+from tradeoff.report.decision import Basis, Candidate, paragraphs
+from tradeoff.report.scores import Scores
 from tradeoff.study.candidates import decisions
 
 PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
@@ -92,3 +95,14 @@ def test_a_small_validation_split_is_named_and_none_gives_no_choice(tmp_path):
     assert "only 50 images, too few to" in small["reason"]
     [none, _] = decide(tmp_path, lambda run: 0.7, PROBE | {"validation": 0})
     assert (none["choice"], none["encoder"], none["clear"]) == (None, None, False)
+
+
+@pytest.mark.parametrize(("lead", "choice"), [(0.02, "large"), (0.08, "small")])
+def test_weights_on_fewer_pixels_must_lead_by_a_standard_error(lead, choice):
+    def candidate(name, score):
+        runs, flags = np.full((1, 1), score), np.zeros(1, bool)
+        scores = Scores(runs, runs, flags, flags, seeded=False)
+        return Candidate(name, name, False, scores, shrunk=name == "small")
+
+    everyone = candidate("small", 0.8 + lead), candidate("large", 0.8)
+    assert decision.decide(60, everyone, Basis(60, 0)).choice.name == choice
