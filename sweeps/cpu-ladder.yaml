@@ -2,7 +2,7 @@
 #           and does it buy accuracy on other tasks?
 # Command:  tradeoff run cpu-ladder
 # Data:     cifar10, gtsrb and digits, which `run` fetches; and eurosat, which you prepare.
-# Cost:     about seven minutes on two CPU cores.
+# Cost:     about ten minutes on two CPU cores.
 # Departs:  The fast recipe, equal steps, equal shares of the sources, and few labels on every task.
 #           The result is in docs/results.md.
 name: cpu-ladder

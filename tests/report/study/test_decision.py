@@ -52,7 +52,7 @@ def test_validation_chooses_and_a_choice_that_is_behind_on_test_says_so(tmp_path
         tmp_path, lambda run: 0.74 if run["mixture"] == "plus-b" else 0.7, change=lucky
     )
     assert (found["choice"], found["clear"]) == ("own", False)
-    assert "not clearly" in found["reason"] and "points below `plus-b`" in found["reason"]
+    assert "is not clear" in found["reason"] and "points below `plus-b`" in found["reason"]
 
 
 def test_a_collapsed_encoder_is_never_chosen_and_one_seed_is_never_clear(tmp_path):
@@ -105,4 +105,4 @@ def test_weights_on_fewer_pixels_must_lead_by_a_standard_error(lead, choice):
         return Candidate(name, name, False, scores, shrunk=name == "small")
 
     everyone = candidate("small", 0.8 + lead), candidate("large", 0.8)
-    assert decision.decide(60, everyone, Basis(60, 0)).choice.name == choice
+    assert decision.decide(60, everyone, Basis(60, 60, 0, 0, "accuracy", (60, 0))).choice.name == choice
