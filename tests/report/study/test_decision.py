@@ -105,4 +105,7 @@ def test_weights_on_fewer_pixels_must_lead_by_a_standard_error(lead, choice):
         return Candidate(name, name, False, scores, shrunk=name == "small")
 
     everyone = candidate("small", 0.8 + lead), candidate("large", 0.8)
-    assert decision.decide(60, everyone, Basis(60, 60, 0, 0, "accuracy", (60, 0))).choice.name == choice
+    assert (
+        decision.decide(60, everyone, Basis(60, 60, 0, 0, "accuracy", (60, 0))).choice.name
+        == choice
+    )
