@@ -1,7 +1,7 @@
 """The named recipes. A key holds what a recipe resolves to, never its name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tradeoff.models.methods.base import MethodSettings
@@ -44,37 +44,33 @@ class NamedRecipe:
         }
 
 
+FAST = NamedRecipe(
+    fields={
+        "method": {"name": "simclr", "temperature": 0.12, "decoupled": True, "one_pass": True}
+        | {"head": "none"},
+        "backbone": {"name": "convnet"},
+        "optimizer": {"name": "muon"},
+        "batch_size": 64,
+        "decay": "linear",
+        "augment": {"crop_area": (0.2, 1.0), "jitter": 0.6, "greyscale": 0.3},
+    },
+    rates={"learning_rate": 0.05, "weight_decay": 0.02},
+    warmup=0.05,
+    steps=2000,
+    views=4,
+    view_share=0.5,
+)
 RECIPES = {
     "paper": NamedRecipe({"method": {"name": "moco_v2"}, "optimizer": {"name": "sgd"}}),
-    "fast": NamedRecipe(
+    "fast": FAST,
+    "strong": replace(
+        FAST,
         fields={
-            "method": {"name": "simclr", "temperature": 0.12, "decoupled": True, "one_pass": True}
-            | {"head": "none"},
-            "backbone": {"name": "convnet"},
-            "optimizer": {"name": "muon"},
-            "batch_size": 64,
-            "decay": "linear",
-            "augment": {"crop_area": (0.2, 1.0), "jitter": 0.6, "greyscale": 0.3},
-        },
-        rates={"learning_rate": 0.05, "weight_decay": 0.02},
-        warmup=0.05,
-        steps=2000,
-        views=4,
-        view_share=0.5,
-    ),
-    "strong": NamedRecipe(
-        fields={
-            "method": {"name": "simclr", "temperature": 0.12, "decoupled": True, "one_pass": True}
-            | {"head": "none"},
+            **FAST.fields,
             "backbone": {"name": "patchnet"},
-            "optimizer": {"name": "muon"},
             "batch_size": 128,
-            "decay": "linear",
-            "augment": {"crop_area": (0.2, 1.0), "jitter": 0.6, "greyscale": 0.3, "flip": 0.0},
+            "augment": FAST.fields["augment"] | {"flip": 0.0},
         },
-        rates={"learning_rate": 0.05, "weight_decay": 0.02},
-        warmup=0.05,
-        steps=2000,
         views=3,
         view_share=0.625,
     ),
