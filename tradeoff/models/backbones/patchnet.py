@@ -72,7 +72,8 @@ class PatchNet(Backbone):
 
     def readouts(self, network: nn.Module) -> list[list[str]]:
         learnt = ["stage2:2x2", "stage3"]
-        return [[*learnt, "patches:2x2"], learnt, ["stage3"], [*learnt, "patches:3x3"]]
+        fine = ["patches:3x3"]
+        return [[*learnt, "patches:2x2"], learnt, ["stage3"], [*learnt, *fine], fine]
 
 
 def patchnet(card: dict[str, Any]) -> nn.Module:
