@@ -56,7 +56,7 @@ def node_training(head, key):
 def study(head, s3, prepared, tmp_path_factory):
     """One job with a search, whose worker is killed in mid-training."""
     folder = tmp_path_factory.mktemp("study")
-    search = {"sources": ["digits", "noise"], "trials": 3, "length": "2%"}
+    search = {"sources": ["digits", "noise"], "trials": 3, "length": "2%", "full_runs": 0}
     alike = {kind: {"gpu": 1} for kind in ("pretrain", "features", "probe")}  # To reuse processes.
     sweep = sweeps.image_sweep(folder, pretrain={"steps": UPDATES}, search=search, resources=alike)
     store, here = Store(s3("bucket/study")).create(), sweeps.copy_of(prepared, folder / "local")

@@ -1,4 +1,4 @@
-"""A released sweep file, without the probes and baselines that later became the default."""
+"""A released sweep file, with the steps of CHANGELOG.md that keep its results as they were."""
 
 import yaml
 
@@ -6,7 +6,9 @@ import tradeoff
 
 
 def as_released(path, *overrides):
-    probe = yaml.safe_load(path.read_text()).get("probe")
+    tree = yaml.safe_load(path.read_text())
+    probe = tree.get("probe")
     earlier = ["probe.baselines=[]"] if probe else []
     earlier += ["probe.evaluations=[linear, knn]"] if probe and "evaluations" not in probe else []
+    earlier += ["search.full_runs=0"] if "search" in tree else []
     return tradeoff.load_sweep(path, [*earlier, *overrides])

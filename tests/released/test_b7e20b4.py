@@ -51,7 +51,8 @@ def test_it_is_finished_under_the_same_keys_with_the_same_rows_also_once_cleaned
 @pytest.mark.parametrize("name", KEYS)
 def test_todays_defaults_add_rows_and_repeat_no_training(folder, name):
     sweep, store = tradeoff.load_sweep(folder / f"{name}.yaml"), Store(folder / "store")
-    missing = {s.step.kind for s in Survey.take(sweep, store).states() if s.name != "done"}
+    left = [s.step for s in Survey.take(sweep, store).states() if s.name != "done"]
+    missing = {step.kind for step in left if not step.labels["mixture"].startswith("full-")}
     assert missing == {"baseline", "features", "probe"}
     if name == "adapt":
         rows = collect(run_steps(sweep, store))

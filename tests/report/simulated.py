@@ -67,7 +67,7 @@ def simulate(folder, truth=flat, spread=0.002, only=lambda step: True, change=No
     edit what a step is about to commit.
     """
     sweep, store = sweep_and_store(folder, **sections)
-    for _ in range(2 if sweep.search else 1):
+    for _ in range(3 if sweep.search else 1):
         survey = Survey.take(sweep, store)
         for step in survey.graph.steps:
             if only(step) and all(map(survey.marker, step.waits_for)) and not survey.marker(step):
@@ -155,7 +155,8 @@ def _fits(step):
 
 def _metrics(rows):
     first = [row for row in rows if (row["evaluation"], row["label_draw"]) == ("linear", 0)]
-    return {"val_accuracy_by_budget": {row["num_labels"]: row["val_accuracy"] for row in first}}
+    scores = {row["num_labels"]: row["val_accuracy"] for row in first}
+    return {"val_accuracy_by_budget": scores, "val_balanced_accuracy_by_budget": scores}
 
 
 def _save_predictions(folder, rows, share):

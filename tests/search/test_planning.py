@@ -26,11 +26,20 @@ def of_kind(graph, kind):
 def test_plan_prices_the_runs_that_are_not_chosen_yet(tmp_path):
     survey = Survey.take(load_sweep(SEARCH), Store(tmp_path))
     full = survey.graph.pretrained[0].step
-    assert plan(survey)["estimate"]["flops"] == pytest.approx((16 * 0.1 + 3 * 2) * full.work)
+    assert plan(survey)["estimate"]["flops"] == pytest.approx((12 * 0.1 + 3 + 3 * 2) * full.work)
     hourly = {full.rate_key: Rate(0, 3600 / full.work, 1, 0, "")}
-    assert estimate(survey, hourly, 1)["cpu_hours"] == pytest.approx(7.6)
+    assert estimate(survey, hourly, 1)["cpu_hours"] == pytest.approx(10.2)
     later = [step for step in status(survey) if step["labels"]["mixture"] == "search-1"]
-    assert len(later) == 2 * 5 and all("short runs" in step["reason"] for step in later)
+    assert len(later) == 2 * 5 and all("earlier runs" in step["reason"] for step in later)
+
+
+@pytest.mark.parametrize("sources", range(2, 9))
+def test_a_search_costs_under_a_third_of_a_grid_with_four_shares_for_each_source(sources):
+    names = ["cifar10", "cifar100", "svhn", "mnist", "fashion-mnist", "gtsrb", "cinic10", "digits"]
+    found = study(SEARCH, f"search.sources=[{', '.join(names[:sources])}]")
+    own = [s for s in [*found.steps, *found.foreseen] if s.kind == "pretrain"]
+    cost = sum(s.work for s in own if s.labels["mixture"].startswith(("short-", "full-")))
+    assert sources < cost / found.pretrained[0].step.work < (1 + 4 * sources) / 3
 
 
 def test_more_trials_keep_the_earlier_ones():
@@ -40,10 +49,10 @@ def test_more_trials_keep_the_earlier_ones():
 
 def test_a_short_run_repeats_its_images_as_a_full_one_would_under_a_seed_of_its_own():
     found = study(SEARCH)
-    by_size, union = found.search.runs[1].encoder, found.pretrained[-1]
+    by_size, union = found.search.short[1].encoder, found.pretrained[-1]
     assert by_size.updates == 100 and by_size.passes == pytest.approx(union.passes, rel=0.02)
-    seeds = {run.encoder.step.spec.recipe.seed for run in found.search.runs}
-    assert len(seeds) == 16 and not seeds & {0, 1}
+    seeds = {run.encoder.step.spec.recipe.seed for run in found.search.short}
+    assert len(seeds) == 12 and not seeds & {0, 1}
 
 
 def test_the_baselines_are_added_unless_they_are_listed():
@@ -60,6 +69,7 @@ def test_the_baselines_are_added_unless_they_are_listed():
         ("search.sources=[svhn, {dataset: mnist, weight: 2}]", "chooses each `weight`"),
         ("search.sources=[svhn, {dataset: mnist, images: 9}]", "do not fill a batch"),
         ("search.trials=3", "at least 4"),
+        ("search.full_runs=4", "have only 3"),
         ("search.length=10", "write 10%"),
         ("search.goal=universality", "probe.others"),
         ("search.seed=1", "confirming needs fresh"),

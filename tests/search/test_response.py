@@ -9,6 +9,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 
 from tradeoff.bench import search_regret as regret
+from tradeoff.study.search.full_runs import ranking, to_try
 from tradeoff.study.search.response import MIN_DISTANCE, PENALTIES, Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights, whole_percents
 
@@ -54,7 +55,7 @@ def test_no_mixture_is_above_the_peak(slopes):
 
 def test_the_runners_up_are_different_mixtures():
     fit = Response(TRIED, scores(0))
-    best = fit.best(5, random_weights(NAMES, 500, 0, "test"))
+    best = fit.best(5, peak(fit.slopes)[None], random_weights(NAMES, 500, 0, "test"))
     moved = np.abs(best[:, None] - best).sum(axis=2) / 2
     assert moved[np.triu_indices(5, 1)].min() >= MIN_DISTANCE
     assert (np.diff(fit.predict(best)) <= 0).all()
@@ -75,27 +76,33 @@ def test_equal_scores_tell_nothing_apart_and_give_equal_shares():
     assert Response(TRIED, scores(0)).tells_apart
 
 
-def test_the_search_has_less_regret_than_any_rival():
-    search, *rivals = regret.regrets(regret.saturating, 5, 30).mean(axis=0)
-    assert search < min(rivals)
+def test_a_source_without_evidence_seldom_gets_weight_and_one_with_it_does():
+    fits = [Response(TRIED, scores(seed)) for seed in range(200)]
+    plain, proven = np.array([(peak(fit.slopes), fit.proven_peak()) for fit in fits]).swapaxes(0, 1)
+    assert np.mean(plain[:, 2] > 0) > 0.15 and np.mean(proven[:, 2] > 0) <= 0.05
+    assert proven[:, 0].all() and np.mean(proven[:, 1] > 0) > 0.7
+
+
+@given(st.lists(st.floats(0, 1), min_size=len(TRIED), max_size=len(TRIED)))
+def test_each_other_source_is_tried_with_two_thirds_of_the_largest_share(scored):
+    start, *others = to_try(Response(TRIED, np.array(scored)))
+    moved = np.array(others) - start
+    assert start.sum() == 100 and not moved.sum(axis=1).any()
+    assert sorted([start.argmax(), *moved.argmax(axis=1)]) == [0, 1, 2, 3]
+    assert -moved[:, start.argmax()] == pytest.approx([start.max() * 2 / 3] * 3, abs=0.5)
+
+
+def test_a_full_run_displaces_the_first_only_by_a_standard_error():
+    assert ranking(np.array([0.5, 0.509, np.nan, 0.4]), 2500).tolist() == [0, 1, 3, 2]
+    assert ranking(np.array([0.5, 0.511, 0.52]), 2500).tolist() == [2, 1, 0]
+    assert ranking(np.array([np.nan, 0.1]), 2500).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("wear", [0, 0.1])
+def test_the_search_has_less_regret_than_any_rival(wear):
+    search, short_runs, *rivals = regret.regrets(regret.saturating, 5, wear, 30).mean(axis=0)
+    assert search < min(rivals) and search < (short_runs / 2 if wear else short_runs + 0.1)
 
 
 def test_noise_seldom_wins():
-    assert regret.false_claims(regret.NOISES["normal"], 3, 100)[:2].max() <= 0.05
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("runs", "seeds"), [(8, 3), (20, 1), (20, 3)])
-@pytest.mark.parametrize(
-    "truth",
-    [lambda w: 0 * w[:, 0], lambda w: -0.1 * np.exp(-w[:, 0] / 10), lambda w: -0.001 * w[:, 3]],
-    ids=["flat", "saturating", "one harms"],
-)
-def test_full_runs_that_score_as_short_ones_are_seldom_said_to_fall_short(truth, runs, seeds):
-    rng, said = np.random.default_rng(0), []
-    for _ in range(40):
-        fit = Response(TRIED[:runs], truth(TRIED[:runs]) + rng.normal(0, 0.005, runs))
-        full = truth((best := peak(fit.slopes))[None]) + rng.normal(0, 0.005, seeds)
-        said.append([fit.clearly_exceeds(best, full - harm) for harm in (0, 0.15)])
-    falsely, rightly = np.mean(said, axis=0)
-    assert falsely <= 0.1 and rightly >= 0.9
+    assert regret.false_claims(regret.NOISES["normal"], 3, 400)[:2].max() <= 0.05

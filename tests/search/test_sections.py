@@ -44,13 +44,14 @@ def short(number):
 def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
     survey = simulate(tmp_path, response, **SEARCH)
     section, lines = search(evidence_of(survey))
-    found = tables(section)
+    found, plan = tables(section), survey.graph.search
     weights = [float(row["weight"]) for row in found["search-weights"]]
     assert weights == pytest.approx([0.8, 0.2, 0], abs=0.03)
     assert "the weights matter" in lines[0]
-    assert "clearly above `target-alone` and `union`" in lines[1] and len(lines) == 2
+    assert "None led by a standard error" in lines[1]
+    assert "clearly above `target-alone` and `union`" in lines[2] and len(lines) == 3
     assert [float(row["val_accuracy"]) for row in found["search"]] == pytest.approx(
-        [response(run.probes[0].labels) for run in survey.graph.search.runs], abs=0.01
+        [response(run.probes[0].labels) for run in [*plan.short, *plan.full]], abs=0.01
     )
     harmful = {(r["on"], r["source"]) for r in found["search-effects"] if float(r["95% to"]) < 0}
     assert harmful == {("target", "noise"), ("universality", "noise"), ("universality", "target")}
@@ -60,27 +61,44 @@ def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
     assert pasted.finished
 
     other = SEARCH | {"search": SEARCH["search"] | {"goal": "universality"}}
-    assert Survey.take(*sweep_and_store(tmp_path, **other)).graph.found["search-1"][1] > 97
+    assert Survey.take(*sweep_and_store(tmp_path, **other)).graph.search.full[0].percents[1] > 97
 
 
-def test_it_says_when_full_runs_score_less_than_short_ones(tmp_path):
-    def overfitting(run):
-        return response(run) - 0.1 * (run["mixture"] in FULL)
+def overrating_the_target(run):
+    """A short run wants it alone, and a full one a third of it with `a`."""
+    own, other = (run.get(f"weight_{name}", 0) for name in ("target", "a"))
+    return 0.5 + (0.2 * own if run["mixture"].startswith("short") else 0.3 * (own * other) ** 0.5)
 
-    def distance(run):
-        return np.abs([float(run[f"weight_{name}"]) for name in SOURCES] - best).sum()
 
-    section, lines = search(evidence_of(simulate(tmp_path, overfitting, **SEARCH)))
-    best = np.array(FULL["search-1"])
-    alike = [float(run["val_accuracy"]) for run in sorted(tables(section)["search"], key=distance)]
-    full, short = map(float, re.findall(r"([\d.]+)%", lines[2]))
-    assert "may harm `search-1`" in lines[2] and full == pytest.approx(62.4, abs=0.5)
-    assert short == pytest.approx(100 * np.mean(alike[:3]), abs=0.06)
+def test_full_runs_correct_short_ones_that_overrate_the_target(tmp_path):
+    survey = simulate(tmp_path, overrating_the_target, **SEARCH)
+    _, lines = search(evidence_of(survey))
+    assert survey.finished and survey.graph.found["search-1"].tolist() == [33, 67, 0]
+    assert "favour 100% `target`. 2 full runs" in lines[1]
+    assert float(re.findall(r"by (\S+) points", lines[1])[0]) == pytest.approx(14.1, abs=1)
+    alone = SEARCH | {"search": SEARCH["search"] | {"full_runs": 0}}
+    assert Survey.take(*sweep_and_store(tmp_path, **alone)).graph.found["search-1"][0] > 95
+
+
+def test_a_failed_full_run_is_waited_for_and_then_left_out(tmp_path):
+    def is_best(step):
+        return step.labels["mixture"].startswith("full") and step.labels["weight_a"] > 0.5
+
+    def run():
+        return simulate(tmp_path, overrating_the_target, only=lambda s: not is_best(s), **SEARCH)
+
+    waiting = run()
+    assert "14 of 15 runs are done" in search(evidence_of(waiting))[1][0]
+    assert {step.labels["mixture"] for step in waiting.graph.foreseen} == {"search-1"}
+    waiting.store.failures.record(next(filter(is_best, waiting.graph.steps)).key, "no memory", "")
+    survey = run()
+    assert survey.finished and survey.graph.found["search-1"].tolist() == [100, 0, 0]
+    assert not Survey.take(survey.sweep, survey.store, will_retry=True).graph.found
 
 
 def test_with_no_difference_it_says_so(tmp_path):
     _, lines = search(evidence_of(simulate(tmp_path, **SEARCH)))
-    assert CANNOT_TELL in lines[0] and "clearly" not in lines[1]
+    assert CANNOT_TELL in lines[0] and "clearly" not in lines[2]
 
 
 def test_a_failed_and_a_collapsed_short_run_do_not_stop_it(tmp_path):
@@ -93,7 +111,7 @@ def test_a_failed_and_a_collapsed_short_run_do_not_stop_it(tmp_path):
         return simulate(tmp_path, response, 0.002, lambda s: not short(5)(s), collapse, **SEARCH)
 
     waiting = run()
-    assert "11 of 12 short runs are done" in search(evidence_of(waiting))[1][0]
+    assert "11 of 15 runs are done" in search(evidence_of(waiting))[1][0]
     assert not waiting.graph.found
     waiting.store.failures.record(next(filter(short(5), waiting.graph.steps)).key, "no memory", "")
     survey = run()
@@ -104,7 +122,7 @@ def test_a_failed_and_a_collapsed_short_run_do_not_stop_it(tmp_path):
         "failed",
         "collapsed",
     ]
-    assert "no memory" in lines[2] and "1 of the short runs collapsed" in lines[3]
+    assert "no memory" in lines[3] and "1 of the search's runs collapsed" in lines[4]
 
 
 def weighted(**weights):

@@ -22,6 +22,7 @@ from tradeoff.engine.execute import Order, Submission, execute
 from tradeoff.engine.graph import Step
 from tradeoff.engine.outcomes import last_records
 from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Ended
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
 from tradeoff.evaluation.labels import LabelSplit
@@ -34,6 +35,7 @@ from tradeoff.study.features.plan import features
 from tradeoff.study.nearest import run as nearest_step
 from tradeoff.study.nearest.report import sections
 from tradeoff.study.probe import run as probe_step
+from tradeoff.study.probe.plan import probes
 from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
@@ -86,8 +88,8 @@ def sweep(tmp_path):
     )
 
 
-def is_short(step):
-    return step.labels.get("mixture", "").startswith("short-")
+def is_tried(step):
+    return step.labels.get("mixture", "").startswith(("short-", "full-"))
 
 
 def found(survey):
@@ -100,7 +102,7 @@ def markers(survey, kind):
 
 def test_scrambled_test_labels_change_no_proposal(store, sweep):
     def search():
-        survey = run_steps(sweep(**SEARCH), store, is_short)
+        survey = run_steps(sweep(**SEARCH), store, is_tried)
         metrics = pd.DataFrame(marker.metrics for marker in markers(survey, "probe") if marker)
         return survey, metrics, [s.key for s in survey.graph.steps if s.kind == "pretrain"]
 
@@ -141,9 +143,9 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
 
     seen, few = [], {"label_fractions": [0.1, 0.2], "label_draws": 2}
     searching = sweep(probe=few, **SEARCH)
-    survey = run_steps(searching, store, lambda step: is_short(step) and step.spec.trains)
-    short = survey.graph.search.runs[0].probes[0].spec
-    encoder, few = survey.graph.search.runs[0].encoder, survey.graph.tasks[0].dataset
+    survey = run_steps(searching, store, lambda step: is_tried(step) and step.spec.trains)
+    short = survey.graph.search.short[0].probes[0].spec
+    encoder, few = survey.graph.search.short[0].encoder, survey.graph.tasks[0].dataset
     needs = tuple(features(encoder, few, split, 0) for split in ("train", "test"))
     linear = replace(short, evaluations=("linear",))
     assert validation(linear) == of_a_whole_probe("linear")
@@ -153,10 +155,21 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
     assert len(seen) == 1 and seen[0] <= 90 + 5 + 2 * 42
 
 
+def test_a_full_run_is_scored_as_the_headline_probe_would_score_it(store, sweep):
+    searching = sweep(probe={"evaluations": "tuned", "label_fractions": 0.5}, **SEARCH)
+    survey = run_steps(searching, store, is_tried)
+    run, graph = survey.graph.search.full[1], survey.graph
+    [(whole, _)] = probes(run.encoder, graph.tasks, searching.probe)
+    order = Order.of(whole, survey.markers, cpus=1, gpus=0)
+    [row] = whole.scorer.rows(store, execute(order, Submission.of(survey), print))
+    assert row["readout"] != "output" and row["val_balanced_accuracy"] != row["val_accuracy"]
+    assert run.scores(Ended(survey.markers))[0] == pytest.approx(row["val_balanced_accuracy"])
+
+
 def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sweep, tmp_path):
     searching = sweep(**SEARCH)
     whole = Store(shutil.copytree(data.location, tmp_path / "whole"))
-    expected = found(run_steps(searching, whole, is_short))
+    expected = found(run_steps(searching, whole, is_tried))
     done = run_steps(searching, store, lambda step: step.labels["mixture"] != "short-1")
     assert not done.graph.found
     with one_slot_machine() as host:
@@ -166,10 +179,11 @@ def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sw
     assert (100 * weights.weight).round().tolist() == expected["search-1"]
     runs = pd.read_csv(tmp_path / "out/search.csv").set_index("run")
     grid = tradeoff.result_grid(searching, store.location).get_dataframe()
-    probes = grid[grid["config/kind"] == "probe"].set_index("config/mixture").loc[runs.index]
-    assert probes["config/weight_few"].tolist() == runs.weight_few.tolist()
-    assert probes.short_val_accuracy.tolist() == pytest.approx(runs.val_accuracy.tolist(), abs=1e-6)
-    assert probes.val_accuracy.isna().all()  # So that Tune's best result is a full run.
+    tried = grid[grid["config/kind"] == "probe"].set_index("config/mixture").loc[runs.index]
+    assert tried["config/weight_few"].tolist() == runs.weight_few.tolist()
+    told = tried.short_val_accuracy.fillna(tried.full_val_balanced_accuracy)
+    assert len(runs) == 6 and told.tolist() == pytest.approx(runs.val_accuracy.tolist(), abs=1e-6)
+    assert tried.val_accuracy.isna().all()  # So that Tune's best result is a full run.
 
 
 def test_a_search_and_its_nearest_source_start_from_init(store, sweep, tmp_path):
@@ -182,7 +196,7 @@ def test_a_search_and_its_nearest_source_start_from_init(store, sweep, tmp_path)
     [start] = markers(survey, "outside")
     assert survey.finished and {"initial", "search-1"} < set(collect(survey).mixture)
     starting = [*markers(survey, "pretrain"), *markers(survey, "nearest")]
-    assert len(starting) >= 7  # Or 8, where the mixture that it finds is not a baseline.
+    assert len(starting) >= 9  # Or 10, where the mixture that it finds is not a baseline.
     assert all(start.key in marker.parents for marker in starting)
 
 

@@ -15,6 +15,7 @@ from numpy.random import Generator
 
 from tradeoff.report.intervals import gap
 from tradeoff.report.scores import Scores
+from tradeoff.study.search.full_runs import ranking, to_try
 from tradeoff.study.search.response import Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
 
@@ -30,7 +31,9 @@ SPAN = 0.05
 """From the mean of random mixtures to the best one."""
 SHORT_SHARE, SHORT_BIAS = 0.6, 0.25
 """A short run shows this share of a full run's differences, mixed with an unrelated response."""
-WAYS = ("search", "random short runs", "random full runs", "union")
+LEVEL, VALIDATION = 0.6, 3000
+"""The accuracy that the differences are added to, and the images that measure it."""
+WAYS = ("search", "its short runs alone", "random full runs at the same cost", "union")
 
 
 def saturating(rng: Generator, count: int) -> Surface:
@@ -57,31 +60,36 @@ def scaled(family: Family, rng: Generator, grid: np.ndarray) -> Surface:
 
 def design(rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
     names, sizes = [str(n) for n in range(count)], np.exp(rng.uniform(7, 11, count))
-    return first_weights(names, list(sizes), "0", 4 * (count + 1), int(rng.integers(2**31))), sizes
+    return first_weights(names, list(sizes), "0", 3 * (count + 1), int(rng.integers(2**31))), sizes
 
 
-def regrets(family: Family, count: int, searches: int) -> np.ndarray:
-    """[searches, WAYS] points below the best mixture. The first three cost the same."""
+def choice(fit: Response, full_run: Surface) -> np.ndarray:
+    tried = to_try(fit)
+    return tried[ranking(LEVEL + full_run(tried), VALIDATION)[0]]
+
+
+def regrets(family: Family, count: int, wear: float, searches: int) -> np.ndarray:
+    """[searches, WAYS] points below the best mixture.
+
+    The first source is the target's own. A short run overrates it by up to `wear`.
+    """
     rng, names = np.random.default_rng(count), [str(n) for n in range(count)]
-    grid, found = random_weights(names, 20_000, 0, "grid"), []
-    for _ in range(searches):
+    grid = random_weights(names, 20_000, 0, "grid")
+
+    def one() -> np.ndarray:
         truth, bias = scaled(family, rng, grid), scaled(family, rng, grid)
         tried, sizes = design(rng, count)
 
-        def short(percents: np.ndarray, truth: Surface = truth, bias: Surface = bias) -> np.ndarray:
-            seen = (1 - SHORT_BIAS) * truth(percents) + SHORT_BIAS * bias(percents)
-            return SHORT_SHARE * seen + rng.normal(0, NOISE, len(percents))
+        def full_run(percents: np.ndarray) -> np.ndarray:
+            return truth(percents) + rng.normal(0, NOISE, len(percents))
 
-        guesses = grid[rng.choice(len(grid), len(tried))]
-        few = guesses[: int(np.ceil(LENGTH * len(tried)))]
-        chosen = [
-            peak(Response(tried, short(tried)).slopes),
-            guesses[short(guesses).argmax()],
-            few[(truth(few) + rng.normal(0, NOISE, len(few))).argmax()],
-            100 * sizes / sizes.sum(),
-        ]
-        found.append(-100 * truth(np.array(chosen)))
-    return np.array(found)
+        seen = SHORT_SHARE * ((1 - SHORT_BIAS) * truth(tried) + SHORT_BIAS * bias(tried))
+        fit = Response(tried, seen + wear * tried[:, 0] / 100 + rng.normal(0, NOISE, len(tried)))
+        few = grid[rng.choice(len(grid), int(np.ceil(LENGTH * len(tried))) + count)]
+        chosen = choice(fit, full_run), peak(fit.slopes), few[full_run(few).argmax()]
+        return -100 * truth(np.array([*chosen, 100 * sizes / sizes.sum()]))
+
+    return np.array([one() for _ in range(searches)])
 
 
 NOISES: dict[str, Noise] = {
@@ -98,8 +106,9 @@ def false_claims(noise: Noise, count: int, searches: int) -> np.ndarray:
     rng, claims = np.random.default_rng(count), []
     for _ in range(searches):
         tried, sizes = design(rng, count)
-        fit = Response(tried, 0.6 + NOISE * noise(rng, tried))
-        confirmed = np.array([peak(fit.slopes), tried[2], 100 * sizes / sizes.sum()])
+        fit = Response(tried, LEVEL + NOISE * noise(rng, tried))
+        chosen = choice(fit, lambda percents: NOISE * noise(rng, percents))
+        confirmed = np.array([chosen, tried[2], 100 * sizes / sizes.sum()])
         full = np.stack([NOISE * noise(rng, confirmed) for _ in range(SEEDS)], axis=1)
         flags = np.zeros(SEEDS, bool)
         found, *others = (Scores(runs, runs, flags, flags) for runs in full[..., None])
@@ -110,14 +119,17 @@ def false_claims(noise: Noise, count: int, searches: int) -> np.ndarray:
 
 if __name__ == "__main__":
     rows = [
-        (family.__name__, count, way, found.mean(), found.std() / len(found) ** 0.5)
+        (family.__name__, count, wear, way, found.mean(), found.std() / len(found) ** 0.5)
         for family in (saturating, bowl)
         for count in (3, 5, 8)
-        for way, found in zip(WAYS, regrets(family, count, 300).T, strict=True)
+        for wear in (0, 0.1)
+        for way, found in zip(WAYS, regrets(family, count, wear, 300).T, strict=True)
     ]
     rates = [(name, *false_claims(noise, 5, 1000)) for name, noise in NOISES.items()]
     tables = {
-        "regret": pd.DataFrame(rows, columns=["response", "sources", "way", "regret", "error"]),
+        "regret": pd.DataFrame(
+            rows, columns=["response", "sources", "wear", "way", "regret", "error"]
+        ),
         "false-claims": pd.DataFrame(rates, columns=["noise", "by_fit", "by_full_runs", "either"]),
     }
     for name, table in tables.items():

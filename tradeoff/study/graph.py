@@ -19,7 +19,7 @@ from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.setups import Setup
 from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
 from tradeoff.study.probe.plan import probes
-from tradeoff.study.search.plan import SearchPlan
+from tradeoff.study.search.plan import SearchPlan, probes_of
 from tradeoff.study.sections import INITIAL, UNTRAINED, Sections
 from tradeoff.study.tasks import TaskPlan
 
@@ -51,8 +51,8 @@ class Study(Graph):
         }
         self.starts = {setup: self._starts(setup) for setup in sweep.pretrain}
         """What each setup starts from: its `init`, or an untrained encoder for each seed."""
-        self.search = self._search()
-        self.found = self.search.found(ended) if self.search else {}
+        self.search = self._search(ended)
+        self.found = self.search.found if self.search else {}
         """The percent of each of the search's sources in the mixtures that it found."""
         if sweep.search:
             found = {name: sweep.search.mixture(percents) for name, percents in self.found.items()}
@@ -89,22 +89,24 @@ class Study(Graph):
         ]
         return list({repr(row): row for row in rows}.values())
 
-    def _search(self) -> SearchPlan | None:
+    def _search(self, ended: Ended) -> SearchPlan | None:
         if (search := self.sweep.search) is None:
             return None
         sources = [
             self._draw(source, search.seed, ("search", "sources", index))
             for index, source in enumerate(search.sources)
         ]
-        return SearchPlan(self.sweep, sources, self.tasks, self._init(self.sweep.pretrain[0]))
+        init = self._init(self.sweep.pretrain[0])
+        return SearchPlan(self.sweep, sources, self.tasks, init, ended)
 
     def _add_search(self, search: SearchPlan, ended: Ended) -> None:
-        probed = [self.add(step) for step in search.probes]
-        if self.found:
-            short = [*probed, *(run.encoder.step for run in search.runs)]
-            self.spared = {step.key or "" for step in short} - ended.markers.keys()
-        elif not ended.covers(probed):
-            self.awaits, later = probed, Graph()
+        for step in probes_of([*search.short, *search.full]):
+            self.add(step)
+        self.spared = {step.key or "" for step in search.gone_past()} - ended.markers.keys()
+        if search.awaits:
+            self.awaits, later = [self.add(step) for step in search.awaits], Graph()
+            for step in search.foreseen():
+                later.add(step)
             stand_ins = search.stand_ins().items()
             for (name, sources), setup, seed in product(
                 stand_ins, self.sweep.pretrain, self.sweep.seeds

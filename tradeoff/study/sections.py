@@ -126,7 +126,8 @@ class Sections(Sweep):
         tunings = sum(len(p.value.budgets(self.probe)) * p.value.label_draws for p in self.finetune)
         subsets = sum(s.needs_subset for sources in self.mixtures.values() for s in sources)
         starts = len({(str(s.backbone), s.init, s.given.image_size) for s in self.pretrain})
-        found, short = (self.search.confirm, self.search.trials) if self.search else (0, 0)
+        search = self.search
+        found, tried = (search.confirm, search.trials + search.full_runs) if search else (0, 0)
         a_task = 2 + len({name == "tuned" for name in self.probe.evaluations})
         probed, trained = (
             1 + a_task * len(self.tasks),
@@ -135,7 +136,7 @@ class Sections(Sweep):
         judges, early = len(list(self._picked())), (1 + a_task) * len(self.probe.earlier)
         a_seed = subsets + judges + trained * (probed + early + tunings) + starts * probed
         references = len(self.encoders) + len(self.probe.baselines)
-        return len(self.seeds) * a_seed + references * probed + short * (1 + len(self.tasks))
+        return len(self.seeds) * a_seed + references * probed + tried * (1 + len(self.tasks))
 
     @property
     def outside_weights(self) -> dict[str, Where]:

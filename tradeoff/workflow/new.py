@@ -58,7 +58,7 @@ the public weights {{ public[name][0] }}.
 {% if not steps %}
 # Left out, for lack of time: pre-training. More --hours would compare it with the above.
 {% elif pools | length > 1 %}
-search:  # Short runs look for the best weights, which then stand beside the plain union.
+search:  # Short runs, then a few full ones, look for the best weights to set beside the union.
   sources: {{ ([target] + pools) | text }}
 {% else %}
 mixtures:  # What to pre-train on. Labels are never used for that.

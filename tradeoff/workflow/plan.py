@@ -31,7 +31,7 @@ def status(survey: Survey) -> list[dict[str, Any]]:
         _describe(state.step, survey) | {"state": state.name, "reason": state.reason}
         for state in survey.states()
     ]
-    waiting = {"state": "waiting", "reason": "its mixture is chosen once the short runs have ended"}
+    waiting = {"state": "waiting", "reason": "its mixture is chosen by the search's earlier runs"}
     return [*known, *(step | waiting for step in _foreseen(survey))]
 
 

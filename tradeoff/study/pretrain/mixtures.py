@@ -23,12 +23,14 @@ MAX_SOURCES = 25
 class Search:
     sources: tuple[Source, ...] = ()
     trials: Annotated[int, Limits(ge=1, le=1000)] = 0
-    """The number of short runs. Reading sets the default, 4 x (sources + 1)."""
+    """The number of short runs. Reading sets the default, 3 x (sources + 1)."""
+    full_runs: Annotated[int, Limits(ge=0, le=MAX_SOURCES)] = 0
+    """The runs at full length that test what the short ones favour. By default, one a source."""
     length: Fraction = 0.1
     """A short run's share of `pretrain.steps`, and of each source's images."""
     goal: Literal["target", "universality", "balanced"] = "target"
     confirm: Annotated[int, Limits(ge=1, le=5)] = 1
-    """How many of the best mixtures are run at full length."""
+    """How many of the best mixtures are run under the sweep's own seeds."""
     seed: Seed = 1_000_000
     """Draws the weights. The short runs train with this seed and those that follow it."""
 
@@ -93,8 +95,11 @@ def read_search(document: Document, raw: Any, probe: Probe) -> Search:
     if any(isinstance(item, dict) and "weight" in item for item in listed):
         raise document.error((*where, "sources"), "the search chooses each `weight`. Remove them")
     sources = _read_sources(document, listed, (*where, "sources"))
-    search = read(document, Search, given, where)
-    search = replace(search, sources=sources, trials=search.trials or 4 * (len(sources) + 1))
+    defaults = {"trials": str(3 * (len(sources) + 1)), "full_runs": str(len(sources))}
+    search = replace(read(document, Search, defaults | given, where), sources=sources)
+    if search.full_runs > len(sources):
+        problem = f"{len(sources)} sources have only {len(sources)}. Lower it, or remove it"
+        raise document.error((*where, "full_runs"), problem)
     if search.trials <= len(sources):
         problem = f"{len(sources)} sources need at least {len(sources) + 1}. Raise it, or remove it"
         raise document.error((*where, "trials"), problem)

@@ -39,6 +39,8 @@ class ProbeSpec(Spec):
     """Either `tuned`, or those that read only the output. Tune hears of the first."""
     validation_only: bool = later(False)
     """It then reads no test image, and of the others only what it needs. It leaves no rows."""
+    extra_width: int = later(0)
+    """What such a probe may read besides the output. Any other reads the features that it needs."""
     spanning_groups: bool = later(False)
     """Whether a group holds several classes, for which earlier versions drew wrong folds."""
     features_version: int = later(1)
@@ -55,29 +57,27 @@ def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Pla
     """`tuned` has a step of its own, so that listing it changes no other key."""
     tuned: tuple[Evaluation, ...] = ("tuned",) if "tuned" in probe.evaluations else ()
     for task in tasks:
-        width = extra_width(task.dataset.train_images + task.dataset.test_images) if tuned else 0
+        width = _width(task) if tuned else 0
         splits = ["train", "test"] if task.spec.test else ["train"]
-        most_labels = max(map(task.num_labels, task.budgets))
         needs = tuple(features(encoder, task.dataset, split, width) for split in splits)
         for evaluations in filter(None, (tuned, probe.on_output)):
             prefix = "" if probe.headline in evaluations else f"{evaluations[0]}_"
-            values = most_labels * max(2048, width * (evaluations == tuned))
             step = Step(
                 _spec(encoder, task, probe, evaluations),
                 {**encoder.columns, "task": task.name, "evaluation": evaluations[0]},
                 _fitting_flops(task, probe, evaluations),
                 [task.name, encoder.columns["backbone"], encoder.image_size, sorted(evaluations)],
                 _metric_names("task_" * (not task.is_target) + prefix),
-                gpu_gb=12e-9 * values,  # In float32, three times over.
+                gpu_gb=_gpu_gb(task, evaluations),
                 needs=needs,
                 scorer=task.scorer,
             )
             yield step, {"task": task.name}
 
 
-def short_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe) -> Step:
-    """Scores a search's short run on validation alone, at the encoder's output."""
-    evaluations = probe.on_output[:1] or ("linear",)
+def search_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe, length: str) -> Step:
+    """Scores a search's run on validation alone: by the headline, or a `short` one's output."""
+    evaluations = (probe.on_output[:1] or ("linear",)) if length == "short" else (probe.headline,)
     labels = probe.label_draws * sum(map(task.num_labels, task.budgets))
     images = min(task.dataset.train_images, task.num_validation + SCALED_BY + labels)
     return Step(
@@ -85,8 +85,19 @@ def short_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe) -> Step:
         {**encoder.columns, "task": task.name},
         images * encoder.forward_flops + _fitting_flops(task, probe, evaluations),
         [task.name, encoder.columns["backbone"], encoder.image_size, "short", evaluations],
-        _metric_names("short_" + "task_" * (not task.is_target)),
+        _metric_names(f"{length}_" + "task_" * (not task.is_target)),
+        gpu_gb=_gpu_gb(task, evaluations),
     )
+
+
+def _width(task: TaskPlan) -> int:
+    return extra_width(task.dataset.train_images + task.dataset.test_images)
+
+
+def _gpu_gb(task: TaskPlan, evaluations: tuple[Evaluation, ...]) -> float:
+    """The features of the largest budget in float32, three times over."""
+    width = max(2048, _width(task) * ("tuned" in evaluations))
+    return 12e-9 * max(map(task.num_labels, task.budgets)) * width
 
 
 def _spec(
@@ -98,8 +109,9 @@ def _spec(
 ) -> ProbeSpec:
     fits = tuple(task.budgets), probe.label_draws, evaluations
     spanning = task.has_spanning_groups and "linear" in evaluations
+    width = _width(task) if validation_only and "tuned" in evaluations else 0
     return ProbeSpec(
-        encoder.step, task.spec, *fits, validation_only, spanning, FeaturesSpec.version
+        encoder.step, task.spec, *fits, validation_only, width, spanning, FeaturesSpec.version
     )
 
 

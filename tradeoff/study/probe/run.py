@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import get_args
 
 import numpy as np
 import torch
@@ -12,7 +13,9 @@ from tradeoff.engine.job import Job, Outcome
 from tradeoff.engine.outcomes import Row
 from tradeoff.evaluation.features import Features, extract
 from tradeoff.evaluation.probes import Answers, Prober
+from tradeoff.evaluation.task import Metric, Truth
 from tradeoff.models.encoder import Encoder
+from tradeoff.models.readouts import Reader, plan_readouts
 from tradeoff.seeding import permutation
 from tradeoff.study.features.run import needed
 from tradeoff.study.inputs import TaskImages, open_encoder
@@ -65,10 +68,16 @@ def _validate(spec: ProbeSpec, encoder: Encoder, task: TaskImages, device: torch
     labelled = [fold.draw(*draw) for fold in (split, *split.folds()) for draw in draws]
     read = np.unique(np.concatenate([split.validation_rows, unlabeled, *labelled]))
     chunks = Mixture([(task.train, read)], encoder.image_size).chunks()
-    values = np.zeros((len(task.train), encoder.num_features), np.float32)  # Unread rows are free.
-    values[read] = extract(encoder, chunks, encoder.mean, encoder.std, device).cpu().numpy()
-    features = Features(values, {"output": encoder.num_features})
+    parts, readouts = plan_readouts(encoder, spec.extra_width)
+    reader = Reader(encoder, list(parts))
+    values = np.zeros((len(task.train), sum(parts.values())), np.float32)  # Unread rows are free.
+    values[read] = extract(reader, chunks, encoder.mean, encoder.std, device).cpu().numpy()
+    features = Features(values, parts, readouts)
     prober = Prober(features, None, split, device, np.intersect1d(read, split.rows))
-    truth = split.labels[split.validation_rows]
-    fits = _fits(spec, prober)
-    return means([row | {"val_accuracy": float(np.mean(a.predicted == truth))} for row, a in fits])
+    truth = Truth.of(split.labels[split.validation_rows])
+    return means(
+        [
+            row | {f"val_{name}": truth.score(answers.predicted, name) for name in get_args(Metric)}
+            for row, answers in _fits(spec, prober)
+        ]
+    )

@@ -1,4 +1,4 @@
-"""A search as planning sees it: its short runs and, once they have ended, what it finds."""
+"""A search as planning sees it: its short runs, then its full runs, and then what it finds."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -10,36 +10,39 @@ import numpy as np
 from tradeoff.data.order import share
 from tradeoff.engine.graph import Step
 from tradeoff.engine.sweep import Ended
+from tradeoff.evaluation.task import Metric
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.pretrain.mixtures import Mixtures
 from tradeoff.study.pretrain.plan import EncoderPlan
 from tradeoff.study.pretrain.sources import DrawnSource
-from tradeoff.study.probe.plan import short_probe
-from tradeoff.study.search.response import MIN_RUNS, Response
+from tradeoff.study.probe.plan import search_probe
+from tradeoff.study.search.full_runs import ranking, to_try
+from tradeoff.study.search.response import MIN_RUNS, Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
 from tradeoff.study.sections import Sections
 from tradeoff.study.tasks import TaskPlan
 
 CANDIDATES = 4000
 GOALS = {"target": [0], "universality": [1], "balanced": [0, 1]}
-"""Which of a short run's two scores each goal averages."""
+"""Which of a run's two scores each goal averages."""
 
 
 @dataclass(frozen=True)
-class ShortRun:
+class Run:
     percents: np.ndarray
     encoder: EncoderPlan
     probes: tuple[Step, ...]
     """The target's first."""
+    metric: Metric
 
     def scores(self, ended: Ended) -> tuple[float, float]:
-        """Validation accuracy on the target, over its budgets, and on the others. NaN if unknown.
+        """The validation score on the target, over its budgets, and on the others. NaN if unknown.
 
         This and `collapsed` are all that a search reads of its results.
         """
         markers = [ended.markers.get(step.key or "") for step in self.probes]
         target, *others = (
-            fmean(marker.metrics["val_accuracy_by_budget"].values()) if marker else np.nan
+            fmean(marker.metrics[f"val_{self.metric}_by_budget"].values()) if marker else np.nan
             for marker in markers
         )
         return target, fmean(others) if others else np.nan
@@ -47,6 +50,14 @@ class ShortRun:
     def collapsed(self, ended: Ended) -> bool:
         marker = ended.markers.get(self.encoder.step.key or "")
         return bool(marker and marker.info["columns"]["collapsed"])
+
+
+def probes_of(runs: Sequence[Run]) -> list[Step]:
+    return [step for run in runs for step in run.probes]
+
+
+def on_goal(runs: Sequence[Run], goal: str, ended: Ended) -> np.ndarray:
+    return np.array([run.scores(ended) for run in runs])[:, GOALS[goal]].mean(axis=1)
 
 
 class SearchPlan:
@@ -58,6 +69,7 @@ class SearchPlan:
         sources: Sequence[DrawnSource],
         tasks: Sequence[TaskPlan],
         init: Step | None,
+        ended: Ended,
     ) -> None:
         """`sources` are the search's, as its own seed draws them."""
         assert sweep.search is not None
@@ -67,49 +79,73 @@ class SearchPlan:
         for task in self._tasks[1:]:
             task.budgets = [sweep.probe.others_budget]
         self._check()
-        self.updates = max(1, share(self.settings.length, self.setup.given.steps or 0))
-        sizes, count = [drawn.size for drawn in sources], self.settings.trials
-        tried = first_weights(self.sources, sizes, sweep.probe.target, count, self.settings.seed)
-        self.runs = [self._short_run(number, percents) for number, percents in enumerate(tried)]
-
-    @property
-    def probes(self) -> list[Step]:
-        return [step for run in self.runs for step in run.probes]
+        settings, sizes = self.settings, [drawn.size for drawn in sources]
+        self.updates = max(1, share(settings.length, self.setup.given.steps or 0))
+        first = first_weights(self.sources, sizes, tasks[0].name, settings.trials, settings.seed)
+        self.short = [self._run("short", number, row) for number, row in enumerate(first)]
+        self.fit = (
+            self.response(settings.goal, ended) if ended.covers(probes_of(self.short)) else None
+        )
+        """To the search's goal, once every short run has ended."""
+        self.full = self._full_runs(to_try(self.fit)) if self.fit else []
+        due = probes_of(self.full if self.fit else self.short)
+        self.awaits = [] if ended.covers(due) else due
+        self.found = self._found(self.fit, ended) if self.fit and not self.awaits else {}
+        """The percents of the mixtures to confirm, by name."""
 
     def response(self, goal: str, ended: Ended) -> Response | None:
-        """The fit to the runs that have a score. None if they are too few.
+        """The fit to the short runs that have a score. None if they are too few.
 
         A collapse may be the mixture's fault, but its score would swamp all the others. So a
         collapsed run counts as the worst of the rest.
         """
-        scores = np.array([run.scores(ended) for run in self.runs])[:, GOALS[goal]].mean(axis=1)
+        scores = on_goal(self.short, goal, ended)
         known = np.isfinite(scores)
-        collapsed = np.array([run.collapsed(ended) for run in self.runs])
+        collapsed = np.array([run.collapsed(ended) for run in self.short])
         if (known & ~collapsed).any():
             scores[collapsed] = scores[known & ~collapsed].min()
-        percents = np.array([run.percents for run in self.runs])
+        percents = np.array([run.percents for run in self.short])
         return Response(percents[known], scores[known]) if known.sum() >= MIN_RUNS else None
 
-    def found(self, ended: Ended) -> dict[str, np.ndarray]:
-        """The percents of the mixtures to confirm, by name. None until every short run ends."""
-        settings = self.settings
-        fit = self.response(settings.goal, ended) if ended.covers(self.probes) else None
-        if fit is None:
-            return {}
-        candidates = random_weights(self.sources, CANDIDATES, settings.seed, "candidates")
-        return dict(zip(settings.names, fit.best(settings.confirm, candidates), strict=True))
+    def gone_past(self) -> list[Step]:
+        """The steps that it no longer waits for, even where they failed."""
+        runs = [*(self.short if self.fit else ()), *(self.full if self.found else ())]
+        return [step for run in runs for step in (run.encoder.step, *run.probes)]
 
     def stand_ins(self) -> Mixtures:
-        """Mixtures that cost what the found ones will. Their odd weights are no other's."""
-        rest = [1.0] * (len(self.sources) - 1)
-        names = enumerate(self.settings.names, 1)
-        return {name: self.settings.mixture([1 + n / 997, *rest]) for n, name in names}
+        """Mixtures that cost what the found ones will."""
+        names = self.settings.names
+        return dict(zip(names, map(self.settings.mixture, self._odd(len(names))), strict=True))
+
+    def foreseen(self) -> list[Step]:
+        """Probes that cost what those of the full runs will, until these are chosen."""
+        return [] if self.fit else probes_of(self._full_runs(self._odd(self.settings.full_runs)))
+
+    def _odd(self, count: int) -> np.ndarray:
+        """Weights that are no real mixture's."""
+        weights = np.ones((count, len(self.sources)))
+        weights[:, 0] += np.arange(1, count + 1) / 997
+        return weights
+
+    def _full_runs(self, percents: np.ndarray) -> list[Run]:
+        kept = percents[: self.settings.full_runs]
+        return [self._run("full", number, row) for number, row in enumerate(kept)]
+
+    def _found(self, fit: Response, ended: Ended) -> dict[str, np.ndarray]:
+        settings, first = self.settings, peak(fit.slopes)[None]
+        if self.full:
+            scores = on_goal(self.full, settings.goal, ended)
+            scores[[run.collapsed(ended) for run in self.full]] = np.nan
+            order = ranking(scores, self._tasks[0].num_validation)
+            first = np.array([self.full[index].percents for index in order])
+        candidates = random_weights(self.sources, CANDIDATES, settings.seed, "candidates")
+        return dict(zip(settings.names, fit.best(settings.confirm, first, candidates), strict=True))
 
     def warnings(self) -> Iterator[str]:
         method, trials = self.setup.method, self.settings.trials
         if len(self.sweep.pretrain) > 1:
             yield (
-                "The search's short runs use only the first way to pre-train in the grid. What "
+                "The search's own runs use only the first way to pre-train in the grid. What "
                 "they find is confirmed under every way."
             )
         if trials < (enough := 2 * (len(self.sources) + 1)):
@@ -122,29 +158,36 @@ class SearchPlan:
                 f"Short runs of {self.updates:,} updates are too short for `{method.label}`, which "
                 f"needs {slow[0]:,}. Raise `search.length`, or use `recipe: fast`."
             )
-        queue, fewest = method.options.get("queue_size"), min(r.encoder.images for r in self.runs)
+        queue, fewest = method.options.get("queue_size"), min(r.encoder.images for r in self.short)
         if isinstance(queue, int) and queue >= fewest:
             yield (
                 f"A short run has as few as {fewest:,} images, and the queue of `{method.label}` "
                 f"holds {queue:,} keys. Lower `queue_size`, or raise `search.length`."
             )
 
-    def _short_run(self, number: int, percents: np.ndarray) -> ShortRun:
-        """Each source shrinks with the run, so that its images repeat as in a full run."""
-        sweep, given, seed = self.sweep, self.setup.given, self.settings.seed + number
-        sources = tuple(
-            replace(drawn, source=replace(drawn.source, weight=percent / 100)).thinned(
-                max(share(self.settings.length, drawn.distinct), given.batch_size), seed
-            )
-            for drawn, percent in zip(self._drawn, percents.tolist(), strict=True)
-            if percent
+    def _run(self, length: str, number: int, percents: np.ndarray) -> Run:
+        """A short run's sources shrink with it. The full runs share a seed, to differ less."""
+        setup, probe, seed = self.setup, self.sweep.probe, self.settings.seed
+        weights = dict(zip(self.sources, (percents / 100).tolist(), strict=True))
+        sources = [
+            replace(drawn, source=replace(drawn.source, weight=weight))
+            for drawn, weight in zip(self._drawn, weights.values(), strict=True)
+            if weight
+        ]
+        setup = replace(
+            setup, axes={**setup.axes, **{f"weight_{n}": w for n, w in weights.items()}}
         )
-        weights = {f"weight_{n}": int(p) / 100 for n, p in zip(self.sources, percents, strict=True)}
-        axes = {**self.setup.axes, **weights}
-        setup = replace(self.setup, given=replace(given, steps=self.updates), axes=axes)
-        plan = encoders.pretrained(f"short-{number + 1}", sources, setup, seed, self._init)
-        scored = tuple(short_probe(plan, task, sweep.probe) for task in self._tasks)
-        return ShortRun(percents, plan, scored)
+        if length == "short":
+            seed, given = seed + number, replace(setup.given, steps=self.updates)
+            setup, part = replace(setup, given=given), self.settings.length
+            sources = [
+                s.thinned(max(share(part, s.distinct), given.batch_size), seed) for s in sources
+            ]
+        plan = encoders.pretrained(
+            f"{length}-{number + 1}", tuple(sources), setup, seed, self._init
+        )
+        scored = tuple(search_probe(plan, task, probe, length) for task in self._tasks)
+        return Run(percents, plan, scored, "accuracy" if length == "short" else probe.metric)
 
     def _check(self) -> None:
         error, settings = self.sweep.document.error, self.settings

@@ -15,7 +15,7 @@ from tradeoff.report.scores import Scores
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Entry, Panel
 from tradeoff.study.search import figures as search_plots
-from tradeoff.study.search.plan import GOALS, SearchPlan
+from tradeoff.study.search.plan import GOALS, Run, SearchPlan, on_goal
 from tradeoff.study.search.response import MIN_RUNS, Response, peak
 
 TITLE = "The search"
@@ -28,28 +28,31 @@ def sections(evidence: Evidence) -> list[Section]:
         return []
     ended, goal = Ended(evidence.survey.markers), plan.settings.goal
     states = {state.step.id: state for state in evidence.survey.states()}
-    outcomes = []
-    for run in plan.runs:
+    tried, outcomes = [*plan.short, *plan.full], []
+    for run in tried:
         left = [s for step in (run.encoder.step, *run.probes) if (s := states[step.id]).reason]
         done = "collapsed" if run.collapsed(ended) else "done"
         outcomes.append((left[0].name, left[0].reason) if left else (done, ""))
-    runs, mishaps = _runs_table(plan, ended, outcomes), list(_mishaps(outcomes))
-    if not study.found:
-        lines = [_no_choice(plan, outcomes, bool(study.awaits)), *mishaps]
-        return [Section(TITLE, lines, tables=[runs])]
+    runs, mishaps = _runs_table(plan, tried, ended, outcomes), list(_mishaps(outcomes))
+    if not (plan.fit and plan.found):
+        return [Section(TITLE, [_no_choice(plan, outcomes), *mishaps], tables=[runs])]
     fits = {name: fit for name in GOALS if (fit := plan.response(name, ended))}
     both: dict[str, Response] = {name: fits[name] for name in fits if name != "balanced"}
-    lines = [_quality(plan, fits[goal]), *_choices(evidence, plan)]
-    lines += [*_overfitted(evidence, fits[goal], goal), *mishaps]
+    lines = [
+        _quality(plan, plan.fit),
+        *_full_runs(plan, ended),
+        *_choices(evidence, plan),
+        *mishaps,
+    ]
     text = (
-        "The search read only validation accuracy, and its mixtures were then run at full length "
+        "The search read only validation accuracy, and its mixtures were then run "
         "under other seeds. The audit's counts for the union of the sources bound theirs. These "
         "lines give the same encoders in a sweep without `search`:"
     )
     tables = [_weights(evidence, plan), _confirmation(evidence, goal), _effects(plan, both)]
     tables += [*_front(plan, both), runs]
-    scores = np.array([run.scores(ended) for run in plan.runs])
-    figures = list(search_plots.figures(plan.sources, fits[goal], both, scores, study.found))
+    scores = np.array([run.scores(ended) for run in plan.short])
+    figures = list(search_plots.figures(plan.sources, plan.fit, both, scores, study.found))
     return [Section(TITLE, [*lines, text], figures, tables, pasted(evidence))]
 
 
@@ -69,22 +72,22 @@ def pasted(evidence: Evidence) -> str:
     return "\n".join(lines)
 
 
-def _no_choice(plan: SearchPlan, outcomes: list[tuple[str, str]], waiting: bool) -> str:
+def _no_choice(plan: SearchPlan, outcomes: list[tuple[str, str]]) -> str:
     done = sum(state in ("done", "collapsed") for state, _ in outcomes)
-    counted = f"Search: {done} of {len(plan.runs)} short runs are done"
-    if waiting:
+    counted = f"Search: {done} of {len(plan.short) + plan.settings.full_runs} runs are done"
+    if plan.awaits:
         return f"{counted}. It chooses once all have ended."
-    return f"{counted}, and the others failed. It needs {MIN_RUNS}, so it chose nothing."
+    return f"{counted}, and the other short ones failed. It needs {MIN_RUNS}, so it chose nothing."
 
 
 def _mishaps(outcomes: list[tuple[str, str]]) -> Iterator[str]:
     if failed := [reason for state, reason in outcomes if state in ("failed", "blocked")]:
         yield (
-            f"{len(failed)} of the short runs failed, and the fit leaves out the scores that they "
+            f"{len(failed)} of the search's runs failed, and it leaves out the scores that they "
             f"lack. `tradeoff run` tries them again, and may then choose anew. First: {failed[0]}."
         )
     if count := sum(state == "collapsed" for state, _ in outcomes):
-        yield f"{count} of the short runs collapsed. The fit counts them as the worst of the rest."
+        yield f"{count} of the search's runs collapsed. They count as the worst."
 
 
 def _quality(plan: SearchPlan, fit: Response) -> str:
@@ -94,10 +97,27 @@ def _quality(plan: SearchPlan, fit: Response) -> str:
     )
     if fit.tells_apart:
         return f"Search: the weights matter ({grounds})."
-    return (
-        f"Search: {CANNOT_TELL} ({grounds}), so its choice is a guess. Raise `search.length` or "
-        "`search.trials`."
-    )
+    return f"Search: {CANNOT_TELL} ({grounds}). Raise `search.length` or `search.trials`."
+
+
+def _shares(plan: SearchPlan, percents: np.ndarray) -> str:
+    order = np.argsort(-percents, kind="stable")
+    return ", ".join(f"{percents[n]}% `{plan.sources[n]}`" for n in order if percents[n])
+
+
+def _full_runs(plan: SearchPlan, ended: Ended) -> Iterator[str]:
+    if len(plan.full) > 1:
+        start, chosen = plan.full[0].percents, next(iter(plan.found.values()))
+        index = next(n for n, run in enumerate(plan.full) if np.array_equal(run.percents, chosen))
+        scores = on_goal(plan.full, plan.settings.goal, ended)
+        outcome = "None led by a standard error"
+        if index:
+            gain = f", by {points(scores[index] - scores[0])} points" * bool(np.isfinite(scores[0]))
+            outcome = f"The best of them did better on validation{gain}"
+        yield (
+            f"The short runs favour {_shares(plan, start)}. {len(plan.full) - 1} full runs each "
+            f"gave most of the largest share to another source. {outcome}."
+        )
 
 
 def _on_goal(evidence: Evidence, panel: Panel, goal: str) -> Contest:
@@ -119,25 +139,8 @@ def _choices(evidence: Evidence, plan: SearchPlan) -> Iterator[str]:
     panel, baselines = evidence.panels[0], _baselines(evidence)
     contest = _on_goal(evidence, panel, plan.settings.goal)
     for name, percents in evidence.study.found.items():
-        order = np.argsort(-percents, kind="stable")
-        shares = ", ".join(f"{percents[n]}% `{plan.sources[n]}`" for n in order if percents[n])
-        outcome = _standing(contest, name, baselines)
-        yield f"`{name}` is {shares}. At full length{evidence.where(panel)}, {outcome}."
-
-
-def _overfitted(evidence: Evidence, fit: Response, goal: str) -> Iterator[str]:
-    """No short run can foresee that a full one will wear its few images out."""
-    contest = _on_goal(evidence, evidence.panels[0], goal)
-    name, percents = next(iter(evidence.study.found.items()))
-    scores = contest.scores.get(name)
-    if scores is None or scores.collapsed.any():
-        return
-    if fit.clearly_exceeds(percents, scores.validation.mean(axis=1)):
-        yield (
-            f"Longer training may harm `{name}`: it scores {scores.validation.mean():.1%} on "
-            f"validation, and the short runs most like it {fit.near(percents):.1%}. So do not rely "
-            "on its weights. Lower `pretrain.steps`, or find the best length with `probe.at`."
-        )
+        shares, outcome = _shares(plan, percents), _standing(contest, name, baselines)
+        yield f"`{name}` is {shares}. Under the sweep's seeds{evidence.where(panel)}, {outcome}."
 
 
 def _standing(contest: Contest, name: str, baselines: list[str]) -> str:
@@ -204,7 +207,9 @@ def _front(plan: SearchPlan, fits: dict[str, Response]) -> Iterator[Table]:
         yield Table("search-front", "The front between the two goals", header, rows, note)
 
 
-def _runs_table(plan: SearchPlan, ended: Ended, outcomes: list[tuple[str, str]]) -> Table:
+def _runs_table(
+    plan: SearchPlan, runs: list[Run], ended: Ended, outcomes: list[tuple[str, str]]
+) -> Table:
     rows = [
         [
             *(str(run.encoder.columns[name]) for name in ("mixture", "seed")),
@@ -213,9 +218,12 @@ def _runs_table(plan: SearchPlan, ended: Ended, outcomes: list[tuple[str, str]])
             *outcome,
             run.encoder.step.key or "",
         ]
-        for run, outcome in zip(plan.runs, outcomes, strict=True)
+        for run, outcome in zip(runs, outcomes, strict=True)
     ]
     header = ["run", "seed", *(f"weight_{name}" for name in plan.sources)]
     header += ["val_accuracy", "val_universality", "state", "reason", "encoder"]
-    note = "`val_accuracy` is the mean over the target's label budgets."
-    return Table("search", "The short runs", header, rows, note)
+    note = (
+        "`val_accuracy` is the mean over the target's label budgets. A full run's is by the "
+        "headline probe and metric, and a short run's by the accuracy of a probe on the output."
+    )
+    return Table("search", "The search's runs", header, rows, note)

@@ -22,8 +22,6 @@ MIN_DISTANCE = 10
 
 @dataclass(frozen=True)
 class Effect:
-    """What an equal share of one source adds to equal shares of all the others."""
-
     size: float
     margin: float
     """Half the width of its 95% interval."""
@@ -50,10 +48,10 @@ class Response:
         offsets = _roots(percents) - _roots(self.percents).mean(axis=0)
         return self.scores.mean() + offsets @ self.slopes
 
-    def best(self, count: int, candidates: np.ndarray) -> np.ndarray:
-        """The fit's peak, then the best `candidates` that differ from those before them."""
-        chosen = [peak(self.slopes)]
-        left = candidates[np.argsort(-self.predict(candidates).round(12), kind="stable")]
+    def best(self, count: int, first: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """The rows of `first`, then the best `candidates`, that differ from those before them."""
+        ranked = candidates[np.argsort(-self.predict(candidates).round(12), kind="stable")]
+        chosen, left = [first[0]], np.concatenate([first, ranked])
         while len(chosen) < count:
             left = left[np.abs(left - chosen[-1]).sum(axis=1) >= 2 * MIN_DISTANCE]
             chosen.append(left[0])
@@ -85,21 +83,24 @@ class Response:
     def tells_apart(self) -> bool:
         return self.p_value <= LEVEL and self.quality > 0
 
-    def near(self, percents: np.ndarray) -> float:
-        """The mean score of the runs that are most like a mixture. A fit's peak is too high."""
-        distances = np.abs(self.percents - percents).sum(axis=1)
-        return float(self.scores[np.argsort(distances, kind="stable")[:MIN_RUNS]].mean())
-
-    def clearly_exceeds(self, percents: np.ndarray, scores: np.ndarray) -> bool:
-        """Whether the runs near a mixture score more than other runs of it did."""
-        from scipy.special import stdtrit
-
-        runs, count = self.percents.shape
-        variance = np.mean((self.scores - self.held_out) ** 2) * (1 / MIN_RUNS + 1 / len(scores))
-        margin = stdtrit(max(1, runs - count - 1), 1 - LEVEL) * np.sqrt(variance)
-        return bool(self.near(percents) - scores.mean() > margin)
-
     def effects(self) -> list[Effect]:
+        """What an equal share of each source adds to equal shares of all the others."""
+        count = self.percents.shape[1]
+        return self._estimates(np.sqrt(1 / count) - (1 - np.eye(count)) * np.sqrt(1 / (count - 1)))
+
+    def proven_peak(self) -> np.ndarray:
+        """The peak over the best source, and those whose slope is clearly above zero.
+
+        A root is steepest at zero, so the plain peak gives a share to any lucky source.
+        """
+        proven = np.arange(len(self.slopes)) == self.slopes.argmax()
+        for source, slope in enumerate(self._estimates(np.eye(len(proven)))):
+            proven[source] |= slope.size > slope.margin
+        percents = np.zeros(len(proven), int)
+        percents[proven] = peak(self.slopes[proven])
+        return percents
+
+    def _estimates(self, contrasts: np.ndarray) -> list[Effect]:
         """By least squares with no penalty, whose intervals are exact. Empty with too few runs."""
         from scipy.special import stdtrit
 
@@ -109,7 +110,6 @@ class Response:
             return []
         centred, freedom = self.scores - self.scores.mean(), runs - count - 1
         deviation = np.linalg.norm(centred - left @ (left.T @ centred)) / np.sqrt(freedom)
-        contrasts = np.sqrt(1 / count) - (1 - np.eye(count)) * np.sqrt(1 / (count - 1))
         loads = contrasts @ right.T / values
         margins = stdtrit(freedom, 0.975) * deviation * np.linalg.norm(loads, axis=1)
         return [Effect(*pair) for pair in zip(loads @ (left.T @ centred), margins, strict=True)]
