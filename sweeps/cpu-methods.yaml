@@ -3,7 +3,7 @@
 # Data:     mnist, which `run` fetches.
 # Cost:     about 4 minutes on two CPU cores.
 # Limits:   one seed, 500 updates, and settings chosen to suit so short a run.
-#           It does not rank the methods. The result is in docs/methods.md.
+#           It does not rank the methods. The result is in docs/validation.md.
 name: cpu-methods
 mixtures:
   mnist: [{dataset: mnist, fraction: 20%}]

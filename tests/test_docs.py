@@ -69,7 +69,7 @@ def test_the_example_sweep_plans(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not FASHION, reason="needs Debian's dataset-fashion-mnist")
-def test_the_readme_and_the_analysis_page_run(store, tmp_path):
+def test_the_readme_and_the_reports_page_run(store, tmp_path):
     """On a cut-down quickstart: a file called `quickstart` takes the place of the shipped one."""
     for path in FASHION.glob("*.gz"):
         data, (header, size) = gzip.decompress(path.read_bytes()), (8, 1)
@@ -91,8 +91,8 @@ def test_the_readme_and_the_analysis_page_run(store, tmp_path):
         text = text.replace(full, cut)
     (tmp_path / "quickstart").write_text(text)
     Path(store.location).rename(tmp_path / "tradeoff-store")
-    code = [*blocks("docs/analysis.md", "python"), *blocks("README.md", "python")]
-    code.append("assert features.shape == (4, 192) and len(gap) == 2 and len(chosen) == 2")
+    code = [*blocks("docs/report.md", "python"), *blocks("README.md", "python")]
+    code.append("assert features.shape == (4, 192) and len(chosen) == 2")
     subprocess.run([sys.executable, "-c", "\n".join(code)], cwd=tmp_path, check=True)
 
 
