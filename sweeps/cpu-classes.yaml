@@ -1,21 +1,23 @@
 # Question: at a scale that a CPU allows, and a fixed number of images, do more ImageNet classes
-#           cost labels on CIFAR-10?
+#           cost labels on CIFAR-10, and do they buy accuracy on other tasks?
 # Command:  tradeoff run cpu-classes
-# Data:     imagenet32, which you prepare. `run` fetches cifar10, gtsrb and digits.
-# Cost:     about 15 minutes of one CPU core.
-# Departs:  The fast recipe, 24-pixel images, and 7,800 images a mixture where imagenet32-classes
-#           has 250,000. The result is in docs/results.md.
+# Data:     cifar10, gtsrb and digits, which `run` fetches; imagenet32 and eurosat, which you prepare.
+# Cost:     about a quarter of an hour on two CPU cores.
+# Departs:  As cpu-ladder does. ImageNet32 has the paper's four fifths of the samples, but only 750
+#           images where imagenet32-classes has 200,000. The result is in docs/results.md.
 name: cpu-classes
 mixtures:
-  classes-50:
-    - &cifar10 {dataset: cifar10, fraction: 8%}
-    - {dataset: imagenet32, classes: 50, images: 3800}
-  classes-100: [*cifar10, {dataset: imagenet32, classes: 100, images: 3800}]
-  classes-200: [*cifar10, {dataset: imagenet32, classes: 200, images: 3800}]
-pretrain: {recipe: fast, steps: 600, image_size: 24}
+  classes-10:
+    - &cifar10 {dataset: cifar10, fraction: 40%, weight: 1}
+    - &imagenet {dataset: imagenet32, classes: 10, images: 750, weight: 4}
+  classes-50: [*cifar10, {<<: *imagenet, classes: 50}]
+  classes-200: [*cifar10, {<<: *imagenet, classes: 200}]
+pretrain: {recipe: fast, steps: 500, augment: {flip: 0}}
 seeds: [0, 1, 2]
 probe:
   target: cifar10
-  others: [gtsrb, digits]
-  label_fractions: [0.2%, 1%, 10%]
+  labels_per_class: [5, 45]
+  others: [gtsrb, eurosat, digits]
+  others_labels_per_class: 5
+  label_draws: 5
   evaluations: [tuned, linear]

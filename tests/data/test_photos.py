@@ -17,7 +17,7 @@ import tradeoff
 from data_prep.images.photos import open_photo, to_photo
 from data_prep.options import Options
 from tests.data_prep.betons import run
-from tests.steps_runner import run_steps
+from tests.steps_runner import interrupted_at, run_steps
 from tradeoff.data.augment import Augment
 from tradeoff.data.beton import Beton, torch_threads_kept
 from tradeoff.data.cutting import CuttingFeed
@@ -27,7 +27,6 @@ from tradeoff.data.views import Crops, Views
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export_choice import export_choice
 from tradeoff.workflow.predict import predict
 from tradeoff.workflow.prepare import prepare
@@ -119,9 +118,7 @@ def test_groups_are_pooled_without_encoding_again(flowers, path, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(
-    flowers, store, tmp_path, monkeypatch
-):
+def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(flowers, store, tmp_path):
     prepare("flowers", store, Observer(), flowers, 64, options=Options(keep_aspect=True))
     sweep = tradeoff.load_sweep(
         {
@@ -132,15 +129,8 @@ def test_a_run_resumes_exactly_and_predict_reproduces_its_probe(
         }
     )
     other = Store(shutil.copytree(store.location, tmp_path / "other"))
-    whole, advance = run_steps(sweep, store), Trainer.advance
-
-    def stops(trainer, *batch):
-        if trainer.progress.step == 4:
-            raise KeyboardInterrupt
-        advance(trainer, *batch)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "advance", stops)
+    whole = run_steps(sweep, store)
+    with interrupted_at(4):
         run_steps(sweep, other)
     first, second = (
         next(marker for marker in survey.markers.values() if marker.kind == "pretrain")

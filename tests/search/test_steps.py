@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 import tradeoff
 from tests.cluster.processes import one_slot_machine
 from tests.cluster.sweeps import keys_run
-from tests.steps_runner import run_steps
+from tests.steps_runner import interrupted_at, run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
 from tradeoff.data.beton import Beton
@@ -36,7 +36,6 @@ from tradeoff.study.nearest import run as nearest_step
 from tradeoff.study.nearest.report import sections
 from tradeoff.study.probe import run as probe_step
 from tradeoff.study.probe.plan import probes
-from tradeoff.training.loop import Trainer
 from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.prepare import prepare
@@ -251,19 +250,12 @@ def test_a_large_pool_is_judged_by_a_sample_that_no_order_can_fool(store, sweep,
     assert np.mean(picks(survey)["rows"] % 10 == 0) >= 0.8
 
 
-def test_snapshots_survive_a_kill_and_leave_the_encoder_as_it_is(data, store, sweep, monkeypatch):
+def test_snapshots_survive_a_kill_and_leave_the_encoder_as_it_is(data, store, sweep):
     options = {"mixtures": {"m": "few"}, "runtime": {"checkpoint_seconds": 1e-6}}
     later = Store(shutil.copytree(data.location, f"{store.location}-later"))
-    plain, advance = run_steps(sweep(**options), later), Trainer.advance
+    plain = run_steps(sweep(**options), later)
     probed = sweep(probe={"at": [0.25, 0.75, 1]}, **options)
-
-    def stops(trainer, *batch):
-        if trainer.progress.step == 4:
-            raise KeyboardInterrupt
-        advance(trainer, *batch)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "advance", stops)
+    with interrupted_at(4):
         run_steps(probed, store)
     at_once, afterwards = run_steps(probed, store), run_steps(probed, later)
     assert markers(at_once, "pretrain")[0].digest == markers(plain, "pretrain")[0].digest

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 import tradeoff
-from tests.steps_runner import run_steps
+from tests.steps_runner import interrupted_at, run_steps
 from tests.sweep_files import SMALL
 from tests.training.small import photo_tiles
 from tradeoff.observer import Observer
@@ -135,20 +135,12 @@ def test_a_cut_network_continues_its_last_stage_beside_the_whole_one(run, store,
     exported_features_agree(store, keys["m"], tmp_path / "out", 32)
 
 
-def test_a_vit_continues_with_dino_resumes_and_exports(run, store, tmp_path, monkeypatch):
+def test_a_vit_continues_with_dino_resumes_and_exports(run, store, tmp_path):
     method = {"name": "dino", "small_size": 14, "small_views": 2, "hidden_width": 32}
     pretrain = {"recipe": "adapt", "init": VIT, "method": method, "train_blocks": 1}
     pretrain |= {"steps": 3, "image_size": 28, "batch_size": 4}
     options = {"mixtures": {"m": "tiles"}, "runtime": {"checkpoint_seconds": 1e-6}}
-    advance = Trainer.advance
-
-    def stops(trainer, *batch):
-        if trainer.progress.step == 2:
-            raise KeyboardInterrupt
-        advance(trainer, *batch)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "advance", stops)
+    with interrupted_at(2):
         run(pretrain, lambda step: step.kind != "probe", **options)
     survey = run(pretrain, lambda step: step.kind != "probe", **options)
     [marker] = (marker for marker in survey.markers.values() if marker.kind == "pretrain")
