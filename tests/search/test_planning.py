@@ -29,6 +29,8 @@ def test_plan_prices_the_runs_that_are_not_chosen_yet(tmp_path):
     assert plan(survey)["estimate"]["flops"] == pytest.approx((12 * 0.1 + 3 + 3 * 2) * full.work)
     hourly = {full.rate_key: Rate(0, 3600 / full.work, 1, 0, "")}
     assert estimate(survey, hourly, 1)["cpu_hours"] == pytest.approx(10.2)
+    free = {s.rate_key: Rate(0, 0, 1, 0, "") for s in [*survey.graph.steps, *survey.graph.foreseen]}
+    assert estimate(survey, free | hourly, 99)["wall_hours"] == pytest.approx(0.1 + 1 + 1)
     later = [step for step in status(survey) if step["labels"]["mixture"] == "search-1"]
     assert len(later) == 2 * 5 and all("earlier runs" in step["reason"] for step in later)
 
@@ -69,7 +71,8 @@ def test_the_baselines_are_added_unless_they_are_listed():
         ("search.sources=[svhn, {dataset: mnist, weight: 2}]", "chooses each `weight`"),
         ("search.sources=[svhn, {dataset: mnist, images: 9}]", "do not fill a batch"),
         ("search.trials=3", "at least 4"),
-        ("search.full_runs=4", "have only 3"),
+        ("search.full_runs=4", "sources, which is 3"),
+        ("search.full_runs=1", "must be 0, or from 2"),
         ("search.length=10", "write 10%"),
         ("search.goal=universality", "probe.others"),
         ("search.seed=1", "confirming needs fresh"),

@@ -93,9 +93,10 @@ def test_each_other_source_is_tried_with_two_thirds_of_the_largest_share(scored)
 
 
 def test_a_full_run_displaces_the_first_only_by_a_standard_error():
-    assert ranking(np.array([0.5, 0.509, np.nan, 0.4]), 2500).tolist() == [0, 1, 3, 2]
+    assert ranking(np.array([0.5, 0.509, np.nan, 0.4]), 2500).tolist() == [0, 1, 3]
     assert ranking(np.array([0.5, 0.511, 0.52]), 2500).tolist() == [2, 1, 0]
-    assert ranking(np.array([np.nan, 0.1]), 2500).tolist() == [1, 0]
+    assert ranking(np.array([np.nan, 0.1]), 2500).tolist() == [1]
+    assert ranking(np.full(3, np.nan), 2500).tolist() == [0]
 
 
 @pytest.mark.parametrize("wear", [0, 0.1])

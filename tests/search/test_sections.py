@@ -96,6 +96,17 @@ def test_a_failed_full_run_is_waited_for_and_then_left_out(tmp_path):
     assert not Survey.take(survey.sweep, survey.store, will_retry=True).graph.found
 
 
+def test_a_collapsed_full_run_is_neither_handed_on_nor_compared_with(tmp_path):
+    def collapse(step, made):
+        made["columns"]["collapsed"] = step.labels["mixture"] == "full-1"
+
+    two = SEARCH | {"search": SEARCH["search"] | {"confirm": 2}}
+    survey = simulate(tmp_path, response, change=collapse, **two)
+    _, *tried = (run.percents.tolist() for run in survey.graph.search.full)
+    assert [percents.tolist() for percents in survey.graph.found.values()] == tried
+    assert "Too few full runs" in search(evidence_of(survey))[1][1]
+
+
 def test_with_no_difference_it_says_so(tmp_path):
     _, lines = search(evidence_of(simulate(tmp_path, **SEARCH)))
     assert CANNOT_TELL in lines[0] and "clearly" not in lines[2]

@@ -10,6 +10,8 @@ from statistics import median
 from tradeoff.engine.graph import Step
 from tradeoff.engine.survey import Survey
 
+Waits = Mapping[Step, Sequence[Step]]
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -55,7 +57,7 @@ def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str,
     """Hours for the missing steps that have a rate. `not_counted` lists the others."""
     todo = list({s.key or s.id: s for s in survey.graph.steps if not survey.marker(s)}.values())
     todo += survey.graph.foreseen
-    waits = {step.id: survey.graph.awaits for step in survey.graph.foreseen}
+    waits = survey.graph.foreseen
     first = {step.rate_key: step for step in reversed(todo)}
     priced = [
         (step, replace(rate, fixed_seconds=rate.fixed_seconds + rate.once_seconds))
@@ -72,10 +74,9 @@ def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str,
     hours = {
         "gpu_hours": sum(rate.seconds(step) * rate.gpus for step, rate in priced) / 3600,
         "cpu_hours": sum(rate.seconds(step) * rate.cpus for step, rate in priced) / 3600,
-        "wall_hours": wall_seconds(priced, gpus if on_gpus else cores, on_gpus) / 3600,
+        "wall_hours": wall_seconds(priced, gpus if on_gpus else cores, on_gpus, waits) / 3600,
         "shortest_wall_hours": max(_finishes(priced, waits).values(), default=0) / 3600,
     }
-    hours["wall_hours"] = max(hours["wall_hours"], hours["shortest_wall_hours"])
     return {
         "flops": sum(step.work for step in todo if step.spec.trains),
         **{name: value if known else None for name, value in hours.items()},
@@ -85,7 +86,9 @@ def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str,
     }
 
 
-def wall_seconds(priced: Sequence[tuple[Step, Rate]], capacity: float, on_gpus: bool) -> float:
+def wall_seconds(
+    priced: Sequence[tuple[Step, Rate]], capacity: float, on_gpus: bool, waits: Waits
+) -> float:
     """Longest first on the least busy slot, and never less than the longest chain."""
     shares = [min(capacity, rate.gpus if on_gpus else rate.cpus) for _, rate in priced]
     slot = max(shares, default=0) or 1
@@ -93,15 +96,13 @@ def wall_seconds(priced: Sequence[tuple[Step, Rate]], capacity: float, on_gpus: 
     needs = [r.seconds(s) * share / slot for (s, r), share in zip(priced, shares, strict=True)]
     for seconds in sorted(needs, reverse=True):
         heapq.heapreplace(loads, loads[0] + seconds)
-    return max([*loads, *_finishes(priced, {}).values()])
+    return max([*loads, *_finishes(priced, waits).values()])
 
 
-def _finishes(
-    priced: Sequence[tuple[Step, Rate]], waits: Mapping[str, Sequence[Step]]
-) -> dict[str, float]:
+def _finishes(priced: Sequence[tuple[Step, Rate]], waits: Waits) -> dict[str, float]:
     """When each step would end if it waited only for its parents and for those in `waits`."""
     ends: dict[str, float] = {}
     for step, rate in priced:
-        before = [*step.waits_for, *waits.get(step.id, ())]
+        before = [*step.waits_for, *waits.get(step, ())]
         ends[step.id] = rate.seconds(step) + max((ends.get(p.id, 0) for p in before), default=0)
     return ends

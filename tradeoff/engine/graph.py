@@ -1,6 +1,6 @@
 """Steps, their keys, and the graph that they form."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -129,8 +129,8 @@ class Graph:
         """Once all of these have finished or failed, the sweep expands to a larger graph."""
         self.later_inputs: list[Input] = []
         """The inputs of those later steps. Trials are told of every input when the run starts."""
-        self.foreseen: list[Step] = []
-        """Stand-ins for those later steps, which cost what they will. They are never run."""
+        self.foreseen: dict[Step, Sequence[Step]] = {}
+        """Stand-ins that cost what those later steps will, each with the steps that it awaits."""
         self.spared: set[str] = set()
         """The keys of failed or blocked steps that the sweep has gone on without."""
 

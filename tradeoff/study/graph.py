@@ -105,8 +105,8 @@ class Study(Graph):
         self.spared = {step.key or "" for step in search.gone_past()} - ended.markers.keys()
         if search.awaits:
             self.awaits, later = [self.add(step) for step in search.awaits], Graph()
-            for step in search.foreseen():
-                later.add(step)
+            full = [later.add(step) for step in search.foreseen()]
+            waits = dict.fromkeys(later.steps, self.awaits)
             stand_ins = search.stand_ins().items()
             for (name, sources), setup, seed in product(
                 stand_ins, self.sweep.pretrain, self.sweep.seeds
@@ -114,7 +114,8 @@ class Study(Graph):
                 drawn = tuple(self._draw(source, seed, ("search", "sources")) for source in sources)
                 plan = encoders.pretrained(name, drawn, setup, seed, self._init(setup))
                 self._add_with_scores(plan, later)
-            self.foreseen = [step for step in later.steps if step.id not in self._steps]
+            new = (step for step in later.steps if step.id not in self._steps)
+            self.foreseen = {step: waits.get(step, full or self.awaits) for step in new}
 
     def _add_with_scores(self, plan: EncoderPlan, graph: Graph) -> None:
         columns = {"init": "none", **plan.columns, "progress": 1.0}

@@ -145,7 +145,8 @@ class Fitting:
         study = self.study(draft)
         rates = self.speeds.rates(study)
         priced = [(step, rates[step.rate_key]) for step in [*study.steps, *study.foreseen]]
-        return SECONDS_A_RUN + wall_seconds(priced, self.speeds.slots, bool(self.speeds.gpus))
+        slots, on_gpus = self.speeds.slots, bool(self.speeds.gpus)
+        return SECONDS_A_RUN + wall_seconds(priced, slots, on_gpus, study.foreseen)
 
     def for_the_data(self, draft: Draft) -> Draft:
         """The recipe, its sizes, the validation and the label budgets."""

@@ -97,8 +97,8 @@ def read_search(document: Document, raw: Any, probe: Probe) -> Search:
     sources = _read_sources(document, listed, (*where, "sources"))
     defaults = {"trials": str(3 * (len(sources) + 1)), "full_runs": str(len(sources))}
     search = replace(read(document, Search, defaults | given, where), sources=sources)
-    if search.full_runs > len(sources):
-        problem = f"{len(sources)} sources have only {len(sources)}. Lower it, or remove it"
+    if search.full_runs == 1 or search.full_runs > len(sources):
+        problem = f"must be 0, or from 2 to the number of sources, which is {len(sources)}"
         raise document.error((*where, "full_runs"), problem)
     if search.trials <= len(sources):
         problem = f"{len(sources)} sources need at least {len(sources) + 1}. Raise it, or remove it"

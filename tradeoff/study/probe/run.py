@@ -17,7 +17,7 @@ from tradeoff.evaluation.task import Metric, Truth
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import Reader, plan_readouts
 from tradeoff.seeding import permutation
-from tradeoff.study.features.run import needed
+from tradeoff.study.features.run import BLOCK, needed
 from tradeoff.study.inputs import TaskImages, open_encoder
 from tradeoff.study.probe.plan import SAMPLE, SCALED_BY, ProbeSpec
 from tradeoff.study.scoring import means, save_predictions
@@ -67,11 +67,12 @@ def _validate(spec: ProbeSpec, encoder: Encoder, task: TaskImages, device: torch
     unlabeled = split.rows[permutation(len(split.rows), 0, "scaling")[:SCALED_BY]]
     labelled = [fold.draw(*draw) for fold in (split, *split.folds()) for draw in draws]
     read = np.unique(np.concatenate([split.validation_rows, unlabeled, *labelled]))
-    chunks = Mixture([(task.train, read)], encoder.image_size).chunks()
     parts, readouts = plan_readouts(encoder, spec.extra_width)
     reader = Reader(encoder, list(parts))
     values = np.zeros((len(task.train), sum(parts.values())), np.float32)  # Unread rows are free.
-    values[read] = extract(reader, chunks, encoder.mean, encoder.std, device).cpu().numpy()
+    for rows in np.split(read, range(BLOCK, len(read), BLOCK)):
+        chunks = Mixture([(task.train, rows)], encoder.image_size).chunks()
+        values[rows] = extract(reader, chunks, encoder.mean, encoder.std, device).cpu().numpy()
     features = Features(values, parts, readouts)
     prober = Prober(features, None, split, device, np.intersect1d(read, split.rows))
     truth = Truth.of(split.labels[split.validation_rows])

@@ -27,10 +27,10 @@ def to_try(fit: Response) -> np.ndarray:
 
 
 def ranking(scores: np.ndarray, images: float) -> np.ndarray:
-    """The runs, best first. To displace the first, another must lead it by a standard error.
+    """The runs that have a score, best first, or else the first alone.
 
-    `images` is the size of the validation split. A run with no score comes last.
+    To displace the first, another must lead it by the standard error of so many `images`.
     """
-    merits = np.nan_to_num(scores, nan=-1.0)
-    merits[0] += np.nan_to_num(np.sqrt(scores[0] * (1 - scores[0]) / images))
-    return np.argsort(-merits, kind="stable")
+    merits = scores.copy()
+    merits[0] += np.sqrt(scores[0] * (1 - scores[0]) / images)
+    return np.argsort(-merits, kind="stable")[: max(1, np.isfinite(scores).sum())]

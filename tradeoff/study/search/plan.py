@@ -131,12 +131,19 @@ class SearchPlan:
         kept = percents[: self.settings.full_runs]
         return [self._run("full", number, row) for number, row in enumerate(kept)]
 
+    def full_scores(self, ended: Ended) -> np.ndarray:
+        """Each full run's goal. NaN if it failed or collapsed."""
+        scores = on_goal(self.full, self.settings.goal, ended)
+        return np.where([run.collapsed(ended) for run in self.full], np.nan, scores)
+
     def _found(self, fit: Response, ended: Ended) -> dict[str, np.ndarray]:
         settings, first = self.settings, peak(fit.slopes)[None]
         if self.full:
-            scores = on_goal(self.full, settings.goal, ended)
-            scores[[run.collapsed(ended) for run in self.full]] = np.nan
-            order = ranking(scores, self._tasks[0].num_validation)
+            groups = [(self._tasks[:1], self._tasks[1:])[index] for index in GOALS[settings.goal]]
+            variances = [
+                sum(1 / t.validation_worth for t in each) / len(each) ** 2 for each in groups
+            ]
+            order = ranking(self.full_scores(ended), len(groups) ** 2 / sum(variances))
             first = np.array([self.full[index].percents for index in order])
         candidates = random_weights(self.sources, CANDIDATES, settings.seed, "candidates")
         return dict(zip(settings.names, fit.best(settings.confirm, first, candidates), strict=True))
@@ -186,7 +193,9 @@ class SearchPlan:
         plan = encoders.pretrained(
             f"{length}-{number + 1}", tuple(sources), setup, seed, self._init
         )
-        scored = tuple(search_probe(plan, task, probe, length) for task in self._tasks)
+        unused = length == "full" and self.settings.goal == "target"
+        tasks = self._tasks[:1] if unused else self._tasks
+        scored = tuple(search_probe(plan, task, probe, length) for task in tasks)
         return Run(percents, plan, scored, "accuracy" if length == "short" else probe.metric)
 
     def _check(self) -> None:

@@ -15,7 +15,7 @@ from tradeoff.report.scores import Scores
 from tradeoff.study.evidence import Evidence
 from tradeoff.study.panels import Entry, Panel
 from tradeoff.study.search import figures as search_plots
-from tradeoff.study.search.plan import GOALS, Run, SearchPlan, on_goal
+from tradeoff.study.search.plan import GOALS, Run, SearchPlan
 from tradeoff.study.search.response import MIN_RUNS, Response, peak
 
 TITLE = "The search"
@@ -106,14 +106,14 @@ def _shares(plan: SearchPlan, percents: np.ndarray) -> str:
 
 
 def _full_runs(plan: SearchPlan, ended: Ended) -> Iterator[str]:
-    if len(plan.full) > 1:
+    if plan.full:
         start, chosen = plan.full[0].percents, next(iter(plan.found.values()))
         index = next(n for n, run in enumerate(plan.full) if np.array_equal(run.percents, chosen))
-        scores = on_goal(plan.full, plan.settings.goal, ended)
-        outcome = "None led by a standard error"
-        if index:
-            gain = f", by {points(scores[index] - scores[0])} points" * bool(np.isfinite(scores[0]))
-            outcome = f"The best of them did better on validation{gain}"
+        scores, outcome = plan.full_scores(ended), "None led by a standard error"
+        if np.isnan(scores[0]) or np.isnan(scores[1:]).all():
+            outcome = "Too few full runs have a score to compare them with it"
+        elif index:
+            outcome = f"The best led by {points(scores[index] - scores[0])} points on validation"
         yield (
             f"The short runs favour {_shares(plan, start)}. {len(plan.full) - 1} full runs each "
             f"gave most of the largest share to another source. {outcome}."
