@@ -2,7 +2,7 @@
 # Command:  tradeoff run cpu-search
 # Data:     cifar10, mnist, fashion-mnist and random-pixels, which `run` fetches or makes; and
 #           imagenet32, which you prepare.
-# Cost:     about ten minutes of one CPU core.
+# Cost:     about five minutes on two CPU cores.
 # Expect:   the target and imagenet32 share the weight, and the noise gets none. The result is in
 #           docs/search.md.
 name: cpu-search

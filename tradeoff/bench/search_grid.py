@@ -59,7 +59,7 @@ def grid(sources: list[Tree]) -> dict[str, list[Tree]]:
 
 def write_scores(tree: Tree, store: str, path: Path) -> None:
     rows = tradeoff.run(tree, store, quiet=True).groupby(["mixture", "seed"], sort=False)
-    rows[["val_accuracy", "accuracy"]].mean().round(4).to_csv(path)
+    rows[["val_accuracy", "accuracy", "balanced_accuracy"]].mean().round(4).to_csv(path)
 
 
 def compare(target: str, store: str, out: Path) -> None:
