@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from tradeoff.evaluation.budget import Budget
 from tradeoff.report import style
 from tradeoff.report.scores import Scores
 from tradeoff.study.evidence import Evidence
@@ -27,6 +28,10 @@ RING: Look = {
     "linestyle": "",
 }
 CHANCE: Look = {"color": style.GREY, "linestyle": "--", "linewidth": 0.8}
+REFERENCE: tuple[str, Look] = (
+    "best without pre-training",
+    {"color": style.GREY, "linestyle": ":", "linewidth": 1},
+)
 REFERENCE_MARKERS = "xd*+1p"
 
 
@@ -121,8 +126,8 @@ def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
         axes.axvspan(count - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
 
     named = [[entry.name for entry in panel.entries] for panel in panels]
-    legend = [*budget_legend(evidence), (f"chance, {evidence.chance:.1%}", CHANCE)]
-    return finish(*named_panels(panels, draw, named), legend)
+    figure, all_axes = named_panels(panels, draw, named)
+    return finish(figure, all_axes, [*budget_legend(evidence), chance_legend(evidence, all_axes)])
 
 
 def chance(axes: Axes, evidence: Evidence) -> None:
@@ -130,6 +135,18 @@ def chance(axes: Axes, evidence: Evidence) -> None:
     low, high = axes.dataLim.intervaly
     if 100 * evidence.chance > low - (high - low) / 2:
         axes.axhline(100 * evidence.chance, **CHANCE)
+
+
+def chance_legend(evidence: Evidence, all_axes: Sequence[Axes]) -> tuple[str, Look]:
+    if any(axes.dataLim.ymin <= 100 * evidence.chance for axes in all_axes):
+        return f"chance, {evidence.chance:.1%}", CHANCE
+    return f"(chance is {evidence.chance:.1%})", {"linestyle": ""}
+
+
+def best_reference(evidence: Evidence, panel: Panel, budget: Budget) -> float:
+    """In percent, the highest score without pre-training."""
+    means = (evidence.target(entry, budget).mean for entry in panel.references)
+    return 100 * max((mean for mean in means if np.isfinite(mean)), default=np.nan)
 
 
 def class_ladders(evidence: Evidence) -> list[list[str]]:
@@ -154,12 +171,11 @@ def classes(evidence: Evidence, panels: list[Panel]) -> Figure:
             for group in groups:
                 scores = [evidence.target(panel.entry(name), budget) for name in group]
                 draw_points(axes, [counts[name] for name in group], scores, look)
-            untrained = 100 * evidence.target(panel.references[0], budget).mean
-            axes.axhline(untrained, color=look["color"], linestyle=":", linewidth=1)
+            level = best_reference(evidence, panel, budget)
+            axes.axhline(level, **REFERENCE[1] | {"color": look["color"]})
         log_axis(axes, [counts[name] for group in groups for name in group], "number of classes")
 
-    baseline = start_name(panels), {"color": style.GREY, "linestyle": ":", "linewidth": 1}
-    return finish(*accuracy_panels(panels, draw), [*budget_legend(evidence), baseline])
+    return finish(*accuracy_panels(panels, draw), [*budget_legend(evidence), REFERENCE])
 
 
 def budget_legend(evidence: Evidence) -> list[tuple[str, Look]]:

@@ -11,7 +11,7 @@ from tradeoff.models.backbones import named
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.report.results import collect
 from tradeoff.specs import digest_of
-from tradeoff.study.plots import ladder
+from tradeoff.study.plots import classes, ladder
 from tradeoff.study.pretrain.outside import describe
 from tradeoff.study.probe.efficiency import needs_table
 from tradeoff.study.probe.report import accuracy_table
@@ -47,6 +47,21 @@ def test_cells_and_bars_show_the_deviation_of_all_seeds_and_label_draws(tmp_path
     assert cell == f"{means.mean():.1f} ± {means.std():.1f}"
     bar = ladder(evidence, evidence.panels).axes[0].containers[0].lines[2][0].get_segments()[0]
     assert bar[:, 1] == pytest.approx(means.mean() + np.array([-1, 1]) * means.std())
+
+
+@pytest.mark.parametrize(
+    ("patches", "chance"), [(0.6, "(chance is 10.0%)"), (0.15, "chance, 10.0%")]
+)
+def test_figures_show_the_best_reference_and_no_key_without_a_line(tmp_path, patches, chance):
+    def truth(run):
+        return {"untrained": 0.5, "patches": patches}.get(run["mixture"], 0.7)
+
+    mixtures = {f"c{n}": {"dataset": "a", "classes": n, "images": 800} for n in (2, 5)}
+    probe = {"target": "target", "label_fractions": 0.1, "baselines": "patches"}
+    evidence = evidence_of(simulate(tmp_path, truth, 0, mixtures=mixtures, probe=probe, seeds=[0]))
+    level = classes(evidence, evidence.panels).axes[0].lines[-1].get_ydata()[0]
+    assert level == pytest.approx(100 * max(0.5, patches))
+    assert ladder(evidence, evidence.panels).legends[0].texts[-1].get_text() == chance
 
 
 def test_labels_per_class_are_budgets_too(tmp_path):

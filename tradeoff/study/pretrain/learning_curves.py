@@ -7,7 +7,6 @@ from itertools import permutations
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tradeoff.report import style
 from tradeoff.report.content import Section, by_budget
 from tradeoff.report.intervals import Contest
 from tradeoff.study import plots
@@ -38,7 +37,7 @@ def learning(evidence: Evidence) -> Section:
     table = evidence.with_key(evidence.table("learning", title, header, rows, NOTE))
     caption = (
         f"{evidence.measure} with {evidence.describe(evidence.budgets[-1])} against the FLOPs of "
-        f"pre-training. The dotted line is where it starts. {plots.bars_caption(evidence)}"
+        f"pre-training. {plots.bars_caption(evidence)}"
     )
     figures = list(evidence.figures("learning", caption, partial(_figure, evidence)))
     return Section(TITLE, lines, figures, [table])
@@ -100,7 +99,6 @@ def _percent(progress: float) -> str:
 
 def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
     budget = evidence.budgets[-1]
-    start: plots.Look = {"color": style.GREY, "linestyle": ":", "linewidth": 1}
 
     def draw(axes: Axes, panel: Panel) -> None:
         for entry in panel.mixtures:
@@ -110,10 +108,10 @@ def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
             ]
             scores = [evidence.target(stage, budget) for stage in stages]
             plots.draw_points(axes, [f / 1e12 for f in flops], scores, plots.look_of(panel, entry))
-        axes.axhline(100 * evidence.target(panel.references[0], budget).mean, **start)
+        axes.axhline(plots.best_reference(evidence, panel, budget), **plots.REFERENCE[1])
         axes.set_xlabel("pre-training, TFLOP")
         axes.set_xlim(left=0)
         axes.locator_params(axis="x", nbins=5)
 
-    legend = [*plots.entry_legend(panels, references=False), (plots.start_name(panels), start)]
+    legend = [*plots.entry_legend(panels, references=False), plots.REFERENCE]
     return plots.finish(*plots.accuracy_panels(panels, draw), legend)

@@ -39,8 +39,9 @@ def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
         plots.chance(axes, evidence)
         plots.log_axis(axes, counts, "number of labels")
 
-    legend = [*plots.entry_legend(panels), (f"chance, {evidence.chance:.1%}", plots.CHANCE)]
-    return plots.finish(*plots.accuracy_panels(panels, draw), legend)
+    figure, all_axes = plots.accuracy_panels(panels, draw)
+    legend = [*plots.entry_legend(panels), plots.chance_legend(evidence, all_axes)]
+    return plots.finish(figure, all_axes, legend)
 
 
 def needs_table(evidence: Evidence) -> Table:

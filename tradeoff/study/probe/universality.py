@@ -82,7 +82,9 @@ def _pareto(evidence: Evidence, panels: list[Panel]) -> Figure:
 
     entries = plots.entry_legend(panels)
     legend = [(name, look | {"linestyle": ""}) for name, look in entries]
-    return plots.finish(*plots.accuracy_panels(panels, draw), [*legend, ("Pareto front", FRONT)])
+    return plots.finish(
+        *plots.accuracy_panels(panels, draw), [*legend, ("the mixtures' front", FRONT)]
+    )
 
 
 def _heat_map(evidence: Evidence, panels: list[Panel]) -> Figure:
