@@ -8,7 +8,6 @@ Never regenerate either.
 import io
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import pandas as pd
@@ -28,8 +27,7 @@ KEYS = json.loads((HERE / "b7e20b4.json").read_text())
 
 @pytest.fixture
 def folder(tmp_path):
-    with tarfile.open(HERE / "b7e20b4.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(HERE / "b7e20b4.tar.xz", tmp_path)
     return tmp_path
 
 

@@ -8,7 +8,7 @@ norms of its weights and two probes' rows, by key. Never regenerate either.
 
 import io
 import json
-import tarfile
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +33,7 @@ LOOSER = {"barlow_twins": 10}
 
 @pytest.fixture
 def folder(tmp_path):
-    with tarfile.open(HERE / "bf2e154.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(HERE / "bf2e154.tar.xz", tmp_path)
     return tmp_path
 
 

@@ -7,7 +7,7 @@ or another archive for another format.
 
 import io
 import json
-import tarfile
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -29,8 +29,7 @@ FINISHED = "contrastive", "hidden", "pretext"
 
 @pytest.fixture
 def folder(tmp_path):
-    with tarfile.open(HERE / "format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(HERE / "format-1.tar.xz", tmp_path)
     return tmp_path
 
 
