@@ -42,6 +42,13 @@ def test_the_work_fills_the_hours(written, pools, hours):
     assert bool(sweep.search) == (len(pools) > 1) and planned["warnings"] == []
 
 
+def test_where_features_would_take_the_time_of_strong_it_writes_fast(written):
+    sweep, planned = written("cifar10", hours=0.5)
+    [setup] = sweep.pretrain
+    assert (setup.recipe_name, setup.given.batch_size, setup.given.augment.flip) == ("fast", 64, 0)
+    assert 0.75 * 0.5 < planned["estimate"]["wall_hours"] < 1.05 * 0.5
+
+
 def test_few_large_images_continue_from_public_weights(written, store, tmp_path):
     np.savez(tmp_path / "tiles.npz", images=photo_tiles(64, 50), labels=np.arange(50) % 2)
     prepare("mes tuiles é", store, Observer(), tmp_path / "tiles.npz", 64)

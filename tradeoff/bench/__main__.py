@@ -6,14 +6,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tradeoff.bench.options import GROUPS, Options
+from tradeoff.bench.options import Options
 from tradeoff.errors import InputError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m tradeoff.bench", description=__doc__)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--only", action="append", choices=GROUPS)
+    parser.add_argument("--only", action="append", help="A row, or a side of --accuracy.")
     parser.add_argument("--backbone", default=Options.backbone)
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--rounds", type=int, default=Options.rounds)

@@ -35,7 +35,8 @@ ADAPTED = {
     "resnet18": {"keep_blocks": 3, "train_blocks": 1, "image_size": 128, "view_size": 64},
 }
 """How each is best continued, the better one first."""
-FEWEST_STEPS, MOST_PASSES = {"adapt": 60, "strong": 100}, {"adapt": 3, "strong": 800}
+FEWEST_STEPS = {"adapt": 60, "strong": 100, "fast": 500}
+MOST_PASSES = {"adapt": 3, "strong": 800, "fast": 800}
 """Public weights that are continued for long lose more than they gain."""
 FEW_LABELS = 1000
 """Up to here, a validation split would be too small to choose by, and would waste labels."""
@@ -77,12 +78,16 @@ pretrain:
   {{ name }}: {{ value }}
 {% endfor %}
 {% else %}
-  recipe: strong  # From scratch. The network grows with `steps`.
+  recipe: {{ recipe }}  # From scratch. With `strong`, the network grows with `steps`.
   image_size: {{ image_size }}
 {% endif %}
   batch_size: {{ batch_size }}
   steps: {{ steps }}  # The same compute for every mixture. This sets the time.
+{% if recipe == "fast" %}
+  augment: {flip: 0}  # A mirrored digit or sign is another.
+{% else %}
   # augment: {flip: 0.5, vertical_flip: 0.5, quarter_turns: true}  # If no side is up.
+{% endif %}
 seeds: [0, 1, 2]  # Three give intervals.
 {% endif %}
 probe:  # The baselines `pixels` and `patches` are scored too.
@@ -179,6 +184,18 @@ class Fitting:
         return replace(draft, sizes=chosen)
 
     def with_pretraining(self, draft: Draft, limit: float) -> Draft | None:
+        """`fast` where it can train twice as much as `strong`, whose features take longer."""
+        found = self._longest(draft, limit)
+        if draft.recipe != "strong" or (found and found.steps >= FEWEST_STEPS["fast"]):
+            return found
+        batch = max(draft.batch_size // 2, min(draft.batch_size, 64))
+        fast = self._longest(replace(draft, recipe="fast", batch_size=batch), limit)
+        return fast if self._flops(fast) >= 2 * self._flops(found) else found
+
+    def _flops(self, draft: Draft | None) -> float:
+        return self.study(draft).pretrained[0].step.work if draft else 0
+
+    def _longest(self, draft: Draft, limit: float) -> Draft | None:
         """The best start that leaves enough updates, and those. None if too few fit."""
         fewest = FEWEST_STEPS[draft.recipe]
         starts = ADAPTED if draft.recipe == "adapt" else [draft.start]
