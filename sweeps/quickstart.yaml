@@ -2,7 +2,7 @@
 #           the mixture cost there and gain elsewhere?
 # Command:  tradeoff run quickstart
 # Data:     Fashion-MNIST (Debian's copy, or downloaded) and scikit-learn's digits.
-# Cost:     about four minutes on two CPU cores.
+# Cost:     about five minutes on two CPU cores.
 name: quickstart
 mixtures:
   fashion: [&fashion {dataset: fashion-mnist, fraction: 10%}]
