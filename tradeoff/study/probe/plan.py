@@ -57,7 +57,7 @@ def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Pla
     """`tuned` has a step of its own, so that listing it changes no other key."""
     tuned: tuple[Evaluation, ...] = ("tuned",) if "tuned" in probe.evaluations else ()
     for task in tasks:
-        width = _width(task) if tuned else 0
+        width = _width(task, tuned)
         splits = ["train", "test"] if task.spec.test else ["train"]
         needs = tuple(features(encoder, task.dataset, split, width) for split in splits)
         for evaluations in filter(None, (tuned, probe.on_output)):
@@ -90,13 +90,15 @@ def search_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe, length: str
     )
 
 
-def _width(task: TaskPlan) -> int:
-    return extra_width(task.dataset.train_images + task.dataset.test_images)
+def _width(task: TaskPlan, evaluations: tuple[Evaluation, ...]) -> int:
+    """What these may read besides the output."""
+    images = task.dataset.train_images + task.dataset.test_images
+    return extra_width(images) if "tuned" in evaluations else 0
 
 
 def _gpu_gb(task: TaskPlan, evaluations: tuple[Evaluation, ...]) -> float:
     """The features of the largest budget in float32, three times over."""
-    width = max(2048, _width(task) * ("tuned" in evaluations))
+    width = max(2048, _width(task, evaluations))
     return 12e-9 * max(map(task.num_labels, task.budgets)) * width
 
 
@@ -109,7 +111,7 @@ def _spec(
 ) -> ProbeSpec:
     fits = tuple(task.budgets), probe.label_draws, evaluations
     spanning = task.has_spanning_groups and "linear" in evaluations
-    width = _width(task) if validation_only and "tuned" in evaluations else 0
+    width = _width(task, evaluations) if validation_only else 0
     return ProbeSpec(
         encoder.step, task.spec, *fits, validation_only, width, spanning, FeaturesSpec.version
     )
