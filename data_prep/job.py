@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from data_prep.catalog import is_stretched
 from data_prep.errors import DataError
 from data_prep.images.bands import to_image
 from data_prep.images.photos import ScratchPhotos, to_photo
 from data_prep.images.pixels import resize_batch, to_rgb
 from data_prep.images.scratch import CHUNK_BYTES, Scratch, ScratchImages
-from data_prep.known.catalog import is_stretched
 from data_prep.options import Options
 
 Progress = Callable[[str, int, int], None]

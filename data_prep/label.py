@@ -9,9 +9,9 @@ import numpy as np
 from data_prep.errors import DataError
 from data_prep.job import Job, Progress, RawSet, check_num_classes, counted, listing, working_in
 from data_prep.known.class_names import in_order
+from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.output.folder import write_folder
-from data_prep.output.manifest import Manifest
 from data_prep.output.stored import Stored
 from data_prep.own.labels import meaning_no_label
 from data_prep.own.tables.columns import image_column, label_column

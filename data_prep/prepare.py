@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from data_prep.errors import DataError
 from data_prep.images.scratch import chunks
 from data_prep.job import Job, Progress, RawSet, working_in
 from data_prep.known.balance import balanced
-from data_prep.known.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from data_prep.known.digits import read_digits
 from data_prep.known.download import read_download
 from data_prep.known.random_pixels import read_random_pixels
 from data_prep.known.read import read_known
+from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.output.folder import write_folder
-from data_prep.output.manifest import Manifest
 from data_prep.output.stored import Stored
 from data_prep.own.arrays import read_arrays_in_memory
 from data_prep.own.read import read_own

@@ -125,7 +125,7 @@ from pathlib import Path
 import tradeoff
 from tests.steps_runner import run_steps
 from tradeoff.store.store import Store
-from tradeoff.workflow.export import export
+from tradeoff.deploy.export import export
 
 survey = run_steps(tradeoff.load_sweep("sweep.yaml"), Store("store"))
 [trained] = (m for m in survey.markers.values() if m.kind == "pretrain")

@@ -10,8 +10,8 @@ from tradeoff.engine.survey import Survey
 from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError, UnfinishedError
 from tradeoff.store.store import Store
+from tradeoff.study.outdated import changed_data
 from tradeoff.workflow.load import load_sweep
-from tradeoff.workflow.outdated import changed_data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,10 +117,10 @@ def load_encoder(
 
     For your own backbone, pass the function that builds it.
     """
+    from tradeoff.deploy.export import fetch_weights, find_encoder
     from tradeoff.models.card import Card
     from tradeoff.models.encoder import Encoder
     from tradeoff.store.cache import Cache
-    from tradeoff.workflow.export import fetch_weights, find_encoder
 
     opened = Store(store).require()
     marker = find_encoder(opened, key)
@@ -144,8 +144,8 @@ def export(
     force: bool = False,
 ) -> Path:
     """Does what `tradeoff export --sweep` does, and returns the folder."""
+    from tradeoff.deploy.choice import export_choice
     from tradeoff.terminal import Terminal
-    from tradeoff.workflow.export_choice import export_choice
 
     survey = Survey.take(_loaded(sweep), Store(store).require())
     with Terminal() as terminal:
@@ -159,8 +159,8 @@ def predict(
     """Does what `tradeoff predict` does, for a path or an array of images. Returns the table."""
     import numpy as np
 
+    from tradeoff.deploy.predict import predict as label
     from tradeoff.terminal import Terminal
-    from tradeoff.workflow.predict import predict as label
 
     given = Path(images) if isinstance(images, str | os.PathLike) else np.asarray(images)
     with Terminal() as terminal:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from data_prep import archives
+from data_prep.catalog import MAX_PIXELS
 from data_prep.errors import DataError, MissingExtraError
 from data_prep.images.bands import Alpha, BandsError, to_image, to_pixels
 from data_prep.images.decoding import Decoded, Form
@@ -21,7 +22,6 @@ from data_prep.images.pixels import resize_batch, to_rgb
 from data_prep.images.scratch import CHUNK_BYTES
 from data_prep.images.values import Seen
 from data_prep.job import Progress, parsing
-from data_prep.known.catalog import MAX_PIXELS
 from data_prep.tree import Entry, Home
 
 SUFFIXES = ("npz", "npy", "h5", "hdf5")

@@ -8,11 +8,11 @@ from statistics import median_low
 
 import numpy as np
 
+from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE
 from data_prep.errors import DataError
 from data_prep.images.decoding import Decoded, Form
 from data_prep.images.values import Scale, Seen, cautions, describe, settled
 from data_prep.job import Batch, Job, Samples, listing
-from data_prep.known.catalog import KNOWN, MAX_IMAGE_SIZE
 from data_prep.tree import Entry
 
 Decoder = Callable[[Sequence[Entry], Form], Generator[Decoded, None, None]]

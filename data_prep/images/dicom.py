@@ -5,10 +5,10 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
+from data_prep.catalog import check_pixels
 from data_prep.errors import MissingExtraError
 from data_prep.images.bands import Alpha, to_image, to_pixels
 from data_prep.images.values import DICOM, Scale, Seen, to_uint8
-from data_prep.known.catalog import check_pixels
 
 try:
     from pydicom import dcmread

@@ -8,11 +8,11 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
+from data_prep.catalog import check_pixels
 from data_prep.errors import MissingExtraError
 from data_prep.images.bands import Alpha, to_image, to_pixels
 from data_prep.images.opencv import opencv
 from data_prep.images.values import BYTE, Scale, Seen
-from data_prep.known.catalog import check_pixels
 
 FILTER = Image.Resampling.BILINEAR
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "WEBP", "AVIF")

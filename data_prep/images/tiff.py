@@ -7,9 +7,9 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from data_prep.catalog import check_pixels
 from data_prep.images.bands import Alpha, to_image, to_pixels
 from data_prep.images.values import Scale, Seen, to_uint8
-from data_prep.known.catalog import check_pixels
 
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.job import Job, NoSpaceError, RawSet
-from data_prep.known.catalog import KNOWN
 from data_prep.known.read import read_known
 from data_prep.temporary import scratch
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from data_prep.catalog import KNOWN
 from data_prep.job import Job, RawSet
-from data_prep.known.catalog import KNOWN
 
 
 def read_random_pixels(job: Job) -> RawSet:

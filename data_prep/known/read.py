@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.job import IncompleteError, Job, RawSet
-from data_prep.known.catalog import KNOWN
 from data_prep.known.class_names import family, official_labels
 from data_prep.known.gtsrb import read_gtsrb_images, read_gtsrb_pickles
 from data_prep.known.idx import read_emnist, read_mnist

@@ -20,7 +20,7 @@ from ffcv.writer import MIN_PAGE_SIZE, DatasetWriter, handle_sample
 from data_prep.errors import DataError
 from data_prep.images.photos import ScratchPhotos, open_photo
 from data_prep.images.scratch import Scratch, as_stored, chunks
-from data_prep.output.manifest import File, Split
+from data_prep.manifest import File, Split
 
 REPORT_EVERY = 1024
 Images = np.ndarray | Scratch

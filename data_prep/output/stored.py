@@ -10,7 +10,7 @@ import numpy as np
 from data_prep.images.photos import ScratchPhotos
 from data_prep.images.scratch import Scratch, ScratchImages, as_stored
 from data_prep.job import RawSet, Samples
-from data_prep.output.manifest import File, Manifest, numbered_paths
+from data_prep.manifest import File, Manifest, numbered_paths
 from data_prep.splits.copies import fingerprints
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.images.collect import Decoder, collect_splits
 from data_prep.images.decoding import decode_files
 from data_prep.job import Job, RawSet, Samples, check_num_classes, counted, listing
-from data_prep.known.catalog import KNOWN
 from data_prep.known.class_names import CLASSES, in_order, official_labels
 from data_prep.own.items import Item, name_unused
 from data_prep.own.labels import caution_on_classes, clear_blanks

@@ -7,11 +7,11 @@ from math import isclose
 
 import numpy as np
 
+from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.images.scratch import as_stored
 from data_prep.job import Job, RawSet, counted, listing
-from data_prep.known.catalog import KNOWN
-from data_prep.output.manifest import COPIES
+from data_prep.manifest import COPIES
 from data_prep.output.stored import Stored, rows_among
 from data_prep.splits.copies import fingerprints
 from data_prep.splits.draws import grouped_draw, stratified_draw

@@ -24,11 +24,11 @@ from tradeoff.data.cutting import CuttingFeed
 from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.data.views import Crops, Views
+from tradeoff.deploy.choice import export_choice
+from tradeoff.deploy.predict import predict
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.workflow.export_choice import export_choice
-from tradeoff.workflow.predict import predict
 from tradeoff.workflow.prepare import prepare
 
 CPU = torch.device("cpu")

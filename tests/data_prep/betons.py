@@ -11,8 +11,8 @@ import pytest
 from ffcv.reader import Reader
 
 from data_prep.images.like_stored import read_like_stored
+from data_prep.manifest import Manifest
 from data_prep.options import Options
-from data_prep.output.manifest import Manifest
 from data_prep.prepare import prepare
 
 

@@ -1,6 +1,6 @@
 import shlex
 
-from data_prep.known.catalog import KNOWN, OVERLAPS, canonical_name, prepare_command
+from data_prep.catalog import KNOWN, OVERLAPS, canonical_name, prepare_command
 from tests.data_prep import own_layouts as own
 from tests.data_prep.betons import run
 from tradeoff.store.store import Store

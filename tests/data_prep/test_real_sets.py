@@ -17,7 +17,7 @@ from torchvision.transforms.functional import resize
 
 from data_prep.errors import DataError
 from data_prep.known.download import DEBIAN_FASHION_MNIST
-from data_prep.output.manifest import Manifest
+from data_prep.manifest import Manifest
 from tests.data_prep.betons import real_data, run
 
 FASHION = next(filter(Path.exists, DEBIAN_FASHION_MNIST), None)

@@ -6,10 +6,10 @@ import torch
 
 from tests.training.small import photo_tiles
 from tradeoff.data.views import plain_view
+from tradeoff.deploy.loader import loader_text
 from tradeoff.models.backbones import named
 from tradeoff.models.build import build_backbone
 from tradeoff.models.readouts import read_parts
-from tradeoff.workflow.loader import loader_text
 
 IMAGES = plain_view(torch.from_numpy(photo_tiles(16, 300)))
 

@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 from safetensors.numpy import save_file
 
-from data_prep.output.manifest import MANIFEST, File, Manifest, Split
+from data_prep.manifest import MANIFEST, File, Manifest, Split
 from tradeoff.engine.survey import Survey, parent_digests
 from tradeoff.evaluation.budget import Budget
 from tradeoff.store.betons import ALLOCATION

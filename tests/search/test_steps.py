@@ -18,6 +18,7 @@ from tests.steps_runner import interrupted_at, run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
 from tradeoff.data.beton import Beton
+from tradeoff.deploy.export import export
 from tradeoff.engine.execute import Order, Submission, execute
 from tradeoff.engine.graph import Step
 from tradeoff.engine.outcomes import last_records
@@ -36,7 +37,6 @@ from tradeoff.study.nearest import run as nearest_step
 from tradeoff.study.nearest.report import sections
 from tradeoff.study.probe import run as probe_step
 from tradeoff.study.probe.plan import probes
-from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.run import audit_sweep

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.errors import InputError, StoreError
 from tradeoff.store.cache import Cache, limit_bytes
 from tradeoff.store.files import Files

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tests.cluster import sweeps
 from tests.full_disk import room_for
 from tests.steps_runner import run_steps

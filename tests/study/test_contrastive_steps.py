@@ -6,8 +6,8 @@ import torch
 from safetensors.numpy import load_file
 
 import tradeoff
+from data_prep.manifest import MANIFEST, Manifest
 from data_prep.output.beton import write_split
-from data_prep.output.manifest import MANIFEST, Manifest
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles

@@ -13,8 +13,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tradeoff
+from data_prep.manifest import MANIFEST, File, Manifest, Split
 from data_prep.output.beton import write_split
-from data_prep.output.manifest import MANIFEST, File, Manifest, Split
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tradeoff.engine.outcomes import last_records

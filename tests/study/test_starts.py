@@ -11,10 +11,10 @@ import tradeoff
 from tests.steps_runner import interrupted_at, run_steps
 from tests.sweep_files import SMALL
 from tests.training.small import photo_tiles
+from tradeoff.deploy.export import export
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.training.loop import Trainer
-from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report

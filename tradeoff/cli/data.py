@@ -151,7 +151,7 @@ def restore(
 
 
 def _point_to_sheet(store: "Store", dataset: "Dataset") -> None:
-    from data_prep.output.manifest import CONTACT_SHEET
+    from data_prep.manifest import CONTACT_SHEET
 
     print(f"Check it by eye: {store.files.uri(f'{dataset.folder}/{CONTACT_SHEET}')}")
 

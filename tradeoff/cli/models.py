@@ -32,16 +32,16 @@ def export(
     overrides: Overrides = None,
 ) -> None:
     """Write an encoder, or a sweep's choice with a classifier, for use without this package."""
+    from tradeoff.deploy.export import LOADER, export
     from tradeoff.store.store import Store
     from tradeoff.terminal import Terminal
-    from tradeoff.workflow.export import LOADER, export
 
     of_a_sweep = mixture or onnx or overrides or (seed, all_labels) != (None, None)
     if bool(key) == bool(sweep) or (key and of_a_sweep):
         raise InputError("Give either an encoder's KEY alone, or --sweep SWEEP and its options.")
     opened = Store(store).require()
     if sweep:
-        from tradeoff.workflow.export_choice import export_choice
+        from tradeoff.deploy.choice import export_choice
 
         survey, largest = take_survey(sweep, store, overrides), all_labels is False
         with Terminal() as terminal:
@@ -70,8 +70,8 @@ def predict(
     """Label images with an export."""
     from data_prep.errors import DataError
     from data_prep.options import parse_range
+    from tradeoff.deploy.predict import predict_to_files
     from tradeoff.terminal import Terminal
-    from tradeoff.workflow.predict import predict_to_files
 
     try:
         span = None if value_range is None else parse_range(value_range)

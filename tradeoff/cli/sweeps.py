@@ -80,7 +80,7 @@ def status(
 ) -> None:
     """Show which steps are done, running, waiting, failed or blocked."""
     from tradeoff.cli import show
-    from tradeoff.workflow.outdated import changed_data
+    from tradeoff.study.outdated import changed_data
     from tradeoff.workflow.plan import status
 
     survey = take_survey(sweep, store, overrides)
@@ -146,7 +146,7 @@ def clean(
 
 def _exit_unless_finished(survey: "Survey") -> None:
     from tradeoff.cli import show
-    from tradeoff.workflow.outdated import changed_data
+    from tradeoff.study.outdated import changed_data
     from tradeoff.workflow.plan import status
 
     if not survey.finished:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from fractions import Fraction
 
-from data_prep.known.catalog import bare_name
+from data_prep.catalog import bare_name
 
 # Not `m`, which people write for minutes and for thousandths.
 NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?|\d+/[1-9]\d*)\s*(%|k|K|M|)")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from data_prep.catalog import prepare_command
 from data_prep.images.photos import central_square
-from data_prep.known.catalog import prepare_command
 from tradeoff.store.cache import Cache
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.files import Files
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.known.catalog import prepare_command
-from data_prep.output.manifest import MANIFEST, File, Manifest, numbered_paths
+from data_prep.catalog import prepare_command
+from data_prep.manifest import MANIFEST, File, Manifest, numbered_paths
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.files import Files, unique_name
 

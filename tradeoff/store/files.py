@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import pyarrow.fs as pafs
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.credentials import redact, refuse_credentials
 from tradeoff.store.outages import NO_RETRY, Retry

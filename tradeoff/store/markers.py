@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.errors import DamagedError, StoreError
 from tradeoff.specs import digest_of
 from tradeoff.store.files import Files, unique_name

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from data_prep.known.catalog import KNOWN, OVERLAPS
+from data_prep.catalog import KNOWN, OVERLAPS
 from tradeoff.report.decision import too_little_validation
 from tradeoff.study.pretrain.outside import folder_is_missing
 from tradeoff.study.pretrain.plan import EncoderPlan

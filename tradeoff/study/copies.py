@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from data_prep.known.catalog import KNOWN
+from data_prep.catalog import KNOWN
 from data_prep.splits.copies import copy_groups, find_copies
 from tradeoff.errors import StoreError
 from tradeoff.evaluation.task import Task, Truth

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.known.catalog import prepare_command
-from data_prep.output.manifest import File, Split
+from data_prep.catalog import prepare_command
+from data_prep.manifest import File, Split
 from tradeoff.data.beton import Beton, Joined, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows

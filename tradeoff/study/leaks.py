@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_prep.known.catalog import KNOWN
+from data_prep.catalog import KNOWN
 from tradeoff.data.order import source_rows
 from tradeoff.engine.sweep import Pins
 from tradeoff.study.pretrain.plan import EncoderPlan

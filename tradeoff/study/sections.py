@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
-from data_prep.known.catalog import MIN_IMAGE_SIZE
+from data_prep.catalog import MIN_IMAGE_SIZE
 from tradeoff.config.document import Document, Where
 from tradeoff.config.reading import Combination, read, read_grid, refuse_repeats
 from tradeoff.data.order import Source

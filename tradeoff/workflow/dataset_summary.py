@@ -2,7 +2,7 @@
 
 import shlex
 
-from data_prep.output.manifest import Manifest
+from data_prep.manifest import Manifest
 from tradeoff.observer import Observer
 from tradeoff.store.datasets import Dataset
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from data_prep.known.catalog import EXPECTED
+from data_prep.catalog import EXPECTED
 from tradeoff.config.document import Document, Where
 from tradeoff.engine.sweep import Pins, Sweep
 from tradeoff.errors import InputError

@@ -13,7 +13,7 @@ from typing import cast
 import jinja2
 import yaml
 
-from data_prep.known.catalog import canonical_name
+from data_prep.catalog import canonical_name
 from tradeoff.engine.cost import wall_seconds
 from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError

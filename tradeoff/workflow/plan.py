@@ -6,7 +6,7 @@ from typing import Any
 from tradeoff.engine.cost import estimate
 from tradeoff.engine.graph import Step
 from tradeoff.engine.survey import Survey
-from tradeoff.workflow.outdated import changed_data
+from tradeoff.study.outdated import changed_data
 from tradeoff.workflow.prepare import how_to_get
 from tradeoff.workflow.rates import known_rates
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from data_prep.catalog import EXPECTED, KNOWN, canonical_name, prepare_command
 from data_prep.errors import DataError
-from data_prep.known.catalog import EXPECTED, KNOWN, canonical_name, prepare_command
+from data_prep.manifest import File, Manifest
 from data_prep.options import Options
-from data_prep.output.manifest import File, Manifest
 from data_prep.temporary import scratch
 from tradeoff.config.spelling import NAME, NAME_RULE, suggest
 from tradeoff.errors import DamagedError, InputError

@@ -11,8 +11,8 @@ from tradeoff.errors import UnfinishedError
 from tradeoff.report.content import Summary
 from tradeoff.report.write import write_report
 from tradeoff.store.files import Files
-from tradeoff.workflow.outdated import changed_data
-from tradeoff.workflow.overwriting import names_in, not_ours, writing_folder
+from tradeoff.store.overwriting import names_in, not_ours, writing_folder
+from tradeoff.study.outdated import changed_data
 
 CONTENTS = ".report.json"
 """Lists the files that the last report wrote."""

@@ -8,7 +8,7 @@ import numpy as np
 from joblib import cpu_count
 from PIL import Image, ImageDraw
 
-from data_prep.known.catalog import canonical_name, prepare_command
+from data_prep.catalog import canonical_name, prepare_command
 from tradeoff.config.document import Document
 from tradeoff.engine.execute import run_here
 from tradeoff.errors import InputError
@@ -21,6 +21,7 @@ from tradeoff.seeding import permutation
 from tradeoff.store.betons import read_images
 from tradeoff.store.cache import Cache
 from tradeoff.store.datasets import Dataset
+from tradeoff.store.overwriting import writing_file
 from tradeoff.store.store import Store
 from tradeoff.study import copies
 from tradeoff.study.features.plan import extra_width, features
@@ -31,7 +32,6 @@ from tradeoff.study.pretrain.sources import DatasetInfo
 from tradeoff.training.hardware import Hardware
 from tradeoff.workflow.inputs import import_weights
 from tradeoff.workflow.new import RESNET
-from tradeoff.workflow.overwriting import writing_file
 
 MOST_PICKS, MOST_CANDIDATES = 5000, 10_000
 """Of a larger set, a seeded sample stands for the rest."""

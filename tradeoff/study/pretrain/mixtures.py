@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from data_prep.known.catalog import canonical_name
+from data_prep.catalog import canonical_name
 from tradeoff.config.document import Document, Where
 from tradeoff.config.reading import as_list, fields_of, read, read_name, refuse_repeats
 from tradeoff.data.order import Source

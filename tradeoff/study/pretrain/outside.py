@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.config.document import Document, Where
 from tradeoff.config.reading import fields_of, read
 from tradeoff.engine.graph import Input

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.torch
 from torch import nn
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.data.mixture import Mixture
 from tradeoff.engine.graph import Step
 from tradeoff.engine.job import Job, Outcome

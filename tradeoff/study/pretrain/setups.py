@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Annotated, Any
 
-from data_prep.known.catalog import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from data_prep.catalog import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from tradeoff.config.document import NAMED, Document, Where
 from tradeoff.config.reading import (
     MAX_GRID,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from data_prep.known.catalog import EXPECTED, prepare_command
+from data_prep.catalog import EXPECTED, prepare_command
 from tradeoff.config.document import Document, Where
 from tradeoff.config.spelling import suggest
 from tradeoff.data.order import Source, draw_classes, share

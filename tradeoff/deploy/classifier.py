@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from data_prep.catalog import is_stretched
 from data_prep.images.values import BYTE, FLOAT, INTEGER, Scale
-from data_prep.known.catalog import is_stretched
-from data_prep.output.manifest import Manifest
+from data_prep.manifest import Manifest
 from tradeoff.engine.execute import Order, Submission, open_job
 from tradeoff.engine.graph import Step
 from tradeoff.engine.outcomes import Row

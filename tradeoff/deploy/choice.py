@@ -7,6 +7,10 @@ from typing import Any
 from safetensors.torch import save_file
 
 from tradeoff.config.spelling import suggest
+from tradeoff.deploy.classifier import fit_classifier
+from tradeoff.deploy.export import CLASSIFIER, export
+from tradeoff.deploy.model_card import score_sentence, write_model_card
+from tradeoff.deploy.onnx import require_onnx, write_onnx
 from tradeoff.engine.graph import Step
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
@@ -15,11 +19,7 @@ from tradeoff.report.decision import Candidate, paragraph
 from tradeoff.store.markers import Marker
 from tradeoff.study.candidates import candidates, decisions
 from tradeoff.study.evidence import Evidence
-from tradeoff.workflow.classifier import fit_classifier
-from tradeoff.workflow.export import CLASSIFIER, export
-from tradeoff.workflow.model_card import score_sentence, write_model_card
-from tradeoff.workflow.onnx import require_onnx, write_onnx
-from tradeoff.workflow.outdated import changed_data
+from tradeoff.study.outdated import changed_data
 
 
 def export_choice(

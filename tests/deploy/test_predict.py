@@ -18,13 +18,13 @@ from tests.steps_runner import run_steps
 from tests.sweep_files import write_sweep
 from tradeoff.cli.main import app
 from tradeoff.data.beton import Beton
+from tradeoff.deploy.export import export
+from tradeoff.deploy.loader import as_stored
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.workflow.export import export
 from tradeoff.workflow.load import load_sweep
-from tradeoff.workflow.loader import as_stored
 from tradeoff.workflow.prepare import prepare
 from tradeoff.workflow.report import publish_report
 

@@ -9,14 +9,14 @@ from typing import Any, cast
 
 from safetensors.numpy import load_file, save
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.errors import DamagedError, InputError
 from tradeoff.models.backbones.timm import Timm
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.store.cache import Cache
 from tradeoff.store.markers import Marker, choose
+from tradeoff.store.overwriting import names_in, not_ours, writing_folder
 from tradeoff.store.store import Store
-from tradeoff.workflow.overwriting import names_in, not_ours, writing_folder
 
 LOADER, CLASSIFIER = "load_encoder.py", "classifier.safetensors"
 MAIN_FILES = CARD, WEIGHTS, CLASSIFIER, LOADER
@@ -59,7 +59,7 @@ def export(
     add_classifier: Callable[[Path, dict[str, Any]], None] | None = None,
 ) -> Marker:
     """`add_classifier` gets the folder that is being filled, and the card to add to."""
-    from tradeoff.workflow.loader import loader_text
+    from tradeoff.deploy.loader import loader_text
 
     marker = find_encoder(store, prefix)
     earlier = _replaceable(out, bool(add_classifier), force)

@@ -16,8 +16,9 @@ from safetensors.torch import load_file
 
 from data_prep.errors import DataError
 from data_prep.images.like_stored import read_like_stored
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.data.views import resize
+from tradeoff.deploy.export import CLASSIFIER
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
 from tradeoff.models.card import CARD, WEIGHTS, Card
@@ -25,9 +26,8 @@ from tradeoff.models.encoder import Encoder
 from tradeoff.models.model import Model
 from tradeoff.observer import Observer
 from tradeoff.report.tables import inert, inert_path
+from tradeoff.store.overwriting import writing_file
 from tradeoff.training.hardware import Hardware
-from tradeoff.workflow.export import CLASSIFIER
-from tradeoff.workflow.overwriting import writing_file
 
 Range = tuple[float, float] | None
 BATCH_PIXELS = 2**22

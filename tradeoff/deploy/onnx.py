@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tradeoff.deploy.classifier import Classifier
 from tradeoff.errors import InputError
 from tradeoff.models.encoder import prepare_input
 from tradeoff.models.model import Model
-from tradeoff.workflow.classifier import Classifier
 
 ONNX = "model.onnx"
 CHECKED_ON, TOLERANCE = 8, 0.02

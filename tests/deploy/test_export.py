@@ -13,11 +13,11 @@ from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
 from tradeoff.data.beton import Beton
+from tradeoff.deploy.export import export
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
-from tradeoff.workflow.export import export
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.plan import plan
 from tradeoff.workflow.prepare import prepare

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from data_prep.output.manifest import File
+from data_prep.manifest import File
 from tradeoff.errors import InputError
 from tradeoff.store.cache import cache_root
 

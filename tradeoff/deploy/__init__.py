@@ -1,0 +1,1 @@
+"""What a user takes away: the export, its card, its loader and ONNX graph, and predictions."""
