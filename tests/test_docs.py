@@ -22,10 +22,10 @@ from tradeoff.data.order import Source
 from tradeoff.engine.sweep import COMMON_KEYS, Pins, Request, Runtime
 from tradeoff.models.methods import METHODS
 from tradeoff.observer import Observer
-from tradeoff.study.finetune.section import Finetune
-from tradeoff.study.pretrain.setups import RecipeFields
-from tradeoff.study.probe.section import Probe
-from tradeoff.study.sections import Outside, Sections
+from tradeoff.study.sections.finetune import Finetune
+from tradeoff.study.sections.probe import Probe
+from tradeoff.study.sections.setups import RecipeFields
+from tradeoff.study.sections.sweep import Outside, Sections
 from tradeoff.workflow.load import shipped
 from tradeoff.workflow.prepare import prepare
 

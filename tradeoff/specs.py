@@ -25,8 +25,8 @@ def later(default: T) -> T:
 class Ref:
     """Stands in a spec for something that has a key of its own: a parent step, or an input."""
 
-    key: str | None
-    """None until the data that it depends on is in the store."""
+    key: str
+    """A digest of what defines it."""
     id: str
     """Like the key, but made from names, so that it needs no data."""
 

@@ -31,8 +31,8 @@ def test_it_runs_on_a_bare_host_and_says_what_it_skipped():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     rows = json.loads(done.stdout)
     names = ["moco_v2/stock", "moco_v2/tuned", "simsiam/stock", "simsiam/tuned", "views"]
-    assert [row["name"] for row in rows[:6]] == [*names, "operations/fast"]
-    assert all(row["speedup"] == row["ours"] / row["baseline"] for row in rows[:5])
+    assert [row["name"] for row in rows] == names
+    assert all(row["speedup"] == row["ours"] / row["baseline"] for row in rows)
     assert "plain torchvision loop" in suite.as_text(rows)
     assert all(f"No {name}" in done.stderr for name in ("FFCV", "lightly", "scikit-learn"))
 

@@ -17,7 +17,7 @@ from tradeoff.store.betons import ALLOCATION
 from tradeoff.store.datasets import BETON_ROW, BETON_ROWS_START
 from tradeoff.store.store import Store
 from tradeoff.study import copies
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.scoring import save_predictions
 from tradeoff.workflow.load import load_sweep
 

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from tradeoff.evaluation.task import Truth
 from tradeoff.report.decision import far_apart
-from tradeoff.report.intervals import Contest, gap, share_interval
+from tradeoff.report.intervals import Comparison, gap, share_interval
 from tradeoff.report.scores import Scores
 from tradeoff.study.probe.shape import NEITHER, TRADE_OFF, U_CURVE, UNSURE, find
 
@@ -21,9 +21,11 @@ SETTINGS = {
 
 def scores(right, groups=None, seeded=True):
     """From whether each [seed, draw, image] was right."""
-    luck = Truth.of(np.zeros(right.shape[2], int), groups).luck(right.mean(axis=(0, 1)), "accuracy")
+    influence = Truth.of(np.zeros(right.shape[2], int), groups).influence(
+        right.mean(axis=(0, 1)), "accuracy"
+    )
     means, flags = right.mean(axis=2), np.zeros(len(right), bool)
-    return Scores(means, means, flags, flags, {"task": luck}, seeded)
+    return Scores(means, means, flags, flags, {"task": influence}, seeded)
 
 
 def hits(rng, num_seeds, hardness, draws, groups):
@@ -67,9 +69,14 @@ def test_on_the_test_images_alone_it_is_the_paired_t_interval():
 
 def test_seeds_settle_only_what_seeds_leave_open():
     def against(seeds, num_images):
-        luck, flags = np.resize([0.65, -0.65], num_images) / num_images, np.zeros(len(seeds), bool)
-        mixture = Scores(*[np.array(seeds)[:, None]] * 2, flags, flags, {"task": luck})
-        given = Scores(*[np.array([[0.7]])] * 2, flags, flags, {"task": 0 * luck}, seeded=False)
+        influence, flags = (
+            np.resize([0.65, -0.65], num_images) / num_images,
+            np.zeros(len(seeds), bool),
+        )
+        mixture = Scores(*[np.array(seeds)[:, None]] * 2, flags, flags, {"task": influence})
+        given = Scores(
+            *[np.array([[0.7]])] * 2, flags, flags, {"task": 0 * influence}, seeded=False
+        )
         return gap(mixture, given)
 
     assert against([0.70, 0.72, 0.74], 10**6).seeds_to_settle == 7  # t(6) x 2 / sqrt(7) < 2
@@ -98,7 +105,7 @@ def test_a_classs_interval_is_wilsons_and_widens_with_groups():
 def test_a_ladders_shape_rests_on_the_same_intervals(target, universality, seeds, call):
     def contest(levels):
         runs = (rng.random((seeds, 3, 2000)) < level for level in levels)
-        return Contest(dict(zip("abc", map(scores, runs), strict=True)))
+        return Comparison(dict(zip("abc", map(scores, runs), strict=True)))
 
     rng = np.random.default_rng(0)
     assert find(list("abc"), contest(target), contest(universality))[0] == call
@@ -107,12 +114,12 @@ def test_a_ladders_shape_rests_on_the_same_intervals(target, universality, seeds
 def test_a_rare_class_does_not_make_the_test_images_look_different():
     rng, alarms = np.random.default_rng(0), 0
     truths = [Truth.of(np.repeat(np.arange(4), [165 * n] * 3 + [5 * n])) for n in (1, 2)]
-    worth = tuple(truth.worth("balanced_accuracy") for truth in truths)
+    worth = tuple(truth.effective_size("balanced_accuracy") for truth in truths)
     for _ in range(300):
         answers = [np.where(rng.random(len(t)) < 0.7, t.labels, -1) for t in truths]
         scores = (t.score(a, "balanced_accuracy") for t, a in zip(truths, answers, strict=True))
         alarms += any(far_apart(tuple(scores), worth))
-    assert alarms < 9 and truths[0].worth("accuracy") == pytest.approx(500)
+    assert alarms < 9 and truths[0].effective_size("accuracy") == pytest.approx(500)
 
 
 if __name__ == "__main__":

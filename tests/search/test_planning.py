@@ -29,7 +29,7 @@ def test_plan_prices_the_runs_that_are_not_chosen_yet(tmp_path):
     assert plan(survey)["estimate"]["flops"] == pytest.approx((12 * 0.1 + 3 + 3 * 2) * full.work)
     hourly = {full.rate_key: Rate(0, 3600 / full.work, 1, 0, "")}
     assert estimate(survey, hourly, 1)["cpu_hours"] == pytest.approx(10.2)
-    free = {s.rate_key: Rate(0, 0, 1, 0, "") for s in [*survey.graph.steps, *survey.graph.foreseen]}
+    free = {s.rate_key: Rate(0, 0, 1, 0, "") for s in [*survey.graph.steps, *survey.graph.forecast]}
     assert estimate(survey, free | hourly, 99)["wall_hours"] == pytest.approx(0.1 + 1 + 1)
     later = [step for step in status(survey) if step["labels"]["mixture"] == "search-1"]
     assert len(later) == 2 * 5 and all("earlier runs" in step["reason"] for step in later)
@@ -39,7 +39,7 @@ def test_plan_prices_the_runs_that_are_not_chosen_yet(tmp_path):
 def test_a_search_costs_under_a_third_of_a_grid_with_four_shares_for_each_source(sources):
     names = ["cifar10", "cifar100", "svhn", "mnist", "fashion-mnist", "gtsrb", "cinic10", "digits"]
     found = study(SEARCH, f"search.sources=[{', '.join(names[:sources])}]")
-    own = [s for s in [*found.steps, *found.foreseen] if s.kind == "pretrain"]
+    own = [s for s in [*found.steps, *found.forecast] if s.kind == "pretrain"]
     cost = sum(s.work for s in own if s.labels["mixture"].startswith(("short-", "full-")))
     assert sources < cost / found.pretrained[0].step.work < (1 + 4 * sources) / 3
 

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 
-from tradeoff.bench import search_regret as regret
+from tools import search_regret as regret
 from tradeoff.study.search.full_runs import ranking, to_try
 from tradeoff.study.search.response import MIN_DISTANCE, PENALTIES, Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights, whole_percents

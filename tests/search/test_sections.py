@@ -89,7 +89,7 @@ def test_a_failed_full_run_is_waited_for_and_then_left_out(tmp_path):
 
     waiting = run()
     assert "14 of 15 runs are done" in search(evidence_of(waiting))[1][0]
-    assert {step.labels["mixture"] for step in waiting.graph.foreseen} == {"search-1"}
+    assert {step.labels["mixture"] for step in waiting.graph.forecast} == {"search-1"}
     waiting.store.failures.record(next(filter(is_best, waiting.graph.steps)).key, "no memory", "")
     survey = run()
     assert survey.finished and survey.graph.found["search-1"].tolist() == [100, 0, 0]

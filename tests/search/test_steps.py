@@ -30,7 +30,7 @@ from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
 from tradeoff.store.store import Store
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.features import run as features_step
 from tradeoff.study.features.plan import features
 from tradeoff.study.nearest import run as nearest_step

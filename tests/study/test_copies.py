@@ -22,8 +22,8 @@ from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
-from tradeoff.study.candidates import decisions
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.candidates import decisions
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.workflow.plan import plan
 
 RNG = np.random.default_rng(0)

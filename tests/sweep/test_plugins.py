@@ -6,7 +6,7 @@ import pytest
 from tests.sweep_files import small_sweep
 from tradeoff.engine.sweep import Pins
 from tradeoff.errors import InputError
-from tradeoff.study.pretrain.plugins import signature
+from tradeoff.study.sections.plugins import signature
 
 MINE = """
 from elsewhere import Imported, decorated

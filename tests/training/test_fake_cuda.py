@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from tests.training.small import RECIPE, small_backbone
-from tradeoff.bench.fake_cuda import DEVICE, fake_cuda_process, faked
-from tradeoff.bench.operations import Tally, count, method_of
+from tools.fake_cuda import DEVICE, fake_cuda_process, faked
+from tools.fake_step import Tally, count, method_of
 from tradeoff.bench.sides import Side, fast_side, strong_side
 from tradeoff.data.augment import MEAN, STD, Augment
 from tradeoff.evaluation import features

@@ -22,7 +22,6 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, help="The longest run on DATA.")
     parser.add_argument("--seeds", type=int, default=Options.seeds)
     parser.add_argument("--check", action="store_true", help="Check all that needs a GPU.")
-    parser.add_argument("--triton", action="store_true", help="Compile `fast` for an H100.")
     parser.add_argument("--out", type=Path, metavar="DIR", help="Default: ./tradeoff-bench.")
     given = vars(parser.parse_args())
     as_json, say = given.pop("json"), partial(print, file=sys.stderr)

@@ -30,6 +30,7 @@ from tradeoff.models.card import Card
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import OUTPUT, Reader, plan_readouts
 from tradeoff.seeding import permutation
+from tradeoff.training import clock
 from tradeoff.training.accelerate import FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
@@ -101,7 +102,7 @@ def _side(name: str, data: Labelled, seconds: float, hardware: Hardware) -> Side
     trial = sides.recipe_side("strong", on_gpu, width=2.0)
     update, _ = _our_update(trial, trial.backbone.build(), data.train[[0] * 512], hardware, 0)
     each = min(
-        timing.seconds(lambda: update(0, 9), hardware.device) for _ in range(6 if on_gpu else 3)
+        clock.seconds(lambda: update(0, 9), hardware.device) for _ in range(6 if on_gpu else 3)
     )
     strong = sides.strong_side(
         on_gpu, seconds / each * trial.recipe.batch_size * trial.flops_an_image
@@ -164,7 +165,7 @@ def _reading_seconds(backbone: Backbone, size: int, data: Labelled, device: torc
     """What to leave on the clock for the features."""
     network, some = backbone.build(), data.train[: 16_384 if device.type == "cuda" else 1024]
     each = min(
-        timing.seconds(lambda: _features(backbone, network, size, [some], device), device)
+        clock.seconds(lambda: _features(backbone, network, size, [some], device), device)
         for _ in range(2)
     )
     return 1.1 * each * (len(data.train) + len(data.test)) / len(some)
@@ -226,11 +227,11 @@ def _train_until(deadline: float, update: Update, device: torch.device) -> int:
 
     That number is estimated again and again from the speed so far, until four fifths are done.
     """
-    timing.seconds(lambda: update(0, 1000), device)  # It may compile, so it shows no speed.
+    clock.seconds(lambda: update(0, 1000), device)  # It may compile, so it shows no speed.
     began, step, num_steps = time.perf_counter(), 1, 1000 if time.perf_counter() < deadline else 1
     while step < num_steps:
         count = min(num_steps - step, 1 + min(step // 10, 50))
-        timing.seconds(lambda: [update(step + n, num_steps) for n in range(count)], device)  # noqa: B023
+        clock.seconds(lambda: [update(step + n, num_steps) for n in range(count)], device)  # noqa: B023
         step, now = step + count, time.perf_counter()
         if step < 0.8 * num_steps:
             num_steps = step + max(0, round((deadline - now) * (step - 1) / (now - began)))

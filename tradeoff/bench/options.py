@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tradeoff.errors import InputError
 
-GROUPS = ("moco_v2", "simsiam", "views", "probe", "operations")
+GROUPS = ("moco_v2", "simsiam", "views", "probe")
 SIDES = {
     "strong": "recipe: strong",
     "fast": "recipe: fast, widened",
@@ -36,8 +36,6 @@ class Options:
     seeds: int = 1
     check: bool = False
     out: Path | None = None
-    triton: bool = False
-    """Whether the row `operations` also compiles the kernels of `fast` for an H100."""
 
     def folder(self) -> Path:
         """Where files go. It is made now, and not after the measurements."""

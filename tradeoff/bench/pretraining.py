@@ -21,6 +21,7 @@ from tradeoff.data.order import SampleOrder
 from tradeoff.models.backbones import named
 from tradeoff.models.build import build_backbone, build_method, count_features
 from tradeoff.models.methods import MethodSpec
+from tradeoff.training import clock
 from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE, FastStep
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.loop import Trainer
@@ -78,10 +79,10 @@ class OurLoop:
         if device.type == "cuda":
             same = repeat(next(feed))
             unfed, fed = (
-                timing.seconds(partial(self.train, steps, b), device) for b in (same, feed)
+                clock.seconds(partial(self.train, steps, b), device) for b in (same, feed)
             )
             return max(0, 1 - unfed / fed)
-        reading = timing.seconds(lambda: deque(islice(feed, steps), maxlen=0))
+        reading = clock.seconds(lambda: deque(islice(feed, steps), maxlen=0))
         return reading * pairs_a_second / (steps * self.setup.batch_size)
 
 
@@ -98,7 +99,7 @@ def compare(
 
     def start(kind: str, build: Callable[[], Any]) -> None:
         loops[kind] = build()
-        starting[kind] = timing.seconds(lambda: loops[kind].train(warm_up), device)
+        starting[kind] = clock.seconds(lambda: loops[kind].train(warm_up), device)
 
     builders: dict[str, Callable[[], Any]] = {
         "ours": partial(OurLoop, name, mixture, setup),

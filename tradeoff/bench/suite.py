@@ -1,7 +1,5 @@
 """Running the benchmark's rows, and laying them out as text."""
 
-import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,7 +9,7 @@ from typing import Any
 
 import torch
 
-from tradeoff.bench import accuracy, curves, images, operations, pretraining, timing, views
+from tradeoff.bench import accuracy, curves, images, pretraining, timing, views
 from tradeoff.bench.options import GROUPS, SIDES, Options
 from tradeoff.training.hardware import HALF_TYPES, Hardware, keep_freed_memory
 
@@ -78,11 +76,6 @@ def _rows(options: Options, hardware: Hardware, say: Callable[[str], None]) -> I
 
         say("Timing the probe.")
         yield probe.compare(NUM_PROBE_LABELS, options.rounds, hardware.device)
-    if "operations" in options.only and not (sys.platform == "linux" and shutil.which("cc")):
-        say("No Linux with a C compiler: skipped the row `operations`.")
-    elif "operations" in options.only:
-        say("Counting a GPU's operations on fake tensors.")
-        yield from operations.rows(options.triton)
 
 
 def _setup(options: Options, hardware: Hardware) -> pretraining.Setup:
@@ -103,9 +96,6 @@ def as_text(rows: list[Row]) -> str:
     for row in rows:
         if row["name"] == curves.NAME:
             lines += curves.as_text(row)
-            continue
-        if "operations" in row:
-            lines.append(operations.as_text(row))
             continue
         lines.append(f"{row['name']}: {row['speedup']:.2f} x {row['baseline_is']}")
         for side in ("ours", "baseline"):

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from tradeoff.training.clock import CPU, seconds, wait_for
 from tradeoff.training.hardware import release_freed_memory
 
-CPU = torch.device("cpu")
 USUAL_FLOPS_A_SECOND = {"cpu": 5e10, "cuda": 1e14}
 """Only to guess, before a timed run, whether it is long enough to compile."""
 
@@ -42,14 +42,6 @@ class Rounds:
         }
 
 
-def seconds(work: Callable[[], object], device: torch.device = CPU) -> float:
-    _wait(device)
-    start = time.perf_counter()
-    work()
-    _wait(device)
-    return time.perf_counter() - start
-
-
 def alternate(
     sides: Mapping[str, Side], rounds: int, device: torch.device = CPU
 ) -> dict[str, Rounds]:
@@ -58,10 +50,10 @@ def alternate(
     for _ in range(rounds):
         for name, side in sides.items():
             side.lead_in()
-            _wait(device)
+            wait_for(device)
             start = time.perf_counter()
             items = side.work()
-            _wait(device)
+            wait_for(device)
             timed[name].rates.append(items / (time.perf_counter() - start))
     return timed
 
@@ -76,11 +68,6 @@ def matmul_flops(device: torch.device, dtype: torch.dtype) -> float:
     size = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=device, dtype=dtype)
     return 2 * size**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(6))
-
-
-def _wait(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
 
 
 def peak_gb(work: Callable[[], object], device: torch.device) -> float | None:

@@ -32,11 +32,10 @@ def bench(
     out: Annotated[
         Path | None, typer.Option(help="For the table and the figure. Default: ./tradeoff-bench.")
     ] = None,
-    triton: Annotated[bool, typer.Option("--triton", help="Compile `fast` for an H100.")] = False,
 ) -> None:
     """Measure this machine beside the baselines. `plan` then uses the rate."""
     timed = tuple(only or ()), backbone, batch_size, rounds, compiled
-    options = Options(*timed, accuracy, minutes, seeds, out=out, triton=triton)
+    options = Options(*timed, accuracy, minutes, seeds, out=out)
     from tradeoff.bench import suite
     from tradeoff.cli import show
     from tradeoff.workflow.rates import save_bench_rates

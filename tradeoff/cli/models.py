@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -47,7 +47,7 @@ def export(
         with Terminal() as terminal:
             marker = export_choice(survey, out, terminal, mixture, seed, largest, onnx, force)
     else:
-        marker = export(opened, key or "", out, force)
+        marker = export(opened, cast(str, key), out, force)
     print(f"Exported {marker.key}. Load it with {out / LOADER}")
     if marker.info["columns"]["collapsed"]:
         print("warning: this encoder collapsed during pre-training.", file=sys.stderr)

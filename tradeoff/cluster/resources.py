@@ -105,8 +105,8 @@ def demands(
     """
     found = {}
     for step in steps:
-        wanted = _demand(step, sweep, capacity, outgrown.get(step.key or "", 0))
-        found[step.key or ""] = _checked(wanted, step, sweep, capacity)
+        wanted = _demand(step, sweep, capacity, outgrown.get(step.key, 0))
+        found[step.key] = _checked(wanted, step, sweep, capacity)
     return found
 
 

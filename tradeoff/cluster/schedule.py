@@ -35,14 +35,14 @@ class Schedule:
     ) -> None:
         """Takes in the steps that are new to it. Parents must come before their children."""
         new = [step for step in steps if step.key not in done and step.key not in self.steps]
-        order, first = list(dict.fromkeys(step.key or "" for step in new)), len(self.steps)
-        self.steps |= {step.key or "": step for step in reversed(new)}
+        order, first = list(dict.fromkeys(step.key for step in new)), len(self.steps)
+        self.steps |= {step.key: step for step in reversed(new)}
         self.demands |= demands
         for position, key in reversed(list(enumerate(order, first))):
             step, children = self.steps[key], self._children[key]
             later = bool(children or not step.parents) and not step.spec.goes_first
             self._rank[key] = later, -self._chain(key, 0), position
-            self._unmet[key] = {p.key or "" for p in step.waits_for if p.key not in done}
+            self._unmet[key] = {p.key for p in step.waits_for if p.key not in done}
             for parent in self._unmet[key]:
                 self._children[parent].append(key)
             if not self._unmet[key]:

@@ -164,7 +164,7 @@ class StepSearcher(Searcher):
     def _admit(self, graph: Graph) -> None:
         """Takes in the steps that are new to it."""
         graph.drop_unneeded(self.markers)
-        new = {step.key or "": step for step in reversed(graph.steps) if step.key not in self.steps}
+        new = {step.key: step for step in reversed(graph.steps) if step.key not in self.steps}
         todo = [step for key, step in new.items() if key not in self.markers]
         wanted = demands(todo, self.sweep, self.capacity())
         if notice := gpu_notice(todo, self.sweep, self.capacity()):

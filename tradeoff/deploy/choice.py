@@ -17,8 +17,8 @@ from tradeoff.errors import InputError
 from tradeoff.observer import Observer
 from tradeoff.report.decision import Candidate, paragraph
 from tradeoff.store.markers import Marker
-from tradeoff.study.candidates import candidates, decisions
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.candidates import candidates, decisions
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.outdated import changed_data
 
 
@@ -51,7 +51,7 @@ def export_choice(
         if onnx:
             write_onnx(classifier, folder)
 
-    encoder = export(survey.store, probe.parents[0].key or "", out, force, add_classifier)
+    encoder = export(survey.store, probe.parents[0].key, out, force, add_classifier)
     opening = f"The model is {choice.title} with a classifier for {about['task']}."
     observer.say(" ".join([opening, score_sentence(about), *about["cautions"]]))
     return encoder
@@ -63,7 +63,7 @@ def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, str]:
     decision = decisions(evidence)[-1]
     reason = paragraph([decision])
     if decision.choice is None:
-        remedy = "Name" if decision.basis.problem else "Finish it with `tradeoff run`, or name"
+        remedy = "Name" if decision.sizes.problem else "Finish it with `tradeoff run`, or name"
         raise InputError(f"{reason} {remedy} an encoder with --mixture.")
     (observer.say if decision.clear else observer.warn)(reason)
     return decision.choice, reason

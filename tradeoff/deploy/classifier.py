@@ -19,8 +19,8 @@ from tradeoff.models.model import Model
 from tradeoff.report.decision import far_apart
 from tradeoff.report.review import Review
 from tradeoff.store.betons import read_images
-from tradeoff.study.candidates import basis_of
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.candidates import sample_sizes
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.features.run import needed
 from tradeoff.study.inputs import TaskImages, open_encoder
 from tradeoff.study.probe.plan import ProbeSpec
@@ -49,7 +49,7 @@ def fit_classifier(evidence: Evidence, probe: Step, largest_budget: bool) -> Cla
         split, encoder = TaskImages.open(job, spec.task).split, open_encoder(job, spec.encoder)
         train = needed(job, spec.task.train, device)
         test = needed(job, spec.task.test, device) if spec.task.test else None
-    tested = bool(test) and not basis_of(evidence).too_few_left
+    tested = bool(test) and not sample_sizes(evidence).too_few_left
     budget = evidence.budgets[-1] if largest_budget else ALL_LABELS
     if not largest_budget or not (tested or target.num_validation):
         split = LabelSplit.of(split.labels, task.train.groups, 0 if tested else "folds", split.seed)
@@ -112,7 +112,9 @@ def _cautions(evidence: Evidence, swept: Row, tested: bool, counts: np.ndarray) 
     if not tested:
         yield "The scored images also chose the encoder, so the score may be a little high."
     elif target.num_validation:
-        yield from far_apart((swept[f"val_{metric}"], swept[metric]), basis_of(evidence).worth)
+        yield from far_apart(
+            (swept[f"val_{metric}"], swept[metric]), sample_sizes(evidence).effective
+        )
     if counts.max() > 2 * counts.min():
         yield (
             "Its confidences take all classes for equally common. Where a class is as rare as in "

@@ -55,9 +55,9 @@ def measured_rates(survey: Survey) -> dict[str, Rate]:
 
 def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str, object]:
     """Hours for the missing steps that have a rate. `not_counted` lists the others."""
-    todo = list({s.key or s.id: s for s in survey.graph.steps if not survey.marker(s)}.values())
-    todo += survey.graph.foreseen
-    waits = survey.graph.foreseen
+    todo = list({s.key: s for s in survey.graph.steps if not survey.marker(s)}.values())
+    todo += survey.graph.forecast
+    waits = survey.graph.forecast
     first = {step.rate_key: step for step in reversed(todo)}
     priced = [
         (step, replace(rate, fixed_seconds=rate.fixed_seconds + rate.once_seconds))

@@ -64,8 +64,8 @@ class Order:
         gpus: float,
         shared_work: float = 0,
     ) -> "Order":
-        assert step.key is not None
-        parents = [markers[parent.key or ""] for parent in step.parents]
+        assert not step.provisional
+        parents = [markers[parent.key] for parent in step.parents]
         return cls(
             kind=step.kind,
             key=step.key,
@@ -79,7 +79,7 @@ class Order:
             gpus=gpus,
             replay=markers[step.key].attempt if step.key in markers else None,
             hints=dict(step.hints),
-            needs={need.key or "": need.spec.to_json() for need in step.needs},
+            needs={need.key: need.spec.to_json() for need in step.needs},
             scorer=step.scorer.name if step.scorer else None,
         )
 
@@ -100,8 +100,8 @@ class Submission:
     def of(cls, survey: Survey, on_cluster: bool = False, run: str | None = None) -> "Submission":
         found = [i for step in survey.graph.steps for s in (step, *step.needs) for i in s.inputs]
         found += survey.graph.later_inputs
-        inputs = {i.key: i.location for i in found if i.key and i.location}
-        steps = [*survey.graph.steps, *survey.graph.foreseen]
+        inputs = {i.key: i.location for i in found if i.in_store and i.location}
+        steps = [*survey.graph.steps, *survey.graph.forecast]
         scorers = {step.scorer.name: step.scorer for step in steps if step.scorer}
         return cls(survey.store.location, inputs, survey.sweep.runtime, on_cluster, run, scorers)
 
@@ -205,11 +205,11 @@ def run_here(step: Step, store: Store, cpus: int, gpus: int) -> dict[str, Marker
     graph, markers = Graph(), dict[str, Marker]()
     graph.add(step)
     inputs = {
-        i.key: i.location for each in graph.steps for i in each.inputs if i.key and i.location
+        i.key: i.location for each in graph.steps for i in each.inputs if i.in_store and i.location
     }
     submission = Submission(store.location, inputs, Runtime())
     for each in graph.steps:
-        marker = choose(store.markers.of(each.key or ""), parent_digests(each, markers))
+        marker = choose(store.markers.of(each.key), parent_digests(each, markers))
         order = Order.of(each, markers, cpus, gpus)
         markers[order.key] = marker or execute(order, submission, lambda record: None)
     return markers

@@ -15,10 +15,20 @@ class Input(Ref):
 
     id: str
     """Its name."""
-    key: str | None
-    """The digest of its content. None until it is in the store."""
+    key: str
+    """The digest of its content."""
     location: Mapping[str, Any] | None = None
     """JSON that tells a trial where it is."""
+    in_store: bool = True
+
+    @classmethod
+    def absent(cls, name: str, location: Mapping[str, Any] | None = None) -> "Input":
+        """Stands for an input that the store still lacks, so that a sweep can be planned early.
+
+        Its key is provisional, and so are those of the steps that follow from it. No store holds
+        a result under such a key.
+        """
+        return cls(name, digest_of(["absent", name]), location, in_store=False)
 
 
 @dataclass(frozen=True)
@@ -85,10 +95,14 @@ class Step(Ref):
         return digest_of([self.kind, self.spec.version, self.spec.to_json("id")])
 
     @cached_property
-    def key(self) -> str | None:  # type: ignore[override]
-        if not all(ref.key for ref in self._refs):
-            return None
+    def key(self) -> str:  # type: ignore[override]
         return digest_of([self.kind, self.spec.version, self.spec.to_json()])
+
+    @cached_property
+    def provisional(self) -> bool:
+        """Whether its key will change once an absent input is in the store."""
+        absent = any(not found.in_store for found in self.inputs)
+        return absent or any(parent.provisional for parent in self.parents)
 
     @cached_property
     def parents(self) -> tuple["Step", ...]:
@@ -129,7 +143,7 @@ class Graph:
         """Once all of these have finished or failed, the sweep expands to a larger graph."""
         self.later_inputs: list[Input] = []
         """The inputs of those later steps. Trials are told of every input when the run starts."""
-        self.foreseen: dict[Step, Sequence[Step]] = {}
+        self.forecast: dict[Step, Sequence[Step]] = {}
         """Stand-ins that cost what those later steps will, each with the steps that it awaits."""
         self.spared: set[str] = set()
         """The keys of failed or blocked steps that the sweep has gone on without."""

@@ -41,10 +41,10 @@ class Job:
     """The spec of each disposable step that it reads, by key."""
 
     def parent(self, ref: Ref) -> Marker:
-        return self.parents[ref.key or ""]
+        return self.parents[ref.key]
 
     def location(self, ref: Ref) -> Mapping[str, Any]:
-        return self.inputs[ref.key or ""]
+        return self.inputs[ref.key]
 
     def file(self, marker: Marker, name: str) -> Path:
         """A checked local path for a file of a finished step."""

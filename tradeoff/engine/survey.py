@@ -49,12 +49,12 @@ class Survey:
         sweep = sweep.completed(pins)
         graph, markers, damage = sweep.expand(pins), dict(known or {}), dict[str, str]()
         while True:
-            unknown = [step for step in graph.steps if step.key and step.key not in markers]
-            found = store.markers.of_all(step.key or "" for step in unknown)
+            unknown = [step for step in graph.steps if step.key not in markers]
+            found = store.markers.of_all(step.key for step in unknown)
             for step in (step for step in unknown if step.key in found):
-                attempts = found[step.key or ""]
+                attempts = found[step.key]
                 if not attempts.whole and not step.spec.disposable:
-                    damage[step.key or ""] = "; ".join(attempts.damage)
+                    damage[step.key] = "; ".join(attempts.damage)
                 elif all(parent.key in markers for parent in step.parents) and (
                     marker := choose(attempts.whole, parent_digests(step, markers))
                 ):
@@ -67,18 +67,18 @@ class Survey:
             graph = sweep.expand(pins, ended)
 
     def marker(self, step: Step) -> Marker | None:
-        return self.markers.get(step.key or "")
+        return self.markers.get(step.key)
 
     @property
     def finished(self) -> bool:
         return all(self.marker(step) or step.key in self.graph.spared for step in self.graph.steps)
 
     def _given_up(self) -> set[str]:
-        return {s.step.key or "" for s in self.states() if s.name in ("failed", "blocked")}
+        return {s.step.key for s in self.states() if s.name in ("failed", "blocked")}
 
     def states(self) -> list[State]:
         """One for each of the graph's steps."""
-        unfinished = {step.key for step in self.graph.steps if step.key} - self.markers.keys()
+        unfinished = {step.key for step in self.graph.steps} - self.markers.keys()
         running, failures = claimed(self.store.files), self.store.failures.latest(unfinished)
         resumable = set(self.store.files.names("checkpoints"))
         states: dict[str, State] = {}
@@ -90,7 +90,7 @@ class Survey:
             note = f"checkpoint at update {saved:,}" if saved else ""
             pending = [states[p.id] for p in step.waits_for if states[p.id].name != "done"]
             stuck = [state for state in pending if state.name in ("failed", "blocked")]
-            missing = sorted({found.id for found in step.inputs if not found.key})
+            missing = sorted({found.id for found in step.inputs if not found.in_store})
             if step.key in self.damage and step.key not in running and step.key not in failures:
                 state = State(step, "waiting", f"{DAMAGED}: {self.damage[step.key]}")
             elif missing:
@@ -112,5 +112,5 @@ class Survey:
 
 
 def parent_digests(step: Step, markers: dict[str, Marker]) -> dict[str, str]:
-    parents = [markers[parent.key or ""] for parent in step.parents]
+    parents = [markers[parent.key] for parent in step.parents]
     return {marker.key: marker.digest for marker in parents}

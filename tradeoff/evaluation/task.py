@@ -42,7 +42,7 @@ class Truth:
             weights /= np.bincount(self.labels, weights).clip(min=1)[self.labels]
         return weights / (weights.sum() or 1)
 
-    def worth(self, metric: Metric) -> float:
+    def effective_size(self, metric: Metric) -> float:
         """How many independent images would give a score as steady. A rare class makes it few."""
         shares = np.bincount(np.unique(self.groups, return_inverse=True)[1], self.weights(metric))
         return float(1 / (shares @ shares)) if len(self) else 0.0
@@ -60,7 +60,7 @@ class Truth:
         """The score of the best constant answer."""
         return float(np.bincount(self.labels, self.weights(metric)).max())
 
-    def luck(self, right: np.ndarray, metric: Metric) -> np.ndarray:
+    def influence(self, right: np.ndarray, metric: Metric) -> np.ndarray:
         """Each group's share of the score's error, from how often each image was answered rightly.
 
         The variance from the choice of images is the sum of their squares. Each image is set

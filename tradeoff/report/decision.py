@@ -29,7 +29,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Basis:
+class SampleSizes:
     """The images that a decision rests on."""
 
     num_validation: int
@@ -37,8 +37,8 @@ class Basis:
     num_test: int
     num_left_out: int
     metric: str
-    worth: tuple[float, float]
-    """Of the validation and the test images, as so many independent ones."""
+    effective: tuple[float, float]
+    """The effective sample sizes of the validation and the test images."""
 
     @property
     def too_few_left(self) -> bool:
@@ -59,7 +59,7 @@ class Basis:
 @dataclass(frozen=True)
 class Decision:
     num_labels: int
-    basis: Basis
+    sizes: SampleSizes
     everyone: Sequence[Candidate]
     choice: Candidate | None = None
     gaps: dict[Candidate, Gap] = field(default_factory=dict)
@@ -77,13 +77,13 @@ class Decision:
             "pretrained": self.choice and self.choice.pretrained,
             "clear": self.clear,
             "reason": paragraph([self]),
-            "metric": self.basis.metric,
-            "num_test": self.basis.num_test,
-            "num_test_left_out": self.basis.num_left_out,
+            "metric": self.sizes.metric,
+            "num_test": self.sizes.num_test,
+            "num_test_left_out": self.sizes.num_left_out,
         }
 
 
-def decide(num_labels: int, everyone: Sequence[Candidate], basis: Basis) -> Decision:
+def decide(num_labels: int, everyone: Sequence[Candidate], sizes: SampleSizes) -> Decision:
     """Validation names the choice, and the earlier wins a tie. Test only says how sure it is.
 
     Given weights seldom do better on fewer pixels, so there they must lead by a standard error.
@@ -91,15 +91,15 @@ def decide(num_labels: int, everyone: Sequence[Candidate], basis: Basis) -> Deci
 
     def merit(found: Candidate) -> float:
         score = found.scores.validation_mean
-        return score - found.shrunk * math.sqrt(score * (1 - score) / basis.num_validation)
+        return score - found.shrunk * math.sqrt(score * (1 - score) / sizes.num_validation)
 
     sound = [c for c in everyone if c.scores.finished.any() and not c.scores.collapsed.any()]
-    if not sound or basis.problem:
-        return Decision(num_labels, basis, everyone)
+    if not sound or sizes.problem:
+        return Decision(num_labels, sizes, everyone)
     choice = max(sound, key=merit)
     others = sorted((c for c in sound if c is not choice), key=lambda found: -found.scores.mean)
     gaps = {other: gap(choice.scores, other.scores) for other in others}
-    return Decision(num_labels, basis, everyone, choice, gaps)
+    return Decision(num_labels, sizes, everyone, choice, gaps)
 
 
 def paragraphs(made: Sequence[Decision]) -> list[str]:
@@ -115,13 +115,13 @@ def paragraph(
     same: Sequence[Decision], with_notes: bool = True, made: Sequence[Decision] = ()
 ) -> str:
     """For decisions with one choice. The notes are on those and on all that were `made`."""
-    choice, basis = same[0].choice, same[0].basis
+    choice, sizes = same[0].choice, same[0].sizes
     if choice is None:
-        return f"No choice: {basis.problem or 'no sound encoder is finished'}."
+        return f"No choice: {sizes.problem or 'no sound encoder is finished'}."
     scores = joined(f"{each.choice.scores.mean:.1%}" for each in same if each.choice)
-    on = "test" if basis.num_test else "validation"
+    on = "test" if sizes.num_test else "validation"
     words = [f"With {_labels(same)}, {_advice(same, choice)}."]
-    words += [f"Its {basis.metric.replace('_', ' ')} is {scores} on {on}."]
+    words += [f"Its {sizes.metric.replace('_', ' ')} is {scores} on {on}."]
     words += [*_sureness(same), *(_notes(made or same) if with_notes else ())]
     return " ".join(words)
 
@@ -170,18 +170,18 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
 
 def _notes(made: Sequence[Decision]) -> Iterator[str]:
     """What limits the answer."""
-    basis, everyone = made[-1].basis, made[-1].everyone
+    sizes, everyone = made[-1].sizes, made[-1].everyone
     if collapsed := [c.title for c in everyone if c.scores.collapsed.any()]:
         yield f"This leaves out {joined(collapsed)}, where a seed collapsed."
     if missing := sum(not c.scores.finished.any() for c in everyone):
         yield f"This leaves out {missing} that {'is' if missing == 1 else 'are'} unfinished."
-    if basis.num_left_out:
-        yield f"No score counts {basis.num_left_out:,} test images whose copies are trained on."
+    if sizes.num_left_out:
+        yield f"No score counts {sizes.num_left_out:,} test images whose copies are trained on."
     if not all(each.clear for each in made):
-        yield from too_little_validation(basis.num_validation, basis.validation_groups)
+        yield from too_little_validation(sizes.num_validation, sizes.validation_groups)
     if choice := made[-1].choice:
         scores = choice.scores.validation_mean, choice.scores.mean
-        yield from far_apart(scores, basis.worth)
+        yield from far_apart(scores, sizes.effective)
 
 
 def too_little_validation(num_images: int, num_groups: int) -> Iterator[str]:
@@ -191,7 +191,7 @@ def too_little_validation(num_images: int, num_groups: int) -> Iterator[str]:
 
 
 def far_apart(scores: tuple[float, float], sizes: tuple[float, float]) -> Iterator[str]:
-    """A sentence, if the validation and the test score differ by more than their luck explains."""
+    """A sentence, if the validation and the test score differ by more than sampling explains."""
     mean = sum(scores) / 2
     error = math.sqrt(mean * (1 - mean) * sum(1 / max(size, 1) for size in sizes))
     if abs(scores[0] - scores[1]) > max(FAR_APART, 2.5 * error):

@@ -20,7 +20,7 @@ INTERVALS = (
 class Gap:
     difference: float
     margin: float | None
-    """Half the width of its interval. None when a side has one seed, whose luck is unknown."""
+    """Half the width of its interval. None when a side has one seed, whose variance is unknown."""
     seeds_to_settle: int | None = None
     """How many seeds would make a gap of this size clear. None when no number would."""
 
@@ -54,11 +54,11 @@ def gap(first: Scores, second: Scores | None = None) -> Gap:
         return Gap(difference, None)
     draws = np.sum([sign * side.test[side.finished].mean(axis=0) for side, sign in sides], axis=0)
     shared = [(draws.var(ddof=1) / len(draws), len(draws))] if len(draws) > 1 else []
-    for task in first.luck:
-        luck = np.sum([sign * side.luck[task] for side, sign in sides], axis=0)
-        if len(luck) < 2:
+    for task in first.influence:
+        influence = np.sum([sign * side.influence[task] for side, sign in sides], axis=0)
+        if len(influence) < 2:
             return Gap(difference, None)
-        shared.append((len(luck) * luck.var(ddof=1), len(luck)))
+        shared.append((len(influence) * influence.var(ddof=1), len(influence)))
 
     def margin(num_seeds: int | None) -> float:
         counts = [num_seeds or len(scores) for scores in seeds]
@@ -92,7 +92,7 @@ def share_interval(right: np.ndarray, groups: np.ndarray) -> tuple[float, float]
     return max(low, 0), min(high, 1)
 
 
-class Contest:
+class Comparison:
     """Named entries under one protocol, of which the finished ones can be compared."""
 
     def __init__(self, scores: Mapping[str, Scores]) -> None:

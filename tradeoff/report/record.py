@@ -114,7 +114,9 @@ def _data(survey: Survey) -> Table:
         for name, data in survey.pins.datasets.items()
         for split_name, split in data.manifest.splits.items()
     ]
-    rows += [[name, "weights", "", w.key or "", ""] for name, w in survey.pins.weights.items()]
+    rows += [
+        [name, "weights", "", w.key * w.in_store, ""] for name, w in survey.pins.weights.items()
+    ]
     return Table("data", "Data", ["name", "part", "images", "digest", "notes"], rows)
 
 

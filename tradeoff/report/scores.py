@@ -17,7 +17,7 @@ class Scores:
     collapsed: np.ndarray
     """[seeds]."""
     unconverged: np.ndarray
-    luck: Mapping[str, np.ndarray] = field(default_factory=dict)
+    influence: Mapping[str, np.ndarray] = field(default_factory=dict)
     """By task: what each independent group of scored images adds to the error of `mean`."""
     seeded: bool = True
     """False for weights that no seed made. They have one row."""
@@ -25,15 +25,18 @@ class Scores:
     @classmethod
     def blend(cls, parts: Sequence["Scores"], weights: Sequence[float]) -> "Scores":
         """A weighted sum, run by run. A seed is finished only when it is in every part."""
-        pairs, luck = list(zip(parts, weights, strict=True)), dict[str, np.ndarray]()
+        pairs, influence = list(zip(parts, weights, strict=True)), dict[str, np.ndarray]()
         for part, weight in pairs:
-            luck |= {task: luck.get(task, 0) + weight * each for task, each in part.luck.items()}
+            influence |= {
+                task: influence.get(task, 0) + weight * each
+                for task, each in part.influence.items()
+            }
         return cls(
             np.sum(np.broadcast_arrays(*(weight * part.test for part, weight in pairs)), axis=0),
             np.sum(np.broadcast_arrays(*(w * part.validation for part, w in pairs)), axis=0),
             np.any([part.collapsed for part in parts], axis=0),
             np.any([part.unconverged for part in parts], axis=0),
-            luck,
+            influence,
             parts[0].seeded,
         )
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from data_prep.catalog import KNOWN, OVERLAPS
 from tradeoff.report.decision import too_little_validation
-from tradeoff.study.pretrain.outside import folder_is_missing
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.sources import DatasetInfo
-from tradeoff.study.sections import Sections
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.sections.outside import folder_is_missing
+from tradeoff.study.sections.sweep import Sections
+from tradeoff.study.sources import DatasetInfo
 from tradeoff.study.tasks import TaskPlan
 
 UNEQUAL_ABOVE = 1.05

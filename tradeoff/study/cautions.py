@@ -9,9 +9,9 @@ import pandas as pd
 
 from tradeoff.report.content import Section, Table, listed
 from tradeoff.report.scores import COLLAPSED, UNCONVERGED
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.leaks import LEAK_HEADER
-from tradeoff.study.panels import Panel
 
 KINDS = {"pretrain": "Pre-training", "probe": "Probing", "finetune": "Fine-tuning"}
 WORTH_SAYING, TOO_EASY = 0.01, 0.95

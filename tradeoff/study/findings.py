@@ -8,9 +8,9 @@ import pandas as pd
 from tradeoff.engine.survey import Survey
 from tradeoff.report.content import Findings, Section, Summary, Table
 from tradeoff.report.decision import paragraphs
-from tradeoff.study import candidates
 from tradeoff.study.cautions import cautions, leak_section
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence import candidates
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.kinds import from_each
 from tradeoff.study.probe.report import accuracy_table
 

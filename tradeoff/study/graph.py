@@ -1,8 +1,7 @@
-"""A study is the graph of a contrastive sweep: its encoders, then the steps that score each."""
+"""Expanding a contrastive sweep: its encoders, and then the steps that score each."""
 
 from dataclasses import dataclass, replace
 from itertools import chain, product
-from typing import Any
 
 from tradeoff.config.document import Where
 from tradeoff.config.spelling import suggest
@@ -10,17 +9,18 @@ from tradeoff.data.order import Source
 from tradeoff.engine.graph import Graph, Input, Step
 from tradeoff.engine.sweep import NOTHING_ENDED, Ended, Pins
 from tradeoff.study.advice import advise
+from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.kinds import from_each
 from tradeoff.study.leaks import leak_warnings, leave_out_leaks
 from tradeoff.study.nearest.plan import picking
+from tradeoff.study.plan import Study
 from tradeoff.study.pretrain import plan as encoders
-from tradeoff.study.pretrain.mixtures import name_of
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.setups import Setup
-from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
 from tradeoff.study.probe.plan import probes
 from tradeoff.study.search.plan import SearchPlan, probes_of
-from tradeoff.study.sections import INITIAL, UNTRAINED, Sections
+from tradeoff.study.sections.mixtures import name_of
+from tradeoff.study.sections.setups import Setup
+from tradeoff.study.sections.sweep import INITIAL, UNTRAINED, Sections
+from tradeoff.study.sources import DatasetInfo, DrawnSource
 from tradeoff.study.tasks import TaskPlan
 
 AFTER_ENCODER = list(from_each("plan", "after_encoder"))
@@ -30,18 +30,19 @@ AFTER_ENCODER = list(from_each("plan", "after_encoder"))
 class ContrastiveSweep(Sections):
     step_kinds = tuple(chain(*from_each("plan", "SPECS")))
 
-    def expand(self, pins: Pins, ended: Ended = NOTHING_ENDED) -> "Study":
-        return Study(self.completed(pins), pins, ended)
+    def expand(self, pins: Pins, ended: Ended = NOTHING_ENDED) -> Study:
+        return ExpandedStudy(self.completed(pins), pins, ended)
 
 
-class Study(Graph):
-    """Raises InputError for whatever the data cannot meet."""
+class ExpandedStudy(Study):
+    """Expands a sweep to its steps. Raises InputError for whatever the data cannot meet."""
+
+    search: SearchPlan | None
 
     def __init__(self, sweep: Sections, pins: Pins, ended: Ended = NOTHING_ENDED) -> None:
         super().__init__()
         self.sweep, self.pins = sweep, pins
         self.tasks = [TaskPlan(name, sweep, pins) for name in sweep.tasks]
-        """The target first."""
         self.datasets = {
             source.dataset: DatasetInfo.of(
                 source.dataset, pins, sweep.document, sweep.where(name, n)
@@ -50,10 +51,8 @@ class Study(Graph):
             for n, source in enumerate(sources)
         }
         self.starts = {setup: self._starts(setup) for setup in sweep.pretrain}
-        """What each setup starts from: its `init`, or an untrained encoder for each seed."""
         self.search = self._search(ended)
         self.found = self.search.found if self.search else {}
-        """The percent of each of the search's sources in the mixtures that it found."""
         if sweep.search:
             found = {name: sweep.search.mixture(percents) for name, percents in self.found.items()}
             self.sweep = sweep = replace(sweep, mixtures={**sweep.mixtures, **found})
@@ -79,16 +78,6 @@ class Study(Graph):
             *(self.search.warnings() if self.search else ()),
         ]
 
-    def mixture_sizes(self) -> list[dict[str, Any]]:
-        rows = [
-            {"mixture": plan.columns["mixture"], "images": plan.images}
-            | {"distinct_images": plan.distinct_images, "updates": plan.updates}
-            | {"passes": plan.passes}
-            for plan in self.pretrained
-            if plan.columns["seed"] == self.sweep.seeds[0]
-        ]
-        return list({repr(row): row for row in rows}.values())
-
     def _search(self, ended: Ended) -> SearchPlan | None:
         if (search := self.sweep.search) is None:
             return None
@@ -102,10 +91,10 @@ class Study(Graph):
     def _add_search(self, search: SearchPlan, ended: Ended) -> None:
         for step in probes_of([*search.short, *search.full]):
             self.add(step)
-        self.spared = {step.key or "" for step in search.gone_past()} - ended.markers.keys()
+        self.spared = {step.key for step in search.gone_past()} - ended.markers.keys()
         if search.awaits:
             self.awaits, later = [self.add(step) for step in search.awaits], Graph()
-            full = [later.add(step) for step in search.foreseen()]
+            full = [later.add(step) for step in search.forecast()]
             waits = dict.fromkeys(later.steps, self.awaits)
             stand_ins = search.stand_ins().items()
             for (name, sources), setup, seed in product(
@@ -115,7 +104,7 @@ class Study(Graph):
                 plan = encoders.pretrained(name, drawn, setup, seed, self._init(setup))
                 self._add_with_scores(plan, later)
             new = (step for step in later.steps if step.id not in self._steps)
-            self.foreseen = {step: waits.get(step, full or self.awaits) for step in new}
+            self.forecast = {step: waits.get(step, full or self.awaits) for step in new}
 
     def _add_with_scores(self, plan: EncoderPlan, graph: Graph) -> None:
         columns = {"init": "none", **plan.columns, "progress": 1.0}
@@ -132,7 +121,7 @@ class Study(Graph):
                 graph.add(step, {**front, **(own or {})})
 
     def _weights(self, source: str) -> Input:
-        return self.pins.weights.get(source) or Input(source, None)
+        return self.pins.weights.get(source) or Input.absent(source)
 
     def _starts(self, setup: Setup) -> list[EncoderPlan]:
         if setup.init:
@@ -146,7 +135,7 @@ class Study(Graph):
         weights = self._weights(given.source)
         plan = encoders.outside(name, weights, given.image_size)
         # Once the weights are in the store, its results can be read without timm.
-        needed = not weights.key or not plan.backbone.problem(plan.backbone.image_size)
+        needed = not weights.in_store or not plan.backbone.problem(plan.backbone.image_size)
         if needed and (problem := plan.backbone.problem(plan.image_size)):
             raise self.sweep.document.error(("encoders", name), problem)
         return plan

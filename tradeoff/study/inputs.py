@@ -17,8 +17,8 @@ from tradeoff.models.backbones import Backbone
 from tradeoff.models.card import WEIGHTS, Card
 from tradeoff.models.encoder import Encoder
 from tradeoff.specs import Ref, from_json
-from tradeoff.study.pretrain.importing import make_importable
-from tradeoff.study.pretrain.sources import SUBSET, SourceSpec
+from tradeoff.study.importing import make_importable
+from tradeoff.study.sources import SUBSET, SourceSpec
 from tradeoff.study.tasks import TaskSpec
 
 

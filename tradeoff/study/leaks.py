@@ -9,8 +9,8 @@ import numpy as np
 from data_prep.catalog import KNOWN
 from tradeoff.data.order import source_rows
 from tradeoff.engine.sweep import Pins
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.sources import DrawnSource
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.sources import DrawnSource
 from tradeoff.study.tasks import TaskPlan
 
 LEAK_HEADER = ["mixture", "task", "exact copies", "near copies", "test images"]

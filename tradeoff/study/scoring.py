@@ -19,6 +19,8 @@ from tradeoff.store.store import Store
 
 PREDICTIONS = "predictions.safetensors"
 """`predictions`, and any `confidences`, are [rows, test images then those in `validation_rows`]."""
+SAMPLE = "features.safetensors"
+"""`features` is [n, F] for the scored images in `rows`, which are the same for every encoder."""
 SCORES = "accuracy", "balanced_accuracy", "val_accuracy", "val_balanced_accuracy"
 
 

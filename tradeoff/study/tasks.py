@@ -15,9 +15,9 @@ from tradeoff.evaluation.labels import LabelSplit, Validation, held_out_counts
 from tradeoff.evaluation.task import Task
 from tradeoff.specs import Ref, digest_of, later
 from tradeoff.study.copies import LABELLED, WITHIN
-from tradeoff.study.pretrain.sources import DatasetInfo
 from tradeoff.study.scoring import TaskScorer
-from tradeoff.study.sections import Sections
+from tradeoff.study.sections.sweep import Sections
+from tradeoff.study.sources import DatasetInfo
 
 FEW_COPIES = 0.02
 """Up to this share of the validation images is left out of its score, rather than drawn anew."""
@@ -62,7 +62,7 @@ class TaskPlan:
         """The images of each class that may be labelled."""
         self.num_validation = data.train_images if validation == "folds" else int(held.sum())
         self.validation_groups, self.has_spanning_groups = self.num_validation, False
-        self.validation_worth: float = self.num_validation
+        self.effective_validation_size: float = self.num_validation
         if name in pins.tasks:
             self._split(replace(pins.tasks[name], metric=probe.metric), pins)
         self.skipped: list[str] = []
@@ -114,7 +114,7 @@ class TaskPlan:
         self.counts, self.num_validation = split.counts, int(counted[split.validation_rows].sum())
         held = self.task.train[split.validation_rows]
         self.validation_groups = held.num_groups
-        self.validation_worth = held.worth(task.metric)
+        self.effective_validation_size = held.effective_size(task.metric)
         own = pins.copies.get((self.name, LABELLED))
         if own is not None:
             self.leave_out(own[1])

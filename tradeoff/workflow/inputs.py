@@ -15,7 +15,7 @@ from tradeoff.models.weights import hub
 from tradeoff.observer import Observer
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
-from tradeoff.study.pretrain.outside import describe, is_export, loading, locate, version_of
+from tradeoff.study.sections.outside import describe, is_export, loading, locate, version_of
 from tradeoff.workflow.prepare import how_to_get, prepare, scratch_folder
 
 
@@ -23,7 +23,7 @@ def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
     """Prepares what it can, once everything that can be checked without data has been."""
     pins = sweep.pin(store, observer)
     missing = [name for name in sweep.datasets if name not in pins.datasets]
-    absent = [source for source, weights in pins.weights.items() if not weights.key]
+    absent = [source for source, weights in pins.weights.items() if not weights.in_store]
     if not missing and not absent:
         return pins
     sweep.expand(pins)

@@ -18,7 +18,7 @@ from tradeoff.engine.cost import wall_seconds
 from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError
 from tradeoff.store.store import Store
-from tradeoff.study.graph import Study
+from tradeoff.study.plan import Study
 from tradeoff.training.needs import batch_for_a_gpu
 from tradeoff.workflow.load import load_sweep
 from tradeoff.workflow.rates import save_rates
@@ -149,9 +149,9 @@ class Fitting:
     def seconds(self, draft: Draft) -> float:
         study = self.study(draft)
         rates = self.speeds.rates(study)
-        priced = [(step, rates[step.rate_key]) for step in [*study.steps, *study.foreseen]]
+        priced = [(step, rates[step.rate_key]) for step in [*study.steps, *study.forecast]]
         slots, on_gpus = self.speeds.slots, bool(self.speeds.gpus)
-        return SECONDS_A_RUN + wall_seconds(priced, slots, on_gpus, study.foreseen)
+        return SECONDS_A_RUN + wall_seconds(priced, slots, on_gpus, study.forecast)
 
     def for_the_data(self, draft: Draft) -> Draft:
         """The recipe, its sizes, the validation and the label budgets."""

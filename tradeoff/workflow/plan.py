@@ -14,11 +14,11 @@ from tradeoff.workflow.rates import known_rates
 def plan(survey: Survey) -> dict[str, Any]:
     sweep, pins = survey.sweep, survey.pins
     missing = {name: how_to_get(name) for name in sweep.datasets if name not in pins.datasets}
-    for source in (source for source, weights in pins.weights.items() if not weights.key):
+    for source in (source for source, weights in pins.weights.items() if not weights.in_store):
         missing[source] = "`run` copies its weights into the store"
     return {
         "name": sweep.name,
-        "steps": [*(_describe(step, survey) for step in survey.graph.steps), *_foreseen(survey)],
+        "steps": [*(_describe(step, survey) for step in survey.graph.steps), *_forecast(survey)],
         "estimate": estimate(survey, known_rates(survey), os.cpu_count() or 1),
         "missing": [{"name": name, "get": how} for name, how in missing.items()],
         "mixtures": survey.graph.mixture_sizes(),
@@ -32,11 +32,11 @@ def status(survey: Survey) -> list[dict[str, Any]]:
         for state in survey.states()
     ]
     waiting = {"state": "waiting", "reason": "its mixture is chosen by the search's earlier runs"}
-    return [*known, *(step | waiting for step in _foreseen(survey))]
+    return [*known, *(step | waiting for step in _forecast(survey))]
 
 
-def _foreseen(survey: Survey) -> list[dict[str, Any]]:
-    return [_describe(step, survey) | {"key": None} for step in survey.graph.foreseen]
+def _forecast(survey: Survey) -> list[dict[str, Any]]:
+    return [_describe(step, survey) | {"key": None} for step in survey.graph.forecast]
 
 
 def _describe(step: Step, survey: Survey) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def _describe(step: Step, survey: Survey) -> dict[str, Any]:
         "id": step.id,
         "parents": [parent.id for parent in step.parents],
         "needs": [need.id for need in step.needs],
-        "key": step.key,
+        "key": None if step.provisional else step.key,
         "done": survey.marker(step) is not None,
         "title": step.title,
         "labels": dict(step.labels),

@@ -15,8 +15,8 @@ from tradeoff.store.cache import cache_root, limit_bytes
 from tradeoff.store.files import Files
 from tradeoff.store.outages import NO_RETRY, OUTAGE_SECONDS, Retry
 from tradeoff.store.store import Store
-from tradeoff.study.graph import Study
 from tradeoff.study.leaks import Leak
+from tradeoff.study.plan import Study
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.rates import save_rates
 from tradeoff.workflow.report import MAIN_FILES, Report, publish_report, refuse_others
@@ -53,7 +53,7 @@ def run(
         observer.warn(f"{step.title} is damaged, and runs again: {before.damage[step.key or '']}")
     for warning in before.graph.warnings():
         observer.warn(warning)
-    total = len({step.key for step in before.graph.steps}) + len(before.graph.foreseen)
+    total = len({step.key for step in before.graph.steps}) + len(before.graph.forecast)
     observer.say(f"{sweep.name}: {total - len(before.markers)} of {total} steps to run.")
 
     from tradeoff.cluster.experiment import submit  # Bad input is refused before Ray is loaded.

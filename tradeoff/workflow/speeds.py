@@ -6,15 +6,15 @@ from collections.abc import Callable
 import torch
 from joblib import cpu_count
 
-from tradeoff.bench.timing import seconds
 from tradeoff.engine.cost import Rate
 from tradeoff.engine.graph import Step
 from tradeoff.evaluation.features import extract
 from tradeoff.models.backbones import Backbone, named, nearest_size
 from tradeoff.models.build import build_backbone, build_method, freeze_all_but
-from tradeoff.study.graph import Study
-from tradeoff.study.pretrain.setups import Setup
+from tradeoff.study.plan import Study
+from tradeoff.study.sections.setups import Setup
 from tradeoff.training.accelerate import STEPS_BEFORE_CAPTURE, FastStep
+from tradeoff.training.clock import seconds
 from tradeoff.training.hardware import Hardware, keep_freed_memory
 from tradeoff.training.loop import Trainer
 from tradeoff.training.step import TrainStep
@@ -61,7 +61,7 @@ class Speeds:
 
         source = f"`tradeoff new` on {self.hardware.name}"
         # Of the steps that share a rate, those with photographs come last and set it.
-        steps = sorted([*study.steps, *study.foreseen], key=lambda step: step.decoding_seconds > 0)
+        steps = sorted([*study.steps, *study.forecast], key=lambda step: step.decoding_seconds > 0)
         return {
             step.rate_key: Rate(SECONDS_A_STEP, seconds_a_unit(step), 1, min(self.gpus, 1), source)
             for step in steps

@@ -27,8 +27,8 @@ from tradeoff.study import copies
 from tradeoff.study.features.plan import extra_width, features
 from tradeoff.study.features.run import FEATURES
 from tradeoff.study.pretrain import plan as encoders
-from tradeoff.study.pretrain.outside import pin_weights
-from tradeoff.study.pretrain.sources import DatasetInfo
+from tradeoff.study.sections.outside import pin_weights
+from tradeoff.study.sources import DatasetInfo
 from tradeoff.training.hardware import Hardware
 from tradeoff.workflow.inputs import import_weights
 from tradeoff.workflow.new import RESNET
@@ -81,7 +81,7 @@ def _encoder(by: str | None, dataset: DatasetInfo, store: Store) -> encoders.Enc
     source, document = by or (RESNET if find_spec("timm") else "patches"), Document({})
     if source in encoders.BASELINES:
         return encoders.baseline(source, source, dataset)
-    if not (weights := pin_weights(source, ("--by",), document, store)).key:
+    if not (weights := pin_weights(source, ("--by",), document, store)).in_store:
         import_weights(source, ("--by",), document, store)
         weights = pin_weights(source, ("--by",), document, store)
     own = encoders.outside(source, weights, None)
@@ -100,7 +100,7 @@ def _features(
     for split, own in (("train", rows[~later]), ("unlabeled", rows[later] - first.train_images)):
         if len(own):
             step = features(encoder, first, split, width)
-            marker = run_here(step, store, cpu_count(), gpus)[step.key or ""]
+            marker = run_here(step, store, cpu_count(), gpus)[step.key]
             with Cache(store.files) as cache:
                 path = cache.fetch(
                     marker.folder, marker.files[FEATURES], store.markers.remedy(marker.key)

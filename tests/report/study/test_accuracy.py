@@ -11,11 +11,11 @@ from tradeoff.models.backbones import named
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.report.results import collect
 from tradeoff.specs import digest_of
-from tradeoff.study.plots import classes, ladder
-from tradeoff.study.pretrain.outside import describe
+from tradeoff.study.evidence.plots import classes, ladder
 from tradeoff.study.probe.efficiency import needs_table
 from tradeoff.study.probe.report import accuracy_table
 from tradeoff.study.probe.universality import universality_table
+from tradeoff.study.sections.outside import describe
 
 
 def test_no_grid_axis_and_no_evaluation_is_averaged(tmp_path):

@@ -3,9 +3,9 @@ import pytest
 
 from tests.report.simulated import evidence_of, simulate
 from tradeoff.report import decision
-from tradeoff.report.decision import Basis, Candidate, paragraphs
+from tradeoff.report.decision import Candidate, SampleSizes, paragraphs
 from tradeoff.report.scores import Scores
-from tradeoff.study.candidates import decisions
+from tradeoff.study.evidence.candidates import decisions
 
 PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
 
@@ -106,6 +106,6 @@ def test_weights_on_fewer_pixels_must_lead_by_a_standard_error(lead, choice):
 
     everyone = candidate("small", 0.8 + lead), candidate("large", 0.8)
     assert (
-        decision.decide(60, everyone, Basis(60, 60, 0, 0, "accuracy", (60, 0))).choice.name
+        decision.decide(60, everyone, SampleSizes(60, 60, 0, 0, "accuracy", (60, 0))).choice.name
         == choice
     )

@@ -2,7 +2,7 @@ import pytest
 
 from tests.report.simulated import evidence_of, sweep_and_store
 from tradeoff.engine.survey import Survey
-from tradeoff.study.plots import class_ladders
+from tradeoff.study.evidence.plots import class_ladders
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.models.backbones import WIDEST_READOUTS
 from tradeoff.specs import Ref
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.sources import DatasetInfo
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.sources import DatasetInfo
 from tradeoff.training.needs import decoding_seconds
 
 NARROWEST, MOST_VALUES = 1024, 2**30

@@ -9,11 +9,11 @@ from safetensors.numpy import load
 from tradeoff.errors import StoreError
 from tradeoff.report.content import Section
 from tradeoff.report.heat import Grid, heat_map
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry, Panel
+from tradeoff.study.evidence.plots import entry_legend
 from tradeoff.study.features.similarity import effective_rank, linear_cka, standardise
-from tradeoff.study.panels import Entry, Panel
-from tradeoff.study.plots import entry_legend
-from tradeoff.study.probe.plan import SAMPLE
+from tradeoff.study.scoring import SAMPLE
 
 TITLE = "Why: the features"
 Samples = dict[int | None, np.ndarray]

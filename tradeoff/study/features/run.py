@@ -51,7 +51,7 @@ def features_of(job: Job, spec: FeaturesSpec, device: torch.device) -> Features:
 def _stored(job: Job, spec: FeaturesSpec) -> Features | None:
     encoder = job.parent(spec.encoder)
     with suppress(StoreError, FileNotFoundError):
-        attempts = job.store.markers.of(Step(spec).key or "")
+        attempts = job.store.markers.of(Step(spec).key)
         if marker := choose(attempts, {encoder.key: encoder.digest}):
             return Features(np.load(job.file(marker, FEATURES), mmap_mode="r"), **marker.info)
     return None

@@ -3,22 +3,19 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tradeoff.config.reading import Combination
 from tradeoff.data.augment import Augment
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.evaluation.budget import Budget
 from tradeoff.specs import Ref, later
-from tradeoff.study.finetune.section import Finetune
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.sections import Sections
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.plan import Study
+from tradeoff.study.sections.finetune import Finetune, finetune_columns
+from tradeoff.study.sections.sweep import Sections
 from tradeoff.study.tasks import Planned, TaskPlan, TaskSpec
 from tradeoff.training.needs import backbone_gb, decoding_seconds
 from tradeoff.training.optimizers import SGD, Optimizer
-
-if TYPE_CHECKING:
-    from tradeoff.study.graph import Study
 
 FINETUNE_RATES = {"sgd": 0.06, "adamw": 1e-4}
 METRICS = {"accuracy": "finetune_accuracy", "val_accuracy": "finetune_val_accuracy"} | {
@@ -56,7 +53,7 @@ class FinetuneSpec(Spec):
 SPECS = (FinetuneSpec,)
 
 
-def after_encoder(encoder: EncoderPlan, study: "Study") -> Planned:
+def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
     """Untouched weights have no method here, so they get plain fine-tuning alone."""
     sweep, tasks = study.sweep, study.tasks
     is_outside = encoder.step.kind == "outside"
@@ -123,14 +120,6 @@ def _finetunes(
                 decoding_seconds=tune.epochs * num_labels * decoding,
                 scorer=task.scorer,
             )
-
-
-def finetune_columns(combination: Combination[Finetune]) -> dict[str, Any]:
-    """Its axes as the results name them. Pre-training has an `epochs` too."""
-    return {
-        name if name == "contrastive_weight" else f"finetune_{name}": value
-        for name, value in combination.axes.items()
-    }
 
 
 def even_batch(num_labels: int, at_most: int) -> int:

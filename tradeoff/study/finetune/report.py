@@ -12,10 +12,10 @@ from tradeoff.report import content, style
 from tradeoff.report.content import Section, Table
 from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS
 from tradeoff.report.scores import UNFINISHED
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry, Panel
 from tradeoff.study.finetune.sides import PROBING, Sides, all_sides, way_name, way_names
-from tradeoff.study.panels import Entry, Panel
 
 TITLE = "Probing against fine-tuning"
 SHARED = "Only the label draws that every evaluation has count."

@@ -15,8 +15,8 @@ from tradeoff.models.method import Method
 from tradeoff.seeding import mix
 from tradeoff.specs import from_json
 from tradeoff.study.finetune.plan import METRICS, FinetuneSpec, even_batch
+from tradeoff.study.importing import make_importable
 from tradeoff.study.inputs import TaskImages, open_encoder
-from tradeoff.study.pretrain.importing import make_importable
 from tradeoff.study.pretrain.plan import METHOD_STATE, PretrainSpec
 from tradeoff.study.scoring import save_predictions
 from tradeoff.study.training import Training, set_up

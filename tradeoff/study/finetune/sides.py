@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from tradeoff.config.reading import Combination
 from tradeoff.evaluation.budget import Budget
-from tradeoff.report.intervals import Contest, Gap, gap
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.finetune.section import Finetune
-from tradeoff.study.panels import Panel
+from tradeoff.report.intervals import Comparison, Gap, gap
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
+from tradeoff.study.sections.finetune import Finetune
 
 PROBING = "probing"
 
@@ -27,7 +27,7 @@ def way_names(evidence: Evidence) -> list[str]:
 @dataclass(frozen=True)
 class Sides:
     budget: Budget
-    contests: dict[str, Contest]
+    contests: dict[str, Comparison]
     """By way of using the labels, for those with results. Empty if no fine-tuning has any."""
 
     @classmethod
@@ -39,7 +39,7 @@ class Sides:
             {e.name: evidence.finetuned(e, budget, tune, draws) for e in panel.entries}
             for tune in grid
         ]
-        ways = zip(way_names(evidence), map(Contest, columns), strict=True)
+        ways = zip(way_names(evidence), map(Comparison, columns), strict=True)
         contests = {way: contest for way, contest in ways if contest.scores}
         return cls(budget, contests if contests.keys() - {PROBING} else {})
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.specs import Ref, later
+from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.features.plan import extra_width, features
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource
+from tradeoff.study.sources import DatasetInfo, DrawnSource
 from tradeoff.study.tasks import TaskPlan, TaskSpec
 
 PICKS = "picks.safetensors"

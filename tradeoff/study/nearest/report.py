@@ -13,10 +13,10 @@ from tradeoff.report import style
 from tradeoff.report.content import Figure, Section, Table, by_budget
 from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, points
 from tradeoff.store.markers import Marker
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.nearest.plan import PICKS, SHEET
-from tradeoff.study.panels import Panel
-from tradeoff.study.pretrain.mixtures import at_random, name_of
+from tradeoff.study.sections.mixtures import at_random, name_of
 
 TITLE = "Nearest images"
 COLUMNS = 16

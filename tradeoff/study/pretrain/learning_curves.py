@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tradeoff.report.content import Section, by_budget
-from tradeoff.report.intervals import Contest
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Entry, Panel
+from tradeoff.report.intervals import Comparison
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry, Panel
 from tradeoff.study.pretrain.plan import snapshot
 
 TITLE = "Accuracy against compute"
@@ -43,7 +43,7 @@ def learning(evidence: Evidence) -> Section:
     return Section(TITLE, lines, figures, [table])
 
 
-def settled(contests: Mapping[float, Contest]) -> str:
+def settled(contests: Mapping[float, Comparison]) -> str:
     """From a contest at each point of training, the last of which is the end.
 
     Mixtures that are too close to call may change places, or no order would ever settle.
@@ -76,7 +76,7 @@ def _line(evidence: Evidence, panel: Panel) -> str:
     stages, calls = [_stages(evidence, entry) for entry in panel.mixtures], {}
     for budget in evidence.budgets:
         contests = {
-            progress: Contest(
+            progress: Comparison(
                 {s[progress].name: evidence.target(s[progress], budget) for s in stages}
             )
             for progress in stages[0]

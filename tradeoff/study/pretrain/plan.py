@@ -1,19 +1,20 @@
 """The encoders that a sweep compares, and the kinds of step that make them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tradeoff.data.order import quotas, share
+from tradeoff.data.order import share
 from tradeoff.engine.graph import Input, Spec, Step
 from tradeoff.models.backbones import Backbone, named
 from tradeoff.models.backbones.timm import Timm
 from tradeoff.models.methods import MethodSpec
 from tradeoff.specs import Ref, Unordered, later, to_json
-from tradeoff.study.pretrain.outside import card_of
-from tradeoff.study.pretrain.setups import Setup
-from tradeoff.study.pretrain.sources import DatasetInfo, DrawnSource, SourceSpec, SubsetSpec
-from tradeoff.study.sections import INITIAL, UNTRAINED
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.sections.outside import card_of
+from tradeoff.study.sections.setups import Setup
+from tradeoff.study.sections.sweep import INITIAL, UNTRAINED
+from tradeoff.study.sources import DatasetInfo, DrawnSource, SourceSpec, SubsetSpec
 from tradeoff.training.needs import decoding_seconds, training_gb, view_sides
 from tradeoff.training.recipe import Recipe
 
@@ -97,53 +98,6 @@ class OutsideSpec(Spec):
 SPECS = (SubsetSpec, PretrainSpec, SnapshotSpec, UntrainedSpec, BaselineSpec, OutsideSpec)
 
 
-@dataclass(frozen=True)
-class EncoderPlan:
-    """An encoder as planning sees it: the step that makes it, and how the results name it."""
-
-    step: Step
-    columns: Mapping[str, Any]
-    """`mixture`, `method`, `backbone`, `seed`, any `init`, and every other grid axis."""
-    backbone: Backbone
-    image_size: int
-    setup: Setup | None = None
-    """How it is pre-trained. None if it is not."""
-    sources: tuple[DrawnSource, ...] = ()
-    updates: int = 0
-
-    @property
-    def forward_flops(self) -> float:
-        return self.backbone.reading_flops(self.image_size)
-
-    @property
-    def images(self) -> int:
-        return sum(drawn.size for drawn in self.sources)
-
-    @property
-    def distinct_images(self) -> int:
-        return sum(drawn.distinct for drawn in self.sources)
-
-    @property
-    def quotas(self) -> list[int]:
-        """Each source's samples in one epoch."""
-        weights = [drawn.source.weight or 0 for drawn in self.sources]
-        return quotas([drawn.size for drawn in self.sources], weights if any(weights) else None)
-
-    @property
-    def passes(self) -> dict[str, float]:
-        """How often training sees each distinct image, by source."""
-        samples = self.updates * self.setup.given.batch_size if self.setup else 0
-        return {
-            drawn.source.dataset: samples * quota / self.images / drawn.distinct
-            for drawn, quota in zip(self.sources, self.quotas, strict=True)
-        }
-
-    @property
-    def classes(self) -> int | None:
-        """The classes that its sources were limited to."""
-        return sum(drawn.source.classes or 0 for drawn in self.sources) or None
-
-
 def source_specs(sources: tuple[DrawnSource, ...]) -> Unordered[SourceSpec]:
     total_weight = sum(drawn.source.weight or 0 for drawn in sources) if len(sources) > 1 else 0
     return Unordered(drawn.spec(total_weight) for drawn in sources)
@@ -214,14 +168,18 @@ def initial(setup: Setup, weights: Input) -> EncoderPlan:
     backbone, size = setup.start, setup.image_size
     columns = _columns(INITIAL, "none", backbone.label, None, setup.init)
     columns |= {"image_size": size} if "image_size" in setup.axes else {}
-    return EncoderPlan(Step(OutsideSpec(weights, size), columns), columns, backbone, size)
+    return EncoderPlan(
+        Step(OutsideSpec(weights, size), columns), columns, backbone, size, weights=weights
+    )
 
 
 def outside(name: str, weights: Input, image_size: int | None) -> EncoderPlan:
     columns, card = _columns(name, "outside", weights.id, None), card_of(weights)
     backbone = card.backbone if card else Timm(weights.id)
     size = image_size or (card.image_size if card else Timm(weights.id).native_size)
-    return EncoderPlan(Step(OutsideSpec(weights, image_size), columns), columns, backbone, size)
+    return EncoderPlan(
+        Step(OutsideSpec(weights, image_size), columns), columns, backbone, size, weights=weights
+    )
 
 
 def _columns(

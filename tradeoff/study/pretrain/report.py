@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from tradeoff.report import style
 from tradeoff.report.content import Section, Table
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Panel
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.pretrain.learning_curves import learning
 
 CURVES = {"loss": "loss", "spread": "embedding spread"}
@@ -59,7 +59,7 @@ def _compute(evidence: Evidence) -> Table:
                 _span([plan.distinct_images for plan in entry.encoders]),
                 _span([plan.updates for plan in entry.encoders]),
                 ", ".join(f"{source} {count:,.1f}" for source, count in passes),
-                " ".join(plan.step.key or "" for plan in entry.encoders).strip(),
+                " ".join(plan.step.key for plan in entry.encoders if not plan.step.provisional),
             ]
 
     header = ["mixture", "images", "distinct images", "updates", "passes", "encoders"]

@@ -29,8 +29,8 @@ from tradeoff.models.encoder import save_weights
 from tradeoff.seeding import permutation
 from tradeoff.specs import Stored, digest_of
 from tradeoff.store.checkpoints import Checkpoints
+from tradeoff.study.importing import make_importable
 from tradeoff.study.inputs import open_encoder, open_sources
-from tradeoff.study.pretrain.importing import make_importable
 from tradeoff.study.pretrain.plan import (
     METHOD_STATE,
     OutsideSpec,
@@ -38,7 +38,7 @@ from tradeoff.study.pretrain.plan import (
     SnapshotSpec,
     UntrainedSpec,
 )
-from tradeoff.study.pretrain.sources import SUBSET, SourceSpec
+from tradeoff.study.sources import SUBSET, SourceSpec
 from tradeoff.study.training import Training, set_up
 from tradeoff.training.checkpointing import host_copy
 from tradeoff.training.hardware import Hardware
@@ -81,7 +81,7 @@ def snapshot(spec: SnapshotSpec, job: Job) -> Outcome:
 def _left_for(spec: SnapshotSpec, job: Job) -> Checkpoints:
     """Among the snapshot step's checkpoints, so they are cleared once it has finished."""
     parents = {key: m.digest for key, m in job.parents.items() if key != spec.finished.key}
-    return Checkpoints(job.store.files, Step(spec).key or "", f"left-{digest_of(parents)[:8]}")
+    return Checkpoints(job.store.files, Step(spec).key, f"left-{digest_of(parents)[:8]}")
 
 
 def _training(spec: PretrainSpec, job: Job) -> tuple[Training, Card]:

@@ -10,7 +10,7 @@ from tradeoff.data.beton import Joined
 from tradeoff.data.order import source_rows
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.study.inputs import open_splits
-from tradeoff.study.pretrain.sources import SUBSET, SubsetSpec
+from tradeoff.study.sources import SUBSET, SubsetSpec
 
 
 def run(spec: SubsetSpec, job: Job) -> Outcome:

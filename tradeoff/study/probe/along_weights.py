@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from tradeoff.data.order import Source
 from tradeoff.report import style
 from tradeoff.report.content import Section, by_budget
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Panel
-from tradeoff.study.pretrain.plan import EncoderPlan
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.probe.shape import findings, known_calls
 
 TITLE = "Along a weight"

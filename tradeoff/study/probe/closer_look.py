@@ -5,8 +5,8 @@ import numpy as np
 from tradeoff.report.content import Section
 from tradeoff.report.review import Review
 from tradeoff.store.betons import read_images
-from tradeoff.study.candidates import decisions
-from tradeoff.study.evidence import Evidence
+from tradeoff.study.evidence.candidates import decisions
+from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.scoring import load_predictions
 
 TITLE = "The choice, class by class"

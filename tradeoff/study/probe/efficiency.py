@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from tradeoff.report.content import Section, Table
 from tradeoff.report.curves import Need, labels_needed, round_levels
 from tradeoff.report.scores import COLLAPSED
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Panel
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 
 TITLE = "Label efficiency"
 

@@ -2,23 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.labels import FOLDS
 from tradeoff.specs import Ref, later
+from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.features.plan import FeaturesSpec, extra_width, features
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.probe.section import Evaluation, Probe
+from tradeoff.study.plan import Study
 from tradeoff.study.scoring import SCORES
+from tradeoff.study.sections.probe import Evaluation, Probe
 from tradeoff.study.tasks import Planned, TaskPlan, TaskSpec
 
-if TYPE_CHECKING:
-    from tradeoff.study.graph import Study
-
-SAMPLE = "features.safetensors"
-"""`features` is [n, F] for the scored images in `rows`, which are the same for every encoder."""
 SCALED_BY = 1000
 """The unlabeled images that a probe of validation only adds, to scale the features by."""
 
@@ -49,7 +44,7 @@ class ProbeSpec(Spec):
 SPECS = (ProbeSpec,)
 
 
-def after_encoder(encoder: EncoderPlan, study: "Study") -> Planned:
+def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
     return probes(encoder, study.tasks, study.sweep.probe)
 
 

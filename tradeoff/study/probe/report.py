@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from tradeoff.report.content import Figure, Section, Table
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Panel
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.probe.along_weights import along_weights
 from tradeoff.study.probe.closer_look import closer_look
 from tradeoff.study.probe.efficiency import efficiency

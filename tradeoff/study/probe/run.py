@@ -19,8 +19,8 @@ from tradeoff.models.readouts import Reader, plan_readouts
 from tradeoff.seeding import permutation
 from tradeoff.study.features.run import BLOCK, needed
 from tradeoff.study.inputs import TaskImages, open_encoder
-from tradeoff.study.probe.plan import SAMPLE, SCALED_BY, ProbeSpec
-from tradeoff.study.scoring import means, save_predictions
+from tradeoff.study.probe.plan import SCALED_BY, ProbeSpec
+from tradeoff.study.scoring import SAMPLE, means, save_predictions
 from tradeoff.study.training import set_up
 
 SAMPLE_SIZE = 2000

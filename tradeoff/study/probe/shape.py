@@ -6,9 +6,9 @@ import numpy as np
 
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report.content import Section, Table, by_budget
-from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Contest
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Panel
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Comparison
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Panel
 
 TRADE_OFF, U_CURVE, NEITHER = "the trade-off", "a U-curve", "neither a trade-off nor a U-curve"
 UNSURE, UNFINISHED = "cannot tell", "not known yet"
@@ -42,7 +42,7 @@ def findings(
     evidence: Evidence, panel: Panel, chain: list[str], evaluation: str | None = None
 ) -> dict[Budget, Finding]:
     entries = panel.mixtures if evidence.probe.others else []
-    others = Contest({e.name: evidence.universality(e, evaluation=evaluation) for e in entries})
+    others = Comparison({e.name: evidence.universality(e, evaluation=evaluation) for e in entries})
     return {
         b: find(chain, evidence.contest(panel, b, evaluation), others) for b in evidence.budgets
     }
@@ -54,7 +54,7 @@ def known_calls(found: dict[Budget, Finding]) -> dict[Budget, str]:
     return calls if set(calls.values()) - {UNSURE, UNFINISHED} else {}
 
 
-def find(chain: list[str], target: Contest, universality: Contest) -> Finding:
+def find(chain: list[str], target: Comparison, universality: Comparison) -> Finding:
     """Validation names the lowest rung, so a long ladder gets no more chances than a short one."""
     if not target.holds(*chain):
         return UNFINISHED, "Some of its mixtures are unfinished."

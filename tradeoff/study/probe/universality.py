@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from tradeoff.report.content import Section, Table, listed
 from tradeoff.report.curves import pareto_front
 from tradeoff.report.heat import Grid, heat_map
-from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Contest
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Comparison
 from tradeoff.report.scores import Scores
-from tradeoff.study import plots
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry, Panel
 
 TITLE = "Universality"
 FRONT: plots.Look = {"color": "#B0B0B0", "linewidth": 4, "alpha": 0.6}
@@ -130,7 +130,7 @@ def universality_table(evidence: Evidence) -> Table:
 def _differences(evidence: Evidence) -> Table:
     def rows(panel: Panel) -> Iterator[list[str]]:
         for label, tasks in _task_sets(evidence).items():
-            contest = Contest({e.name: evidence.universality(e, tasks) for e in panel.mixtures})
+            contest = Comparison({e.name: evidence.universality(e, tasks) for e in panel.mixtures})
             for name in contest.scores:
                 if name != (base := evidence.ladders.specific) and contest.holds(base):
                     yield [label, name, *contest.gap(name, base).cells()]

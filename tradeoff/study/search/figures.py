@@ -8,7 +8,7 @@ import numpy as np
 
 from tradeoff.report import style
 from tradeoff.report.content import Figure
-from tradeoff.study import plots
+from tradeoff.study.evidence import plots
 from tradeoff.study.probe.universality import FRONT
 from tradeoff.study.search.response import Response, peak
 

@@ -11,15 +11,15 @@ from tradeoff.data.order import share
 from tradeoff.engine.graph import Step
 from tradeoff.engine.sweep import Ended
 from tradeoff.evaluation.task import Metric
+from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.pretrain import plan as encoders
-from tradeoff.study.pretrain.mixtures import Mixtures
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.sources import DrawnSource
 from tradeoff.study.probe.plan import search_probe
 from tradeoff.study.search.full_runs import ranking, to_try
 from tradeoff.study.search.response import MIN_RUNS, Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
-from tradeoff.study.sections import Sections
+from tradeoff.study.sections.mixtures import Mixtures
+from tradeoff.study.sections.sweep import Sections
+from tradeoff.study.sources import DrawnSource
 from tradeoff.study.tasks import TaskPlan
 
 CANDIDATES = 4000
@@ -40,7 +40,7 @@ class Run:
 
         This and `collapsed` are all that a search reads of its results.
         """
-        markers = [ended.markers.get(step.key or "") for step in self.probes]
+        markers = [ended.markers.get(step.key) for step in self.probes]
         target, *others = (
             fmean(marker.metrics[f"val_{self.metric}_by_budget"].values()) if marker else np.nan
             for marker in markers
@@ -48,7 +48,7 @@ class Run:
         return target, fmean(others) if others else np.nan
 
     def collapsed(self, ended: Ended) -> bool:
-        marker = ended.markers.get(self.encoder.step.key or "")
+        marker = ended.markers.get(self.encoder.step.key)
         return bool(marker and marker.info["columns"]["collapsed"])
 
 
@@ -115,13 +115,23 @@ class SearchPlan:
     def stand_ins(self) -> Mixtures:
         """Mixtures that cost what the found ones will."""
         names = self.settings.names
-        return dict(zip(names, map(self.settings.mixture, self._odd(len(names))), strict=True))
+        return dict(
+            zip(
+                names,
+                map(self.settings.mixture, self._placeholder_weights(len(names))),
+                strict=True,
+            )
+        )
 
-    def foreseen(self) -> list[Step]:
+    def forecast(self) -> list[Step]:
         """Probes that cost what those of the full runs will, until these are chosen."""
-        return [] if self.fit else probes_of(self._full_runs(self._odd(self.settings.full_runs)))
+        return (
+            []
+            if self.fit
+            else probes_of(self._full_runs(self._placeholder_weights(self.settings.full_runs)))
+        )
 
-    def _odd(self, count: int) -> np.ndarray:
+    def _placeholder_weights(self, count: int) -> np.ndarray:
         """Weights that are no real mixture's."""
         weights = np.ones((count, len(self.sources)))
         weights[:, 0] += np.arange(1, count + 1) / 997
@@ -141,7 +151,8 @@ class SearchPlan:
         if self.full:
             groups = [(self._tasks[:1], self._tasks[1:])[index] for index in GOALS[settings.goal]]
             variances = [
-                sum(1 / t.validation_worth for t in each) / len(each) ** 2 for each in groups
+                sum(1 / t.effective_validation_size for t in each) / len(each) ** 2
+                for each in groups
             ]
             order = ranking(self.full_scores(ended), len(groups) ** 2 / sum(variances))
             first = np.array([self.full[index].percents for index in order])

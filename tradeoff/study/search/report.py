@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields
+from typing import cast
 
 import numpy as np
 import yaml
@@ -10,10 +11,10 @@ import yaml
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import Ended
 from tradeoff.report.content import Section, Table, listed
-from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Contest, points
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Comparison, points
 from tradeoff.report.scores import Scores
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry, Panel
 from tradeoff.study.search import figures as search_plots
 from tradeoff.study.search.plan import GOALS, Run, SearchPlan
 from tradeoff.study.search.response import MIN_RUNS, Response, peak
@@ -23,7 +24,7 @@ CANNOT_TELL = "these sources cannot be told apart at this length"
 
 
 def sections(evidence: Evidence) -> list[Section]:
-    study, plan = evidence.study, evidence.study.search
+    study, plan = evidence.study, cast(SearchPlan | None, evidence.study.search)
     if plan is None:
         return []
     ended, goal = Ended(evidence.survey.markers), plan.settings.goal
@@ -120,7 +121,7 @@ def _full_runs(plan: SearchPlan, ended: Ended) -> Iterator[str]:
         )
 
 
-def _on_goal(evidence: Evidence, panel: Panel, goal: str) -> Contest:
+def _on_goal(evidence: Evidence, panel: Panel, goal: str) -> Comparison:
     """One contest decides: one for each budget would give a false winner several chances."""
 
     def scores(entry: Entry) -> Scores:
@@ -128,7 +129,7 @@ def _on_goal(evidence: Evidence, panel: Panel, goal: str) -> Contest:
         parts += [evidence.universality(entry)] if evidence.probe.others else []
         return Scores.average([parts[index] for index in GOALS[goal]])
 
-    return Contest({entry.name: scores(entry) for entry in panel.mixtures})
+    return Comparison({entry.name: scores(entry) for entry in panel.mixtures})
 
 
 def _baselines(evidence: Evidence) -> list[str]:
@@ -143,7 +144,7 @@ def _choices(evidence: Evidence, plan: SearchPlan) -> Iterator[str]:
         yield f"`{name}` is {shares}. Under the sweep's seeds{evidence.where(panel)}, {outcome}."
 
 
-def _standing(contest: Contest, name: str, baselines: list[str]) -> str:
+def _standing(contest: Comparison, name: str, baselines: list[str]) -> str:
     if not contest.holds(name, *baselines):
         return "it is not compared yet"
     if not contest.has_intervals:
@@ -216,7 +217,7 @@ def _runs_table(
             *(f"{percent / 100:g}" for percent in run.percents),
             *("" if np.isnan(score) else f"{score:.6f}" for score in run.scores(ended)),
             *outcome,
-            run.encoder.step.key or "",
+            run.encoder.step.key,
         ]
         for run, outcome in zip(runs, outcomes, strict=True)
     ]

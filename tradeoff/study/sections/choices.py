@@ -22,7 +22,7 @@ from tradeoff.models.backbones import Backbone, built_in
 from tradeoff.models.backbones.timm import timm_model
 from tradeoff.models.methods import METHODS, MethodSpec
 from tradeoff.specs import hints, to_json
-from tradeoff.study.pretrain.plugins import read_plugin
+from tradeoff.study.sections.plugins import read_plugin
 from tradeoff.training.optimizers import Optimizer, optimizers
 
 

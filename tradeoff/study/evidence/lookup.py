@@ -13,15 +13,14 @@ from tradeoff.engine.survey import Survey
 from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.task import Truth
 from tradeoff.report.content import Figure, Table
-from tradeoff.report.intervals import Contest
+from tradeoff.report.intervals import Comparison
 from tradeoff.report.results import Fit, read_fits
 from tradeoff.report.scores import COLLAPSED, UNCONVERGED, Scores
-from tradeoff.study.finetune.plan import finetune_columns
-from tradeoff.study.finetune.section import Finetune
-from tradeoff.study.graph import Study
-from tradeoff.study.ladders import Ladders
-from tradeoff.study.panels import Entry, Panel, find_panels
+from tradeoff.study.evidence.ladders import Ladders
+from tradeoff.study.evidence.panels import Entry, Panel, find_panels
+from tradeoff.study.plan import Study
 from tradeoff.study.scoring import load_predictions
+from tradeoff.study.sections.finetune import Finetune, finetune_columns
 
 PANELS_A_FIGURE = 8
 MARKS = {COLLAPSED: "includes a collapsed encoder", UNCONVERGED: "includes an unconverged fit"}
@@ -91,8 +90,8 @@ class Evidence:
             [self.other(entry, t, evaluation) for t in tasks or self.probe.others]
         )
 
-    def contest(self, panel: Panel, budget: Budget, evaluation: str | None = None) -> Contest:
-        return Contest({e.name: self.target(e, budget, evaluation) for e in panel.mixtures})
+    def contest(self, panel: Panel, budget: Budget, evaluation: str | None = None) -> Comparison:
+        return Comparison({e.name: self.target(e, budget, evaluation) for e in panel.mixtures})
 
     def first_fit(self, encoder: str | None, budget: Budget, evaluation: str) -> Fit | None:
         """On the target, with the first label draw."""
@@ -171,12 +170,14 @@ class Evidence:
 
         answers = [self.answers(fit) for each in fits if all(each) for fit in each if fit]
         right = [truth.labels == predicted for truth, predicted in answers]
-        luck = {task.name: answers[0][0].luck(np.mean(right, axis=0), metric)} if answers else {}
+        influence = (
+            {task.name: answers[0][0].influence(np.mean(right, axis=0), metric)} if answers else {}
+        )
         flags = (column("collapsed") == 1).any(axis=1), (column("converged") == 0).any(axis=1)
         scored, validation = (
             column(metric if task.spec.test else f"val_{metric}"),
             column(f"val_{metric}"),
         )
         return Scores(
-            scored, validation, *flags, luck, entry.encoders[0].columns["seed"] is not None
+            scored, validation, *flags, influence, entry.encoders[0].columns["seed"] is not None
         )

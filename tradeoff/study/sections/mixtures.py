@@ -11,7 +11,7 @@ from tradeoff.config.reading import as_list, fields_of, read, read_name, refuse_
 from tradeoff.data.order import Source
 from tradeoff.fields import Fraction, Limits, Seed
 from tradeoff.specs import hints
-from tradeoff.study.probe.section import Probe
+from tradeoff.study.sections.probe import Probe
 
 Mixtures = Mapping[str, tuple[Source, ...]]
 TARGET_ALONE, UNION = "target-alone", "union"

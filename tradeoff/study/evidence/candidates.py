@@ -1,14 +1,13 @@
 """Every probed encoder as a candidate, the decision among them, and its part of the report."""
 
 from itertools import compress
-from typing import cast
 
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report.content import Section, Table
-from tradeoff.report.decision import Basis, Candidate, Decision, decide, paragraphs
+from tradeoff.report.decision import Candidate, Decision, SampleSizes, decide, paragraphs
 from tradeoff.report.intervals import INTERVALS
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.pretrain.plan import EncoderPlan, OutsideSpec
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.evidence.lookup import Evidence
 
 METHOD = (
     "The choice has the highest validation score of all the encoders that are finished and did not "
@@ -36,27 +35,32 @@ def candidates(evidence: Evidence, budget: Budget, distinct: bool = True) -> lis
 
 def _is_shrunk(plan: EncoderPlan, evidence: Evidence) -> bool:
     """Whether it is given weights, which one of `encoders` has at a size nearer to their own."""
-    return isinstance(plan.step.spec, OutsideSpec) and any(
-        cast(OutsideSpec, other.step.spec).weights == plan.step.spec.weights
+    return plan.weights is not None and any(
+        other.weights == plan.weights
         and plan.image_size < other.image_size <= other.backbone.image_size
         for other in evidence.study.outside
     )
 
 
-def basis_of(evidence: Evidence) -> Basis:
+def sample_sizes(evidence: Evidence) -> SampleSizes:
     target = evidence.study.tasks[0]
     num_test = len(target.task.test) if target.task else target.dataset.test_images
     left_out = target.dataset.test_images - num_test
     metric = evidence.probe.metric
-    worth = target.validation_worth, target.task.test.worth(metric) if target.task else num_test
-    return Basis(target.num_validation, target.validation_groups, num_test, left_out, metric, worth)
+    effective = (
+        target.effective_validation_size,
+        target.task.test.effective_size(metric) if target.task else num_test,
+    )
+    return SampleSizes(
+        target.num_validation, target.validation_groups, num_test, left_out, metric, effective
+    )
 
 
 def decisions(evidence: Evidence) -> list[Decision]:
     """One for each of the target's budgets."""
-    basis = basis_of(evidence)
+    sizes = sample_sizes(evidence)
     return [
-        decide(evidence.num_labels(b), candidates(evidence, b), basis) for b in evidence.budgets
+        decide(evidence.num_labels(b), candidates(evidence, b), sizes) for b in evidence.budgets
     ]
 
 
@@ -66,7 +70,7 @@ def section(evidence: Evidence, made: list[Decision]) -> Section:
         for each in [found.choice, *found.gaps] if found.choice else ():
             cells = found.gaps[each].cells() if each in found.gaps else [""] * 3
             scores = [f"{100 * s:.1f}" for s in (each.scores.validation_mean, each.scores.mean)]
-            scores[1] *= bool(found.basis.num_test)
+            scores[1] *= bool(found.sizes.num_test)
             rows.append([f"{found.num_labels:,}", each.title.replace("`", ""), *scores, *cells])
     header = ["labels", "encoder", "validation", "test", "behind the choice", "95% from", "95% to"]
     table = Table("decision", "Every encoder against the choice, %", header, rows, METHOD)

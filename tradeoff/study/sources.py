@@ -80,7 +80,7 @@ class DatasetInfo:
 
     def input(self, split: str) -> Input:
         if self.prepared is None:
-            return Input(f"{self.name}/{split}", None)
+            return Input.absent(f"{self.name}/{split}")
         digest = self.prepared.manifest.splits[split].digest
         return Input(f"{self.name}/{split}", digest, self.prepared.location(split))
 

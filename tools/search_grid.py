@@ -1,6 +1,6 @@
 """`cpu-search` against a grid of full runs over the same sources, on five targets.
 
-    python -m tradeoff.bench.search_grid STORE OUT [TARGET ...]
+    python -m tools.search_grid STORE OUT [TARGET ...]
 
 writes two tables for each target into the folder OUT, and runs no grid whose table is there.
 STORE needs `imagenet32` and `eurosat`, which `run` cannot fetch.

@@ -15,17 +15,17 @@ from tradeoff.specs import hints
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
 from tradeoff.study import copies
-from tradeoff.study.finetune.section import Finetune
-from tradeoff.study.pretrain.mixtures import (
+from tradeoff.study.sections.finetune import Finetune
+from tradeoff.study.sections.mixtures import (
     Search,
     named,
     read_mixtures,
     read_search,
     with_names,
 )
-from tradeoff.study.pretrain.outside import card_of, pin_weights, read_source
-from tradeoff.study.pretrain.setups import Setup, read_pretrain
-from tradeoff.study.probe.section import Probe
+from tradeoff.study.sections.outside import card_of, pin_weights, read_source
+from tradeoff.study.sections.probe import Probe
+from tradeoff.study.sections.setups import Setup, read_pretrain
 
 UNTRAINED, INITIAL = "untrained", "initial"
 LABEL_FIELDS = {"label_fractions", "labels_per_class", "label_draws", "outside"}

@@ -1,11 +1,12 @@
 """The `finetune` section of a sweep file."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from tradeoff.config.reading import Combination
 from tradeoff.evaluation.budget import Budget, LabelDraws, PerClass, budgets
 from tradeoff.fields import BatchSize, BelowOne, Count, Fraction, NonNegative, Positive
-from tradeoff.study.probe.section import Probe
+from tradeoff.study.sections.probe import Probe
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,11 @@ class Finetune:
     def budgets(self, probe: Probe) -> list[Budget]:
         """The probe's smallest budget, unless some are given."""
         return budgets(self.label_fractions, self.labels_per_class) or probe.budgets[:1]
+
+
+def finetune_columns(combination: Combination[Finetune]) -> dict[str, Any]:
+    """Its axes as the results name them. Pre-training has an `epochs` too."""
+    return {
+        name if name == "contrastive_weight" else f"finetune_{name}": value
+        for name, value in combination.axes.items()
+    }

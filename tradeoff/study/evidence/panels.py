@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tradeoff.study.graph import Study
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.setups import Setup
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.plan import Study
+from tradeoff.study.sections.setups import Setup
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Entry:
     @property
     def identity(self) -> tuple[str, ...]:
         """The same for two names of one mixture."""
-        return tuple(plan.step.key or plan.step.id for plan in self.encoders)
+        return tuple(plan.step.key for plan in self.encoders)
 
 
 @dataclass(frozen=True, eq=False)

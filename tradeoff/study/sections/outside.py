@@ -93,7 +93,7 @@ def version_of(found: Foreign) -> str:
 
 
 def pin_weights(source: str, where: Where, document: Document, store: Store) -> Input:
-    """The copy in the store. If there is none yet, the Input has a card but no key."""
+    """The copy in the store. If there is none yet, the Input is `absent` but has a card."""
     stored, found = store.outside.current(digest_of(source)), locate(source, document)
     missing, is_local = folder_is_missing(source, document), isinstance(found.place, Path)
     if missing and stored is None:
@@ -104,9 +104,9 @@ def pin_weights(source: str, where: Where, document: Document, store: Store) -> 
             stored = store.outside.folder(digest_of(source), version_of(found))
         if stored is None or store.files.size(f"{stored}/{CARD}") is None:
             if timm_model(source):
-                return Input(source, None)
+                return Input.absent(source)
             card = describe(Path(found.place)) if is_export(found) else found.card.defining()
-            return Input(source, None, {"card": card})
+            return Input.absent(source, {"card": card})
     card = store.files.read_json(f"{stored}/{CARD}")
     return Input(source, digest_of(card), {"folder": stored, "card": card, "source": source})
 

@@ -1,6 +1,6 @@
 """Searches on made-up responses whose best mixture is known, with the product's design and fit.
 
-    python -m tradeoff.bench.search_regret OUT
+    python -m tools.search_regret OUT
 
 writes two tables into the folder OUT. No response here has the form that the search fits.
 """

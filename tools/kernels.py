@@ -16,8 +16,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils.stateless import _reparametrize_module
 from triton.backends.compiler import GPUTarget
 
-from tradeoff.bench.fake_cuda import as_an_h100, faked
-from tradeoff.bench.operations import fake_step, method_of
+from tools.fake_cuda import as_an_h100, faked
+from tools.fake_step import fake_step, method_of
 from tradeoff.bench.sides import Side
 
 TARGET = GPUTarget("cuda", 90, 32)

@@ -24,7 +24,7 @@ from tradeoff.models.backbones import Backbone, named
 from tradeoff.models.backbones.timm import timm_model
 from tradeoff.models.methods import METHODS
 from tradeoff.specs import hints
-from tradeoff.study.pretrain.choices import (
+from tradeoff.study.sections.choices import (
     MethodChoice,
     OptimizerChoice,
     OptimizerRates,
@@ -32,7 +32,7 @@ from tradeoff.study.pretrain.choices import (
     read_methods,
     read_optimizers,
 )
-from tradeoff.study.pretrain.outside import read_source
+from tradeoff.study.sections.outside import read_source
 from tradeoff.training.named_recipes import RECIPES
 from tradeoff.training.recipe import CropFrom, Decay, Recipe
 

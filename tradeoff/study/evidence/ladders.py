@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 
-from tradeoff.study.pretrain.plan import EncoderPlan
-from tradeoff.study.pretrain.sources import DrawnSource
+from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.sources import DrawnSource
 
 
 def extends(wider: EncoderPlan, narrower: EncoderPlan) -> bool:

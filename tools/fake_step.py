@@ -2,8 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,11 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from tradeoff.bench.fake_cuda import DEVICE, fake_cuda_process, faked
-from tradeoff.bench.sides import Side, fast_side, released_side, strong_side
+from tools.fake_cuda import DEVICE, faked
+from tradeoff.bench.sides import Side
 from tradeoff.models.build import build_backbone, build_method
 from tradeoff.models.method import Method
-from tradeoff.models.methods import MethodSpec
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.needs import training_gb
 from tradeoff.training.step import TrainStep, views_of
@@ -88,31 +86,3 @@ def count(
         "peak_gb": tally.peak_bytes / 1e9,
         "planned_gb": training_gb(side.recipe, side.backbone, side.method.settings, NUM_IMAGES),
     }
-
-
-def rows(with_triton: bool) -> Iterator[dict[str, Any]]:
-    moco = MethodSpec("moco_v2", {"symmetric": True})
-    sides = {
-        "fast": fast_side(on_gpu=False),
-        "fast, batch 512, width 4": fast_side(on_gpu=True),
-        "strong, sized for 6.7 PFLOP": strong_side(True, 6.7e15),
-        "moco_v2": replace(released_side(on_gpu=True), method=moco),
-    }
-    with fake_cuda_process() as call:
-        for name, side in sides.items():
-            row = {"name": f"operations/{name}", **call(count, side, "bf16")}
-            if with_triton and name == "fast":
-                from tradeoff.bench.kernels import compile_step
-
-                row["triton_kernels"] = call(compile_step, side)
-            yield row
-
-
-def as_text(row: dict[str, Any]) -> str:
-    parts = ", ".join(f"{part} {number}" for part, number in row["operations"].items())
-    flops = ", ".join(f"{number / 1e9:,.1f} in {kind}" for kind, number in row["flops"].items())
-    kernels = row.get("triton_kernels")
-    return (
-        f"{row['name']}: {sum(row['operations'].values()):,} a step on a GPU ({parts})\n"
-        f"  GFLOP: {flops}; peak {row['peak_gb']:.2f} GB, planned for {row['planned_gb']:.2f}"
-    ) + (f"\n  {kernels} Triton kernels compiled for sm_90" if kernels else "")

@@ -10,7 +10,7 @@ from pathlib import Path
 from data_prep.temporary import scratch
 from tradeoff.engine.job import Job
 from tradeoff.specs import Ref, digest_of
-from tradeoff.study.pretrain.plugins import collect_sources, find_root
+from tradeoff.study.sections.plugins import collect_sources, find_root
 
 _written: dict[str, str] = {}
 """The files that this process has put on its path."""

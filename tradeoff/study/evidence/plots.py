@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report import style
 from tradeoff.report.scores import Scores
-from tradeoff.study.evidence import Evidence
-from tradeoff.study.panels import Entry, Panel
+from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry, Panel
 
 Look = dict[str, Any]
 

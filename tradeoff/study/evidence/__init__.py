@@ -1,0 +1,1 @@
+"""What the reports of all kinds of step read: the results, grouped for comparison."""

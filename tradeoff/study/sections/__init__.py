@@ -1,0 +1,1 @@
+"""The sections of a sweep file on images, as they are read and checked."""
