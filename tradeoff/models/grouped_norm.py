@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tradeoff.models.methods.base import num_groups
+from tradeoff.models.heads import num_groups
 
 
 class GroupedBatchNorm2d(nn.BatchNorm2d):
@@ -26,7 +26,7 @@ class GroupedBatchNorm2d(nn.BatchNorm2d):
         return self._group_by_group(x, groups)
 
     def _group_by_group(self, x: Tensor, groups: int) -> Tensor:
-        """Fastest when eager, since each group goes through the native kernel."""
+        """Normalises each group with the native kernel, which is the fastest way when eager."""
         size, larger = divmod(len(x), groups)
         # Not `tensor_split`, whose backward pass adds up a full-size tensor for each group.
         parts = x.split([size + 1] * larger + [size] * (groups - larger))
@@ -43,7 +43,7 @@ class GroupedBatchNorm2d(nn.BatchNorm2d):
         return torch.cat(outputs)
 
     def _as_one_expression(self, x: Tensor, groups: int) -> Tensor:
-        """Fastest when compiled, since it fuses with its neighbours.
+        """Normalises all groups at once, which is the fastest way when compiled, since it fuses.
 
         It sums each image and then pools those sums. Reshaping `x` into groups instead makes
         ResNet-18's backward pass take minutes longer to compile.
@@ -59,7 +59,13 @@ class GroupedBatchNorm2d(nn.BatchNorm2d):
 
 
 class _Normalise(torch.autograd.Function):
-    """Batch norm from its statistics [B, C, 1, 1], with a gradient that allows for them."""
+    """Applies batch norm from given statistics [B, C, 1, 1], and differentiates through them.
+
+    With n = (x - mean) * scale, where scale is 1 / std, and g the gradient of the output:
+
+        dL/dx = weight * scale * (g - mean(g) - n * mean(g * n)),   the means taken over a group
+        dL/dweight = sum(g * n),   dL/dbias = sum(g)
+    """
 
     @staticmethod
     def forward(
@@ -80,7 +86,7 @@ class _Normalise(torch.autograd.Function):
 
 
 def _pooled(values: Tensor, groups: int) -> Tensor:
-    """Each image's values [B, C, 1, 1], replaced by their mean over its group."""
+    """Replaces each image's values [B, C, 1, 1] by their mean over its group."""
     grouped = values.unflatten(0, (groups, -1))
     return grouped.mean(1, keepdim=True).expand_as(grouped).flatten(0, 1)
 

@@ -16,12 +16,17 @@ if TYPE_CHECKING:
 
 
 def head_width(num_features: int) -> int:
-    """The published 2048 for ResNet-18 and up, which would outweigh a smaller backbone."""
+    """Returns a head's default width: four times the backbone's, and at most the published 2048."""
     return min(2048, 4 * num_features)
 
 
+def num_groups(wanted: int, batch_size: int) -> int:
+    """Returns how many batch-norm groups a batch is split into. Each holds at least two images."""
+    return max(1, min(wanted, batch_size // 2))
+
+
 def mlp(*widths: int, norm: bool = True, last_norm: bool = False) -> nn.Sequential:
-    """Linear layers with batch norm and ReLU between them."""
+    """Builds linear layers of these widths, with batch norm and ReLU between them."""
     from torch import nn
 
     layers: list[nn.Module] = []
@@ -35,14 +40,17 @@ def mlp(*widths: int, norm: bool = True, last_norm: bool = False) -> nn.Sequenti
 
 
 def unit(embeddings: Tensor) -> Tensor:
-    """Rows of length one, in float32 whatever the autocast."""
+    """L2-normalises each row, in float32 whatever the autocast."""
     import torch.nn.functional as F
 
     return F.normalize(embeddings.float(), dim=1)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """A float32 matrix product: bf16's three digits are too few once a temperature divides them."""
+    """Multiplies two matrices in float32, whatever the autocast.
+
+    The three digits of bf16 are too few for similarities that a temperature then divides.
+    """
     import torch
 
     with torch.autocast(left.device.type, enabled=False):
@@ -50,20 +58,20 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def mean_over_pairs(loss: Callable[[Tensor, Tensor], Tensor], views: Sequence[Tensor]) -> Tensor:
-    """A loss of two views' embeddings, averaged over every pair of views."""
+    """Averages a loss of two views' embeddings over every pair of views."""
     import torch
 
     return torch.stack([loss(a, b) for a, b in combinations(views, 2)]).mean()
 
 
 def frozen_copy(*modules: nn.Module) -> nn.Sequential:
-    """A copy that takes no gradient, so that autograd records nothing of it."""
+    """Returns a copy that takes no gradient, so that autograd records nothing of it."""
     from torch import nn
 
     return copy.deepcopy(nn.Sequential(*modules)).requires_grad_(False)
 
 
-def follow(copy: nn.Module, modules: list[nn.Module], ema: float | Tensor) -> None:
+def update_ema(copy: nn.Module, modules: list[nn.Module], ema: float | Tensor) -> None:
     """Moves the copy's weights to ema * copy + (1 - ema) * modules, as multi-tensor operations."""
     import torch
 
@@ -77,6 +85,6 @@ def follow(copy: nn.Module, modules: list[nn.Module], ema: float | Tensor) -> No
         torch._foreach_lerp_(slow, fast, 1 - ema)
 
 
-def rising(ema: float, progress: Tensor) -> Tensor:
-    """From `ema` to 1 along a cosine."""
+def cosine_ema(ema: float, progress: Tensor) -> Tensor:
+    """Returns BYOL's momentum, which rises from `ema` to 1 along a cosine as training goes on."""
     return 1 - (1 - ema) * ((math.pi * progress).cos() + 1) / 2

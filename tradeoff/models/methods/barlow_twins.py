@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 
 def redundancy_loss(z1: Tensor, z2: Tensor, redundancy_weight: float) -> Tensor:
-    """Pulls the [D, D] cross-correlation of z1 and z2 [B, D] towards the identity."""
+    """Returns the redundancy-reduction loss of two views' embeddings z1 and z2 [B, D].
+
+    With C their [D, D] cross-correlation over the batch:
+
+        loss = sum over i of (1 - C_ii)^2  +  redundancy_weight * sum over i != j of C_ij^2
+    """
     correlation = product(_standardise(z1).T, _standardise(z2)) / len(z1)
     diagonal = correlation.diagonal()
     off_diagonal = correlation.square().sum() - diagonal.square().sum()

@@ -50,15 +50,18 @@ class MethodSettings:
     """The cost of one image with its usual views, in forward passes. Backward counts two."""
 
     def parts(self, backbone: nn.Module, num_features: int, num_images: int) -> Parts:
-        """Its heads and buffers. They become attributes of `net`, beside `backbone`."""
+        """Builds its heads and buffers. They become attributes of `net`, beside `backbone`."""
         raise NotImplementedError
 
     def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
-        """Each view is a normalised [B, 3, S, S]. `positions` are the images' in the mixture."""
+        """Computes the loss of one batch.
+
+        Each view is a normalised [B, 3, S, S]. `positions` are the images' indices in the mixture.
+        """
         raise NotImplementedError
 
     def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
-        """As `Method.after_step`."""
+        """Updates state such as a queue or a momentum encoder. See `Method.after_step`."""
 
     def constant_rate_parameters(self, net: Any) -> Iterable[nn.Parameter]:
         return ()
@@ -68,14 +71,9 @@ class MethodSettings:
 
     @property
     def slow_start(self) -> tuple[int, str] | None:
-        """The updates below which it has been seen not to learn with these settings; a remedy."""
+        """The number of updates below which these settings were seen not to learn, and a remedy."""
         return None
 
     def changes_for_batch(self, original: int, batch_size: int) -> dict[str, Any]:
-        """The options that fine-tuning must change, since its batch is not pre-training's."""
+        """Returns the options that must change when fine-tuning uses another batch size."""
         return {}
-
-
-def num_groups(wanted: int, batch_size: int) -> int:
-    """A batch-norm group holds at least two images."""
-    return max(1, min(wanted, batch_size // 2))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tradeoff.fields import BelowOne, Width
-from tradeoff.models.heads import follow, frozen_copy, head_width, mlp, rising, unit
+from tradeoff.models.heads import cosine_ema, frozen_copy, head_width, mlp, unit, update_ema
 from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts
 
 if TYPE_CHECKING:
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def regression_loss(q: Tensor, z: Tensor) -> Tensor:
-    """The squared distance between the directions of predictions q [B, D] and targets z [B, D]."""
+    """Returns the mean squared distance between normalised predictions q and targets z [B, D].
+
+    For unit vectors, |q - z|^2 = 2 - 2 q . z.
+    """
     return 2 - 2 * (unit(q) * unit(z)).sum(dim=1).mean()
 
 
@@ -45,4 +48,4 @@ class BYOL(MethodSettings):
         return Output(first + regression_loss(net.predictor(z2), target1), features[0], z1)
 
     def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
-        follow(net.target, [net.backbone, net.projector], rising(self.ema, progress))
+        update_ema(net.target, [net.backbone, net.projector], cosine_ema(self.ema, progress))

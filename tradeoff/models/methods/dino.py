@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tradeoff.fields import BelowOne, Fraction, Limits, Positive, Width
-from tradeoff.models.heads import follow, frozen_copy, head_width, rising
+from tradeoff.models.heads import cosine_ema, frozen_copy, head_width, update_ema
 from tradeoff.models.methods.base import MethodSettings, Output, Parts, SmallCrops
 
 if TYPE_CHECKING:
@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 
 def distillation_loss(student: Tensor, teacher: Tensor) -> Tensor:
-    """The cross-entropy of each large view's teacher with every other view's student, averaged.
+    """Returns the mean cross-entropy between the teacher on one view and the student on another.
 
     Both are logits after their temperatures: student [V, B, K], and teacher [L, B, K] for the
-    first L of those views.
+    first L of those views, which are the large ones. It is the mean over images and l != v of
+
+        -sum over k of softmax(teacher_l)_k * log softmax(student_v)_k
     """
     import torch
 
@@ -63,7 +65,7 @@ class DINO(MethodSettings):
         return {"head": head, "teacher": teacher, "centre": torch.zeros(self.prototypes)}
 
     def loss(self, net: Any, views: list[Tensor], positions: Tensor | None) -> Output:
-        """The views are `num_views` large crops, then `small_views` small ones for the student."""
+        """Distils the teacher's large crops into the student, which sees the small ones too."""
         import torch
 
         count, large, small = len(views[0]), views[: net.num_views], views[net.num_views :]
@@ -76,5 +78,5 @@ class DINO(MethodSettings):
         return Output(loss, features[:count], student[0], teacher.mean(dim=0))
 
     def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
-        follow(net.teacher, [net.backbone, net.head], rising(self.ema, progress))
+        update_ema(net.teacher, [net.backbone, net.head], cosine_ema(self.ema, progress))
         net.centre.lerp_(keys, 1 - self.centre_ema)

@@ -6,15 +6,28 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from tradeoff.fields import BelowOne, Count, Positive, Width
-from tradeoff.models.heads import follow, frozen_copy, head_width, mlp, product, unit
-from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts, num_groups
+from tradeoff.models.heads import (
+    frozen_copy,
+    head_width,
+    mlp,
+    num_groups,
+    product,
+    unit,
+    update_ema,
+)
+from tradeoff.models.methods.base import SHORT_RUN, MethodSettings, Output, Parts
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
 def info_nce(q: Tensor, k: Tensor, queue: Tensor, temperature: float) -> Tensor:
-    """Unit queries q [B, D] must pick their keys k [B, D] out of the queue's negatives [K, D]."""
+    """Returns the InfoNCE loss of queries q [B, D], their keys k [B, D] and negatives [K, D].
+
+    All are unit vectors. With t the temperature, it is the mean over the batch of
+
+        -log(exp(q . k / t) / (exp(q . k / t) + sum over negatives n of exp(q . n / t)))
+    """
     q = q / temperature
     positive = (q * k).sum(dim=1)
     negative = product(q, queue.T).logsumexp(dim=1)
@@ -49,7 +62,7 @@ class MoCo(MethodSettings):
         return (SHORT_RUN, "set `head: none`") if self.head == "mlp" else None
 
     def changes_for_batch(self, original: int, batch_size: int) -> dict[str, Any]:
-        """Groups no smaller than they were: batch norm over two or three images costs accuracy."""
+        """Lowers `bn_groups` so that no group shrinks, since very small groups cost accuracy."""
         groups = max(1, num_groups(self.bn_groups, original) * batch_size // original)
         return {"bn_groups": groups} if groups < num_groups(self.bn_groups, batch_size) else {}
 
@@ -81,7 +94,7 @@ class MoCo(MethodSettings):
         return Output(loss, features, q, torch.cat([other_k, k]))
 
     def encode_keys(self, net: Any, view: Tensor) -> Tensor:
-        """The batch-norm shuffle: a key must not share its statistics with its query.
+        """Encodes the keys with shuffling batch norm, so that none shares its query's statistics.
 
         Queries are grouped in runs, and keys are dealt out like cards. The batch is already in
         random order, so this fixed shuffle needs no draw, and it mixes the groups evenly.
@@ -98,5 +111,5 @@ class MoCo(MethodSettings):
         return torch.empty_like(keys).index_copy_(0, shuffle, keys)
 
     def after_step(self, net: Any, keys: Tensor, progress: Tensor) -> None:
-        follow(net.key_encoder, [net.backbone, net.head], self.ema)
+        update_ema(net.key_encoder, [net.backbone, net.head], self.ema)
         net.queue.push(keys)

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 
 def neighbour_loss(z: Tensor, p: Tensor, support: Tensor, temperature: float) -> Tensor:
-    """The neighbour of z [B, D] in the support set [K, D] must pick its image's p [B, D]."""
+    """Returns the InfoNCE loss between the nearest neighbours of z [B, D] and predictions p [B, D].
+
+    With n_i the vector of the support set [K, D] that is nearest to z_i, p normalised, and t the
+    temperature, it is the mean over i of -log softmax_j(n_i . p_j / t) at j = i.
+    """
     import torch
 
     neighbours = support.index_select(0, product(unit(z.detach()), support.T).argmax(dim=1))

@@ -15,32 +15,45 @@ if TYPE_CHECKING:
 
 
 def nt_xent(z: Tensor, temperature: float, decoupled: bool = False) -> Tensor:
-    """Each embedding of z [V, B, D] must pick its image's other views out of all the rest.
+    """Returns the NT-Xent loss of embeddings z [V, B, D]: V views of each of B images.
 
-    The decoupled form (Yeh et al.) leaves those views out of the denominator too.
+    Let u_i = z_i / |z_i| be the N = V * B normalised rows, t the temperature, s_ij = u_i . u_j / t,
+    and P(i) the other V - 1 views of row i's image. Then
+
+        loss = mean over i of (logsumexp over j != i of s_ij  -  mean over j in P(i) of s_ij)
+
+    The decoupled loss (Yeh et al.) also leaves P(i) out of the logsumexp.
 
     The gradient is written out, since autograd's takes twice the operations and one more product.
+    With the softmax taken over the same j as the logsumexp:
+
+        G_ij     = softmax_j(s_ij) - [j in P(i)] / (V - 1)
+        dL/du    = (G + G^T) u / (N t)
+        dL/dz_i  = (dL/du_i - (dL/du_i . u_i) u_i) / |z_i|
     """
     import torch
 
     (num_views, count), flat = z.shape[:2], z.flatten(0, 1).float()
+
+    def same_image(matrix: Tensor) -> Tensor:
+        """Returns a view [V, V, B] of the entries of [N, N] whose row and column are one image."""
+        return matrix.view(num_views, count, num_views, count).diagonal(dim1=1, dim2=3)
+
     with torch.no_grad(), torch.autocast(z.device.type, enabled=False):
         lengths = flat.norm(dim=1, keepdim=True).clamp_(min=1e-12)
         rows = flat / lengths
         logits = lengths.addmm(rows, rows.T, beta=0, alpha=1 / temperature)
-        own = logits.view(num_views, count, num_views, count).diagonal(dim1=1, dim2=3)
+        own = same_image(logits)
         positives = own.sum() - logits.diagonal().sum()
         (own if decoupled else logits.diagonal()).fill_(-torch.inf)
         loss = logits.logsumexp(dim=1).mean().sub(positives, alpha=1 / len(rows) / (num_views - 1))
-        slopes = logits.softmax(dim=1)
-        slopes.view(num_views, count, num_views, count).diagonal(dim1=1, dim2=3).sub_(
-            1 / (num_views - 1)
-        )
-        pull = (slopes + slopes.T) @ rows
-        # A row's direction cannot move along itself, so its pull on itself drops out here too.
-        gradient = pull.addcmul_(rows, (pull * rows).sum(dim=1, keepdim=True), value=-1).div_(
-            lengths
-        )
+        by_logits = logits.softmax(dim=1)
+        # This also changes G_ii. That moves dL/du_i along u_i, which the projection undoes.
+        same_image(by_logits).sub_(1 / (num_views - 1))
+        by_rows = (by_logits + by_logits.T) @ rows
+        radial = (by_rows * rows).sum(dim=1, keepdim=True)
+        gradient = by_rows.addcmul_(rows, radial, value=-1).div_(lengths)
+    # The term that is added is zero, and its gradient with respect to z is `gradient` / (N t).
     linear = flat.flatten().dot(gradient.flatten())
     return loss.add(linear - linear.detach(), alpha=1 / (len(rows) * temperature))
 

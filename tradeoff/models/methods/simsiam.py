@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def negative_cosine(p: Tensor, z: Tensor) -> Tensor:
-    """Predictions p [B, D] against targets z [B, D], which get no gradient."""
+    """Returns the mean of -cos(p, stop_gradient(z)), for predictions p and targets z [B, D]."""
     return -(unit(p) * unit(z.detach())).sum(dim=1).mean()
 
 

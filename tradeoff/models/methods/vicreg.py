@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 
 def vicreg_terms(z1: Tensor, z2: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The invariance, variance and covariance terms for embeddings z1 and z2 [B, D]."""
+    """Returns the invariance, variance and covariance terms for embeddings z1 and z2 [B, D].
+
+    With C the [D, D] covariance of one view's embeddings over the batch:
+
+        invariance = mean of (z1 - z2)^2
+        variance   = mean over i of max(0, 1 - sqrt(C_ii + 0.0001)), averaged over the two views
+        covariance = sum over i != j of C_ij^2 / D, added up over the two views
+    """
     import torch.nn.functional as F
 
     z1, z2 = z1.float(), z2.float()
