@@ -42,7 +42,7 @@ from tradeoff.study.sources import SUBSET, SourceSpec
 from tradeoff.study.training import Training, set_up
 from tradeoff.training.checkpointing import host_copy
 from tradeoff.training.hardware import Hardware
-from tradeoff.training.monitors import collapsed, spread
+from tradeoff.training.monitors import BeforeLastNorm, collapsed, spread
 from tradeoff.training.step import views_of
 
 SPREAD_IMAGES = 256
@@ -128,7 +128,7 @@ def _finish(
     save_weights(network, job.out / WEIGHTS)
     plain = Mixture(sources, spec.recipe.image_size)
     sample = plain.read(permutation(len(plain), 0, "spread")[:SPREAD_IMAGES])
-    features = extract(network, [sample], card.mean, card.std, hardware.device)
+    features = extract(BeforeLastNorm(network), [sample], card.mean, card.std, hardware.device)
     columns = {
         "collapsed": collapsed(monitors["spread"], spread(features).item()),
         "mixture_images": len(plain),
