@@ -169,6 +169,15 @@ def test_overrides_replace_a_field_and_its_rival(load):
         load(CLEAN, "pretrain.epochs=")
 
 
+def test_null_removes_a_mixture_or_an_encoder_and_a_misspelt_name_is_refused(load):
+    more = "mixtures.two=[svhn]", "encoders.given=timm/resnet18"
+    assert list(load(CLEAN, *more, "mixtures.one=null").outside_weights) == ["timm/resnet18"]
+    assert list(load(CLEAN, *more, "mixtures.one=null").mixtures) == ["two"]
+    assert not load(CLEAN, *more, "encoders.given=null").outside_weights
+    with pytest.raises(InputError, match=r"mixtures\.twoo: there is no such entry.*two"):
+        load(CLEAN, *more, "mixtures.twoo=null")
+
+
 def test_lists_are_axes_and_variants_get_their_own_labels(load):
     sweep = load(
         CLEAN,

@@ -11,7 +11,9 @@ from typing import Any
 
 import yaml
 
+from tradeoff.config import spelling
 from tradeoff.errors import InputError
+from tradeoff.specs import digest_of
 
 Where = tuple[str | int, ...]
 """The keys and list positions that lead to a field."""
@@ -19,6 +21,8 @@ Where = tuple[str | int, ...]
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 2**20, 200_000, 20
 NAMED = ("method", "backbone", "optimizer")
 """Fields whose value is a name, or a mapping with that `name` and its settings."""
+NAMED_BY_THE_USER = (("mixtures",), ("encoders",), ("joined",))
+"""Sections in which a name with no value is a slip, so that `null` must remove the name too."""
 NULL, MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -38,6 +42,13 @@ class Document:
             self.tree = self._parse(given.read_bytes(), ())
         if not isinstance(self.tree, dict):
             raise self.error((), "must hold settings such as `name: my-study`, one to a line")
+        self.digest = digest_of(self.tree)
+        """Identifies the file's settings, wherever the file is and whatever `--set` changes."""
+
+    @property
+    def name(self) -> Any:
+        """The sweep's name, as it is written."""
+        return self.tree.get("name") or self.path.stem
 
     def error(self, where: Where, problem: str) -> InputError:
         """Names the file, the line and the field."""
@@ -51,21 +62,36 @@ class Document:
         return InputError(f"{place}: {field + ': ' if field else ''}{problem.rstrip('.')}.")
 
     def override(self, assignment: str, rivals: Sequence[tuple[str, str]] = ()) -> None:
-        """Applies `a.b=value`. Setting one of two `rivals` drops the other."""
+        """Applies `a.b=value`. `null` removes a field. Setting one of `rivals` drops the other."""
         name, equals, text = assignment.partition("=")
         where = tuple(part.strip() for part in name.split("."))
         if not equals or not all(where) or not text.strip():
             raise InputError(f"--set {assignment}: write it as --set pretrain.epochs=10.")
         self._overridden.add(where)
         value = self._parse(text, where)
-        if value is None and len(where) == 1:
-            self.tree.pop(where[0], None)
+        if value is None and (len(where) == 1 or where[:-1] in NAMED_BY_THE_USER):
+            self._remove(where)
             return
         for section in self._sections(self.tree, where, where[:-1]):
             for pair in rivals:
                 if where[-1] in pair:
                     section.pop(pair[1 - pair.index(where[-1])], None)
             section[where[-1]] = value
+
+    def _remove(self, where: Where) -> None:
+        """Removes a top-level field, or an entry of a section whose names are the user's own."""
+        *path, name = map(str, where)
+        if not path:
+            self.tree.pop(name, None)
+            return
+        (entries,) = self._sections(self.tree, where, tuple(path))
+        typed = {spelling.one_spelling(entry): entry for entry in entries}
+        if (name := spelling.one_spelling(name)) not in typed:
+            hint = spelling.suggest(name, typed) if typed else "The file has none"
+            raise self.error(where, f"there is no such entry to remove. {hint}")
+        del entries[typed[name]]
+        if not entries:
+            del self.tree[path[0]]
 
     def _sections(self, section: dict[str, Any], where: Where, path: Where) -> list[dict[str, Any]]:
         """The mappings at `path`: one, or each of the grids that `pretrain` lists."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
@@ -82,8 +81,7 @@ def fields_of(document: Document, raw: Any, known: Iterable[str], where: Where) 
 
 
 def read_name(document: Document, raw: Any, where: Where) -> str:
-    """One spelling for names that look the same: composed accents, and single spaces."""
-    name = " ".join(unicodedata.normalize("NFC", raw).split()) if isinstance(raw, str) else ""
+    name = spelling.one_spelling(raw) if isinstance(raw, str) else ""
     if not spelling.NAME.fullmatch(name):
         raise document.error(where, f"`{raw}` will not do: {spelling.NAME_RULE}")
     return name

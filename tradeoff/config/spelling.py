@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 from fractions import Fraction
 
@@ -54,6 +55,11 @@ def untyped(value: object) -> object:
 def match(text: str, choices: Iterable[str]) -> str | None:
     """The choice that differs from `text` only in case, spaces, hyphens and underscores."""
     return next((choice for choice in choices if bare_name(choice) == bare_name(text)), None)
+
+
+def one_spelling(name: str) -> str:
+    """Gives names that look the same one spelling: composed accents, and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def suggest(text: str, choices: Iterable[str]) -> str:

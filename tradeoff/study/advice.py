@@ -154,5 +154,5 @@ def _stand_ins(sweep: Sections) -> Iterator[str]:
         if folder_is_missing(source, sweep.document):
             yield (
                 f"There is no folder {source} here, nor such a file, so `{where[-1]}` has the "
-                "weights that any sweep last copied into the store under that name."
+                "weights that this sweep last copied into the store under that name."
             )

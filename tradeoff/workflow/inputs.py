@@ -15,11 +15,21 @@ from tradeoff.models.weights import hub
 from tradeoff.observer import Observer
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
+from tradeoff.store.weights import record_use
 from tradeoff.study.sections.outside import describe, is_export, loading, locate, version_of
 from tradeoff.workflow.prepare import how_to_get, prepare, scratch_folder
 
 
 def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
+    """Puts the sweep's inputs in the store, and returns the versions that it is to use."""
+    pins = _fetch_missing(sweep, store, observer)
+    for source, weights in pins.weights.items():
+        if weights.location and isinstance(locate(source, sweep.document).place, Path):
+            record_use(store, source, sweep.document.digest, weights.location["folder"])
+    return pins
+
+
+def _fetch_missing(sweep: Sweep, store: Store, observer: Observer) -> Pins:
     """Prepares what it can, once everything that can be checked without data has been."""
     pins = sweep.pin(store, observer)
     missing = [name for name in sweep.datasets if name not in pins.datasets]

@@ -18,10 +18,15 @@ from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.models.weights.foreign import Foreign
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
+from tradeoff.store.weights import last_used
 
 SOURCES = (
     "Give `timm/NAME`, a Hugging Face name such as `facebook/dinov2-small`, a snapshot of one, a "
     "checkpoint file, or a folder that `tradeoff export` wrote"
+)
+ELSEWHERE = (
+    "If they are on another machine, first run `tradeoff audit` there, on the same sweep file and "
+    "store"
 )
 WITH_BACKBONE = re.compile(r"(.+) as (timm/[\w.-]+|\w+)")
 REPOSITORY = re.compile(r"(hf[-_]hub:)?(\w[\w.-]*/[\w.-]+(?:@[\w.-]+)?)")
@@ -96,9 +101,9 @@ def pin_weights(source: str, where: Where, document: Document, store: Store) -> 
     """The copy in the store. If there is none yet, the Input is `absent` but has a card."""
     stored, found = store.outside.current(digest_of(source)), locate(source, document)
     missing, is_local = folder_is_missing(source, document), isinstance(found.place, Path)
-    if missing and stored is None:
+    if missing and not (stored := last_used(store, source, document.digest, document.name)):
         problem = f"there is no folder or file {found.place}"
-        raise document.error(where, f"{problem}. {_public_name(source)}{SOURCES}")
+        raise document.error(where, f"{problem}. {_public_name(source)}{SOURCES}. {ELSEWHERE}")
     with loading(source, where, document):
         if is_local and not missing:
             stored = store.outside.folder(digest_of(source), version_of(found))
