@@ -8,7 +8,6 @@ from dataclasses import dataclass
 MIN_IMAGE_SIZE = 8
 MAX_IMAGE_SIZE = 512
 """An image must fit one of FFCV's pages, and the smallest of those holds 836 x 836 pixels."""
-MAX_PIXELS = 120_000_000
 
 
 @dataclass(frozen=True)
@@ -97,13 +96,6 @@ def is_stretched(name: str) -> bool:
 def prepare_command(name: str) -> str:
     """As a user can paste it into a shell."""
     return shlex.join(["tradeoff", "prepare", name])
-
-
-def check_pixels(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise ValueError(
-            f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels"
-        )
 
 
 def bare_name(text: str) -> str:

@@ -5,11 +5,11 @@ class DataError(Exception):
     """Files that cannot be prepared. The message names the file and the remedy."""
 
 
-class MissingExtraError(DataError):
-    """A format needs a package that is optional."""
+class MissingPackageError(DataError):
+    """A format needs a package that is not installed."""
 
-    def __init__(self, kind: str, extra: str) -> None:
-        super().__init__(kind, extra)
+    def __init__(self, kind: str, packages: str) -> None:
+        super().__init__(kind, packages)
 
     def __str__(self) -> str:
-        return "{} needs an extra: in the checkout, run pip install '.[{}]'.".format(*self.args)
+        return "{} needs more software. Run `pip install {}`.".format(*self.args)

@@ -14,10 +14,10 @@ import numpy as np
 
 from data_prep.catalog import is_stretched
 from data_prep.errors import DataError
-from data_prep.images.bands import to_image
-from data_prep.images.photos import ScratchPhotos, to_photo
-from data_prep.images.pixels import resize_batch, to_rgb
+from data_prep.images.form import Form
+from data_prep.images.photos import ScratchPhotos
 from data_prep.images.scratch import CHUNK_BYTES, Scratch, ScratchImages
+from data_prep.images.values import Scale
 from data_prep.options import Options
 
 Progress = Callable[[str, int, int], None]
@@ -107,12 +107,14 @@ class Job:
         """Streams batches to a scratch file at the job's size. `total` may be an estimate."""
         self._check_space(total)
         labels, done = [], 0
+        form = Form(self.size, self.stretch, self.options.keep_aspect, Scale())
 
-        def chunks() -> Iterator[np.ndarray | list[bytes]]:
+        def chunks() -> Iterator[Any]:
             nonlocal done
             for images, batch_labels in batches:
                 for start in range(0, len(images), self.chunk_images):
-                    yield (chunk := images[start : start + self.chunk_images])
+                    chunk = images[start : start + self.chunk_images]
+                    yield chunk if isinstance(chunk, list) else form.from_pixels(chunk)
                     done += len(chunk)
                     self.progress(what, done, max(done, total))
                 labels.append(np.asarray(batch_labels, dtype=np.int64))
@@ -120,22 +122,17 @@ class Job:
         # Written, not mapped: on a full disk a write raises, where a mapped page kills.
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
             if self.options.keep_aspect:
-                jpegs = (self._photo(image) for chunk in chunks() for image in chunk)
+                jpegs = (jpeg for chunk in chunks() for jpeg in chunk)
                 stored: Scratch = ScratchPhotos.write(file, jpegs, self.size)
             else:
                 for chunk in chunks():
-                    file.write(resize_batch(np.asarray(chunk), self.size, self.stretch).data)
+                    file.write(chunk.data)
                 stored = ScratchImages.filling(file.name, self.size, done)
         if not done:
             raise DataError(f"{what} of {self.name} gave no images. Check the files in --from.")
         if done < total:
             self.progress(what, done, done)
         return Samples(stored, np.concatenate(labels))
-
-    def _photo(self, image: np.ndarray | bytes) -> bytes:
-        if isinstance(image, bytes):
-            return image
-        return to_photo(to_rgb(to_image(np.atleast_3d(image))), self.size)
 
     def _check_space(self, num_images: int) -> None:
         bytes_a_pixel = 0.5 if self.options.keep_aspect else 3

@@ -6,19 +6,19 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from data_prep.class_names import in_order
 from data_prep.errors import DataError
 from data_prep.job import Job, Progress, RawSet, check_num_classes, counted, listing, working_in
-from data_prep.known.class_names import in_order
 from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.output.folder import write_folder
-from data_prep.output.stored import Stored
 from data_prep.own.labels import meaning_no_label
 from data_prep.own.tables.columns import image_column, label_column
 from data_prep.own.tables.find import read_table
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.rows import check_labels, note_strays
 from data_prep.splits.rows import TEST, TRAIN, UNLABELED, Rows
+from data_prep.splits.stored import Stored
 from data_prep.tree import Entry, Home
 
 GUARD = re.compile(r"^'(?=\s*[-=+@])")

@@ -1,10 +1,10 @@
 """What the flags of `prepare` say about the user's images."""
 
-import math
 import re
 from dataclasses import dataclass
 
 from data_prep.errors import DataError
+from data_prep.images.values import check_range
 
 TOP_FOLDER, LAST_FOLDER, SIDECARS = "top-folder", "last-folder", "sidecars"
 
@@ -39,8 +39,7 @@ class Options:
                 f"--test-share is {self.test_share:g}. Give a share between 0 and 1, such as 0.2 "
                 "or 20%. To set nothing aside, give 0."
             )
-        if self.range and not -math.inf < self.range[0] < self.range[1] < math.inf:
-            raise DataError("--range needs a low value and then a higher one, as in 0:4095.")
+        check_range(self.range)
         if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
             raise DataError(
                 "--bands takes three bands, for red, green and blue, or one for grey. They are "

@@ -18,11 +18,11 @@ from data_prep.known.read import read_known
 from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.output.folder import write_folder
-from data_prep.output.stored import Stored
 from data_prep.own.arrays import read_arrays_in_memory
 from data_prep.own.read import read_own
 from data_prep.splits.copies import find_copies
 from data_prep.splits.holdout import with_test_split
+from data_prep.splits.stored import Stored
 
 Source = Path | Mapping[str, np.ndarray]
 """Files, or arrays by the names that they would have in an npz."""

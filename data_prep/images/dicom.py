@@ -5,22 +5,21 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from data_prep.catalog import check_pixels
-from data_prep.errors import MissingExtraError
+from data_prep.errors import MissingPackageError
 from data_prep.images.bands import Alpha, to_image, to_pixels
+from data_prep.images.geometry import check_pixels
 from data_prep.images.values import DICOM, Scale, Seen, to_uint8
-
-try:
-    from pydicom import dcmread
-    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut, pixel_array
-except ImportError:
-    raise MissingExtraError("DICOM", "dicom") from None
 
 FAR = 1 << 30
 
 
 def read_dicom(file: IO[bytes], scale: Scale, seen: Seen) -> Image.Image:
     """The first frame. The user's range is in rescaled units, and replaces the file's window."""
+    try:
+        from pydicom import dcmread
+        from pydicom.pixels import apply_color_lut, pixel_array
+    except ImportError:
+        raise MissingPackageError("DICOM", "pydicom") from None
     tags = dcmread(file)
     if "Rows" not in tags:
         raise ValueError("it is a DICOM file without an image")
@@ -38,6 +37,8 @@ def read_dicom(file: IO[bytes], scale: Scale, seen: Seen) -> Image.Image:
 
 
 def _greys(stored: np.ndarray, tags: Any, scale: Scale, seen: Seen) -> np.ndarray:
+    from pydicom.pixels import apply_modality_lut, apply_voi_lut
+
     # An enhanced file keeps its rescaling and its window among its frames' tags.
     for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
         for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):

@@ -1,112 +1,93 @@
 """Reads new images exactly as `prepare` stored a data set's, for a model that was fitted on it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from data_prep.errors import DataError
-from data_prep.images import arrays
-from data_prep.images.collect import Decoder, spread
-from data_prep.images.decoding import Form, decode_files
-from data_prep.images.photos import central_square
-from data_prep.images.values import FLOAT, INTEGER, Scale, white_for
-from data_prep.job import counted, listing
-from data_prep.options import Options
-from data_prep.temporary import scratch
-from data_prep.tree import Entry, Tree
+from data_prep.images.form import Form, StoredImages, as_squares
+from data_prep.images.values import FLOAT, INTEGER, Scale, Seen, check_range, white_for
 
+Source = TypeVar("Source")
+Range = tuple[float, float] | None
 SAMPLE_IMAGES = 64
 """So many are read first, to judge the values."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    names: list[str]
-    """Each image's path. A row of an array is named as in `set.npz/images/17` or `images/17`."""
-    pixels: np.ndarray
-    """uint8 [len(names), size, size, 3]. There may be none."""
-    unreadable: dict[str, str]
-    """The files of this batch that could not be read, each with the reason."""
-    done: int
-    total: int
-    """The images so far and in all, unreadable ones included."""
+def images_like_stored(
+    images: Iterable[Any], card: Mapping[str, Any], value_range: Range = None
+) -> np.ndarray:
+    """Reads each image, which is a path or an array, and gives uint8 [n, size, size, 3].
 
-
-def read_like_stored(
-    source: Path | np.ndarray,
-    card: Mapping[str, Any],
-    value_range: tuple[float, float] | None = None,
-    warn: Callable[[str], None] = lambda message: None,
-) -> Iterator[Batch]:
-    """The images of a folder, an image file, an npz, npy or HDF5 file, or an array.
-
-    `card` has a manifest's `stored_size`, `stretch`, `keep_aspect`, `range`, `bands` and `scale`.
-    `value_range` is black and white of these images. Without it, DataError is raised before the
-    first batch if their values plainly do not fit the stored set's.
+    Raises ValueError for an image that cannot be read, and for values that do not fit the model.
     """
-    span, bands = (tuple(card[name]) if card.get(name) else None for name in ("range", "bands"))
-    scale = Scale(span, bands, **card.get("scale", {}))
-    form = Form(card["stored_size"], card["stretch"], card.get("keep_aspect", False), scale)
-    with scratch() as folder:
-        files, decode = _images(source, folder, warn)
-        if not Options(range=value_range).range:
-            form = replace(form, scale=_fitting(scale, _extremes(files, decode, form)))
-        elif not span and value_range == (0, 65535):  # Colour is rounded as it was when stored.
-            form = replace(form, scale=replace(scale, float_white=65535))
-        else:
-            form = replace(form, scale=replace(scale, range=value_range, range_is_found=False))
-        done = 0
-        for run in decode(files, form):
-            done += len(run.positions) + len(run.failures)
-            pixels = run.images
-            if isinstance(pixels, list):
-                pixels = np.stack([central_square(jpeg) for jpeg in pixels])
-            unreadable = {files[i].shown: reason for i, reason in run.failures.items()}
-            yield Batch(
-                [files[i].shown for i in run.positions], pixels, unreadable, done, len(files)
-            )
+
+    def look_at(image: Any, form: Form) -> Seen:
+        _read_one(image, form, seen := Seen())
+        return seen
+
+    given = [images] if isinstance(images, str | os.PathLike) else list(images)
+    try:
+        form = form_for(card, given, look_at, value_range)
+    except DataError as error:
+        raise ValueError(f"{error} In Python, --range LO:HI is value_range=(LO, HI).") from None
+    return np.concatenate([as_squares(_read_one(image, form, Seen())) for image in given])
 
 
-def _images(
-    source: Path | np.ndarray, folder: Path, warn: Callable[[str], None]
-) -> tuple[list[Entry], Decoder]:
-    if not isinstance(source, Path):
-        found = [arrays.Array.of("images", source)]
-    elif source.is_file() and Entry.of(source).suffix in arrays.SUFFIXES:
-        every = arrays.open_arrays(Entry.of(source), folder, lambda what, done, total: None)
-        found = [array for array in every if array.may_be_images] or every[:1]
-        if len(found) > 1:
-            warn(f"Reading the images of several arrays: {listing(x.key for x in found)}.")
+def form_for(
+    card: Mapping[str, Any],
+    images: Sequence[Source],
+    look_at: Callable[[Source, Form], Seen],
+    value_range: Range,
+) -> Form:
+    """The form in which to read new images for the model that has this card.
+
+    `value_range` is their black and white. Without it, `look_at` decodes a sample of them, and
+    DataError is raised if their values plainly do not fit those of the stored set.
+    """
+    check_range(value_range)
+    form = Form.of(card)
+    if not value_range:
+        sample = (look_at(image, form) for image in spread(images, SAMPLE_IMAGES))
+        scale = _fitting(form.scale, _extremes(sample))
+    elif not form.scale.range and value_range == (0, 65535):  # Colour is rounded as when stored.
+        scale = replace(form.scale, float_white=65535)
     else:
-        try:
-            files = Tree.at(source).files if source.exists() else []
-        except OSError as error:
-            raise DataError(f"Cannot list {source}: {error}") from None
-        if others := [file for file in files if not file.is_image]:
-            warn(
-                f"Passed over {counted(len(others), 'file')} not named as images: "
-                f"{listing(others, 3)}."
-            )
-        if len(others) < len(files):
-            return [file for file in files if file.is_image], decode_files
-        found = []
-    if not found:
-        raise DataError(
-            f"There are no images in {source}. Give a folder of them, an npz or an npy."
-        )
-    return [row for array in found for row in array.rows()], partial(arrays.decode_rows, found)
+        scale = replace(form.scale, range=value_range, range_is_found=False)
+    return replace(form, scale=scale)
 
 
-def _extremes(files: Sequence[Entry], decode: Decoder, form: Form) -> dict[str, np.ndarray]:
-    """By kind of number deeper than a byte: the lowest and highest value of some images, [n, 2]."""
+def spread(images: Sequence[Source], count: int) -> Sequence[Source]:
+    """At most `count` of them, evenly spaced."""
+    return images[:: -(-len(images) // count) or 1]
+
+
+def _read_one(image: Any, form: Form, seen: Seen) -> StoredImages:
+    is_path = isinstance(image, str | os.PathLike)
+    try:
+        if is_path:
+            with Path(image).open("rb") as file:
+                return form.from_file(file, seen)
+        if isinstance(image, Image.Image):  # Pillow has already cut any colour to 8 bits.
+            raise ValueError("give its file's path, or an array, in place of a Pillow image")
+        if (values := np.asarray(image)).ndim not in (2, 3):
+            raise ValueError(f"its shape is {values.shape}, and not [H, W] or [H, W, bands]")
+        return form.from_values(values[None], seen)
+    except (DataError, ValueError) as error:
+        raise ValueError(f"Cannot read {image if is_path else 'an image'}: {error}") from None
+
+
+def _extremes(sample: Iterable[Seen]) -> dict[str, np.ndarray]:
+    """By kind of number deeper than a byte: the lowest and highest value of each image, [n, 2]."""
     found: dict[str, list[tuple[float, float]]] = {}
-    for run in (run for file in spread(files, SAMPLE_IMAGES) for run in decode([file], form)):
-        for kind in run.seen.spans.keys() & {INTEGER, FLOAT}:
-            found.setdefault(kind, []).append(run.seen.spans[kind])
+    for seen in sample:
+        for kind in seen.spans.keys() & {INTEGER, FLOAT}:
+            found.setdefault(kind, []).append(seen.spans[kind])
     return {kind: np.array(spans) for kind, spans in found.items()}
 
 

@@ -1,43 +1,13 @@
 """Photographs that keep their shape: JPEGs whose shorter side is the data set's size."""
 
-import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image
 
-QUALITY = 90
-MAX_ASPECT = 4
-"""A longer panorama is cut to its middle, so that its JPEG fits one of FFCV's pages."""
-
-
-def to_photo(image: Image.Image, size: int) -> bytes:
-    """`image` is RGB."""
-    short = min(image.size)
-    width, height = (min(side, MAX_ASPECT * short) for side in image.size)
-    left, top = (image.width - width) // 2, (image.height - height) // 2
-    shape = round(width * size / short), round(height * size / short)
-    resized = image.resize(
-        shape, Image.Resampling.BILINEAR, (left, top, left + width, top + height)
-    )
-    resized.info = {}  # Or a comment in the file would enter the digest.
-    resized.save(jpeg := io.BytesIO(), "JPEG", quality=QUALITY, optimize=True)
-    return jpeg.getvalue()
-
-
-def open_photo(jpeg: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(jpeg), formats=("JPEG",))
-
-
-def central_square(jpeg: bytes) -> np.ndarray:
-    """uint8 [size, size, 3]: what a probe and `predict` see of a photograph."""
-    pixels = np.asarray(open_photo(jpeg))
-    side = min(pixels.shape[:2])
-    top, left = ((length - side) // 2 for length in pixels.shape[:2])
-    return pixels[top : top + side, left : left + side]
+from data_prep.images.geometry import central_square
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Any image to 8-bit RGB at one size."""
+"""Decodes an image file of any format to 8-bit RGB."""
 
 import warnings
 from contextlib import suppress
@@ -8,13 +8,14 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-from data_prep.catalog import check_pixels
-from data_prep.errors import MissingExtraError
+from data_prep.errors import MissingPackageError
 from data_prep.images.bands import Alpha, to_image, to_pixels
+from data_prep.images.dicom import read_dicom
+from data_prep.images.geometry import check_pixels
 from data_prep.images.opencv import opencv
+from data_prep.images.tiff import read_tiff
 from data_prep.images.values import BYTE, Scale, Seen
 
-FILTER = Image.Resampling.BILINEAR
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "WEBP", "AVIF")
 """Chosen by content. Left open, Pillow would hand a PostScript file to Ghostscript."""
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -27,14 +28,9 @@ def read_image(file: IO[bytes], size: int, scale: Scale, seen: Seen) -> Image.Im
     start = file.read(132)
     file.seek(0)
     with warnings.catch_warnings(action="ignore"):
-        # These readers are imported on demand, since every decoding process would pay for them.
         if start[128:] == DICOM_MARK:
-            from data_prep.images.dicom import read_dicom
-
             image = read_dicom(file, scale, seen)
         elif start[:4] in TIFF_STARTS:
-            from data_prep.images.tiff import read_tiff
-
             image = ImageOps.exif_transpose(read_tiff(file, scale, seen))
         else:
             image = _read_with_pillow(file, _formats(start[:12]), size, scale, seen)
@@ -43,23 +39,13 @@ def read_image(file: IO[bytes], size: int, scale: Scale, seen: Seen) -> Image.Im
         return to_rgb(image)
 
 
-def resize_batch(images: np.ndarray, size: int, stretch: bool) -> np.ndarray:
-    """uint8 [n, H, W] or [n, H, W, 1, 3 or 4] as contiguous [n, size, size, 3]."""
-    images = images[..., 0] if images.shape[3:] == (1,) else images
-    if images.shape[1:3] != (size, size) or images.shape[3:] == (4,):
-        images = np.stack([square(to_rgb(Image.fromarray(one)), size, stretch) for one in images])
-    if images.ndim == 3:
-        return np.repeat(images[..., None], 3, axis=3)
-    return np.ascontiguousarray(images)
-
-
 def _formats(start: bytes) -> tuple[str, ...]:
     if start[4:8] != b"ftyp" or start[8:] not in HEIC_BRANDS:
         return FORMATS
     if _reads_heic():
         return (*FORMATS, "HEIF")
     if start[8:].startswith(b"he"):  # The other brands may be AVIF.
-        raise MissingExtraError("HEIC", "heic")
+        raise MissingPackageError("HEIC", "pillow-heif")
     return FORMATS
 
 
@@ -123,11 +109,3 @@ def to_rgb(image: Image.Image) -> Image.Image:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def square(image: Image.Image, size: int, stretch: bool) -> np.ndarray:
-    if not stretch and image.width != image.height:
-        side = min(image.size)
-        left, top = (image.width - side) // 2, (image.height - side) // 2
-        image = image.crop((left, top, left + side, top + side))
-    return np.asarray(image.resize((size, size), FILTER))

@@ -66,6 +66,11 @@ class Seen:
         self.remarks += other.remarks
 
 
+def check_range(span: tuple[float, float] | None) -> None:
+    if span and not -np.inf < span[0] < span[1] < np.inf:
+        raise DataError("--range needs a low value and then a higher one, as in 0:4095.")
+
+
 def white_for(peak: float) -> int:
     return next((white for white in WHITES if peak <= white), WHITES[-1])
 

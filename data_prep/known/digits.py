@@ -1,8 +1,8 @@
 """The 1,797 handwritten 8 x 8 digits that come with scikit-learn."""
 
+from data_prep.class_names import CLASSES
 from data_prep.images.values import to_uint8
 from data_prep.job import Job, RawSet
-from data_prep.known.class_names import CLASSES
 
 
 def read_digits(job: Job) -> RawSet:

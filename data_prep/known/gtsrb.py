@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.class_names import CLASSES
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, checked_labels, parsing
-from data_prep.known.class_names import CLASSES
 from data_prep.known.pickles import load_fields
+from data_prep.own.groups import NO_TRACKS, group_tracks
 from data_prep.own.items import Item
 from data_prep.own.labelled import read_items
-from data_prep.splits.groups import NO_TRACKS, group_tracks
 from data_prep.tree import Entry, Tree, ambiguous
 
 LAST_LABEL = 42

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.class_names import CLASSES, MNIST_FAMILIES, family
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, checked_labels, parsing
-from data_prep.known.class_names import CLASSES, MNIST_FAMILIES, family
 from data_prep.tree import Entry, Tree
 
 MAX_BYTES = 1 << 30

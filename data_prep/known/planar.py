@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from data_prep.class_names import CLASSES
 from data_prep.errors import DataError
 from data_prep.job import Batch, Job, RawSet, Samples, checked_labels
-from data_prep.known.class_names import CLASSES
 from data_prep.known.pickles import load_fields
 from data_prep.tree import Entry, Tree
 

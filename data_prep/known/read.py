@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from data_prep.catalog import KNOWN
+from data_prep.class_names import family, official_labels
 from data_prep.errors import DataError
 from data_prep.job import IncompleteError, Job, RawSet
-from data_prep.known.class_names import family, official_labels
 from data_prep.known.gtsrb import read_gtsrb_images, read_gtsrb_pickles
 from data_prep.known.idx import read_emnist, read_mnist
 from data_prep.known.planar import read_cifar10, read_cifar100, read_imagenet32
 from data_prep.known.svhn import read_svhn
 from data_prep.own.evidence import combine
 from data_prep.own.folders import Folder, read_folders
+from data_prep.own.groups import group_tracks
 from data_prep.own.labelled import read_items
-from data_prep.splits.groups import group_tracks
 from data_prep.splits.names import HELD_OUT, TEST_NAMES, TRAIN_NAMES
 from data_prep.tree import Entry, Tree, ambiguous
 

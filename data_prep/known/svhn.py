@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from data_prep.class_names import CLASSES
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, checked_labels, parsing
-from data_prep.known.class_names import CLASSES
 from data_prep.tree import Entry, Tree
 
 

@@ -18,7 +18,8 @@ from ffcv.types import ALLOC_TABLE_TYPE
 from ffcv.writer import MIN_PAGE_SIZE, DatasetWriter, handle_sample
 
 from data_prep.errors import DataError
-from data_prep.images.photos import ScratchPhotos, open_photo
+from data_prep.images.geometry import open_photo
+from data_prep.images.photos import ScratchPhotos
 from data_prep.images.scratch import Scratch, as_stored, chunks
 from data_prep.manifest import File, Split
 

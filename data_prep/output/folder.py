@@ -12,7 +12,7 @@ from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, listing
 from data_prep.manifest import CONTACT_SHEET, COPIES, MANIFEST, File, Manifest, Split
 from data_prep.output.contact_sheet import save_contact_sheet
-from data_prep.output.stored import Stored, rows_among
+from data_prep.splits.stored import Stored, rows_among
 
 TOPICS = ("Layout", "Labels", "Splits", "Groups", "Copies", "Values", "Stored", "Passed over")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.decoding.arrays import Array, decode_rows, open_arrays
 from data_prep.errors import DataError
-from data_prep.images.arrays import Array, decode_rows, open_arrays
 from data_prep.job import Job, RawSet, listing
 from data_prep.own.items import Item
 from data_prep.own.labelled import read_items

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from data_prep.class_names import in_order
 from data_prep.errors import DataError
 from data_prep.job import Job, listing
-from data_prep.known.class_names import in_order
 from data_prep.options import LAST_FOLDER
 from data_prep.own.items import Item
 from data_prep.splits.names import (

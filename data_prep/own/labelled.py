@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from data_prep.catalog import KNOWN
+from data_prep.class_names import CLASSES, in_order, official_labels
+from data_prep.decoding.collect import Decoder, collect_splits
+from data_prep.decoding.files import decode_files
 from data_prep.errors import DataError
-from data_prep.images.collect import Decoder, collect_splits
-from data_prep.images.decoding import decode_files
 from data_prep.job import Job, RawSet, Samples, check_num_classes, counted, listing
-from data_prep.known.class_names import CLASSES, in_order, official_labels
+from data_prep.own.groups import number_groups
 from data_prep.own.items import Item, name_unused
 from data_prep.own.labels import caution_on_classes, clear_blanks
 from data_prep.own.left_out import EXCLUDED, is_excluded
-from data_prep.splits.groups import number_groups
 from data_prep.splits.names import HELD_OUT, UNLABELED
 
 Splits = dict[str, list[Item]]

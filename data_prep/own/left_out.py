@@ -7,7 +7,7 @@ from os.path import abspath, commonprefix
 
 import numpy as np
 
-from data_prep.images.collect import spread
+from data_prep.images.like_stored import spread
 from data_prep.images.pixels import read_image
 from data_prep.images.values import Scale, Seen
 from data_prep.job import Job

@@ -5,12 +5,13 @@ from dataclasses import replace
 from os.path import commonprefix
 from pathlib import Path
 
+from data_prep.decoding import arrays
 from data_prep.errors import DataError
-from data_prep.images import arrays
 from data_prep.job import Job, RawSet, listing
 from data_prep.own.arrays import partners, read_array_files
 from data_prep.own.evidence import combine
 from data_prep.own.folders import Folder, Placed, read_folders
+from data_prep.own.groups import group_by_name
 from data_prep.own.items import Item
 from data_prep.own.labelled import read_items
 from data_prep.own.labels import clear_blanks
@@ -21,7 +22,6 @@ from data_prep.own.tables.find import PROSE, SUFFIXES, no_images_in, read_table,
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.parquet import count_images
 from data_prep.own.tables.rows import Listing, list_rows
-from data_prep.splits.groups import group_by_name
 from data_prep.splits.names import split_along, words
 from data_prep.tree import Entry, Tree
 

@@ -12,10 +12,10 @@ from data_prep.errors import DataError
 from data_prep.images.scratch import as_stored
 from data_prep.job import Job, RawSet, counted, listing
 from data_prep.manifest import COPIES
-from data_prep.output.stored import Stored, rows_among
 from data_prep.splits.copies import fingerprints
 from data_prep.splits.draws import grouped_draw, stratified_draw
 from data_prep.splits.rows import LEFT_OUT, TEST, TRAIN, UNLABELED, Rows
+from data_prep.splits.stored import Stored, rows_among
 
 TEST_SHARE = 0.2
 

@@ -1,7 +1,9 @@
 """No command replaces what it did not write, or leaves half of what it did."""
 
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +70,27 @@ def test_a_users_file_needs_force_and_ours_does_not(tradeoff, file, command):
         and b"mine,cat" not in Path(file).read_bytes()
     )
     assert tradeoff(*command.split()).status == 0
+
+
+@pytest.mark.parametrize("command", ["report sweep.yaml", "run sweep.yaml"])
+def test_a_report_that_was_edited_is_not_replaced(tradeoff, command):
+    tradeoff("report", "sweep.yaml")
+    [table] = Path("store/reports").glob("*/results.csv")
+    table.write_text(edited := table.read_text() + "my remark\n")
+    refused = tradeoff(*command.split())
+    assert refused.status == 2 and "results.csv" in refused.err and table.read_text() == edited
+    assert tradeoff("report", "sweep.yaml", "--force").status == 0 and table.read_text() != edited
+
+
+def test_a_report_that_lists_no_hashes_is_replaced_unless_a_file_is_newer_than_the_list(tradeoff):
+    tradeoff("report", "sweep.yaml", "--out", "site")
+    record, later = Path("site/.report.json"), time.time() + 60
+    names = json.dumps(list(json.loads(record.read_text())))
+    record.write_text(names)
+    assert tradeoff("report", "sweep.yaml", "--out", "site").status == 0
+    record.write_text(names)
+    os.utime("site/results.csv", (later, later))
+    assert tradeoff("report", "sweep.yaml", "--out", "site").status == 2
 
 
 def test_run_refuses_before_any_work(tradeoff):

@@ -14,7 +14,7 @@ from PIL import Image
 from torchvision.transforms.v2 import functional as TF
 
 import tradeoff
-from data_prep.images.photos import open_photo, to_photo
+from data_prep.images.geometry import open_photo, to_photo
 from data_prep.options import Options
 from tests.data_prep.betons import run
 from tests.steps_runner import interrupted_at, run_steps

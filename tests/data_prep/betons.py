@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from ffcv.reader import Reader
 
-from data_prep.images.like_stored import read_like_stored
+from data_prep.decoding.like_stored import read_like_stored
 from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.prepare import prepare

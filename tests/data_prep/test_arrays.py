@@ -132,7 +132,7 @@ def test_an_array_is_never_loaded_whole(tmp_path, name):
 def test_hdf5_names_its_extra(tmp_path, monkeypatch):
     save(tmp_path, "x.h5:x", IMAGES)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(DataError, match=r"x\.h5.*pip install '\.\[hdf5\]'"):
+    with pytest.raises(DataError, match=r"x\.h5.*pip install h5py"):
         run(tmp_path, "own", tmp_path)
 
 

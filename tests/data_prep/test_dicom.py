@@ -96,7 +96,6 @@ def test_a_scanners_own_colour_file(tmp_path):
 
 def test_the_extra_is_named_and_never_skipped(tmp_path, monkeypatch):
     save(tmp_path / "a.dcm", STORED[0])
-    monkeypatch.delitem(sys.modules, "data_prep.images.dicom", raising=False)
     monkeypatch.setitem(sys.modules, "pydicom", None)
-    with pytest.raises(DataError, match=r"a\.dcm.*pip install '\.\[dicom\]'"):
+    with pytest.raises(DataError, match=r"a\.dcm.*pip install pydicom"):
         run(tmp_path, "own", tmp_path, skip_unreadable=True)

@@ -8,8 +8,8 @@ import pytest
 from torchvision import datasets
 
 from data_prep.catalog import KNOWN
+from data_prep.class_names import CLASSES
 from data_prep.errors import DataError
-from data_prep.known.class_names import CLASSES
 from tests.data_prep import layouts
 from tests.data_prep.betons import run
 

@@ -7,8 +7,8 @@ import pytest
 import tifffile
 from sklearn.datasets import load_sample_image
 
+from data_prep.decoding.like_stored import read_like_stored
 from data_prep.errors import DataError
-from data_prep.images.like_stored import read_like_stored
 from data_prep.options import parse_range
 from tests.data_prep import layouts
 from tests.data_prep.betons import run

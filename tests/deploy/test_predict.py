@@ -1,6 +1,7 @@
 """From a folder of photographs of uneven sizes to a decision, a classifier and its labels."""
 
 import json
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -9,17 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
 from typer.testing import CliRunner
 
-from data_prep.images.like_stored import read_like_stored
 from tests.steps_runner import run_steps
 from tests.sweep_files import write_sweep
 from tradeoff.cli.main import app
 from tradeoff.data.beton import Beton
 from tradeoff.deploy.export import export
-from tradeoff.deploy.loader import as_stored
 from tradeoff.errors import InputError
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
@@ -129,19 +128,22 @@ def test_slips_are_named(done, tmp_path):
             tradeoff(*arguments)
 
 
-@pytest.mark.parametrize("name", ["photo.jpg", "photo.png", "deep.png"])
-@pytest.mark.parametrize(("stretch", "whole"), [(False, False), (True, False), (False, True)])
-def test_the_loader_reads_a_file_as_predict_does(tmp_path, name, stretch, whole):
-    path, about = tmp_path / name, {"stored_size": 16, "stretch": stretch, "keep_aspect": whole}
-    photo = Image.fromarray(load_sample_image("china.jpg")).resize((801, 600))
-    deep = np.asarray(photo.convert("L")).astype(np.uint16) * 16 if "deep" in name else None
-    (photo if deep is None else Image.fromarray(deep)).save(path)
-    about |= {"range": None if deep is None else [100, 3000], "bands": None}
-    about["black_and_white"] = {"bytes": (0, 255), "integers": about["range"]}
-    [batch] = read_like_stored(path, about)
-    np.testing.assert_array_equal(as_stored(path, about), batch.pixels[0])
-    if deep is not None:
-        np.testing.assert_array_equal(as_stored(deep, about), batch.pixels[0])
+def test_the_tutorials_onnx_code_gives_what_predict_does(done, tmp_path, monkeypatch):
+    """On photographs that are not square, of which half are turned by their EXIF."""
+    folder, _, sweep = done
+    tradeoff("export", *sweep, "--onnx", "--out", tmp_path / "model")
+    (tmp_path / "photos").mkdir()
+    for index, path in enumerate(sorted(folder.glob("photos/test/*/*.jpg"))[::4][:20]):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = (1, 6)[index % 2]
+        Image.open(path).save(tmp_path / f"photos/{index:02}.jpg", exif=exif)
+    monkeypatch.chdir(tmp_path)
+    tradeoff("predict", "model", "photos", "--out", "labels.csv")
+    tutorial = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", tutorial, re.DOTALL)[1], found := {})
+    expected = pd.read_csv("labels.csv")
+    assert found["labels"] == expected.label.str.lstrip("'").tolist()
+    np.testing.assert_allclose(found["probabilities"].max(1), expected.confidence, atol=1e-4)
 
 
 def test_an_encoder_is_exported_although_its_parents_files_are_gone(store, tmp_path):

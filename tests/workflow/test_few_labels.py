@@ -116,12 +116,12 @@ def test_onnx_and_timm_give_what_predict_does(tmp_path, name):
     [found] = onnxruntime.InferenceSession(model / "model.onnx").run(None, {"images": images})
     expected = tradeoff.predict(model, images)
     assert [about(model)["classes"][n] for n in found.argmax(1)] == expected.label.tolist()
-    np.testing.assert_allclose(found.max(1), expected.confidence, atol=0.02)
-    if name != "patches":
+    np.testing.assert_allclose(found.max(1), expected.confidence, atol=1e-3)
+    assert (model / "timm").exists() == (name == "initial")
+    if name == "initial":
         ours = tradeoff.load_encoder(
             json.loads((model / "encoder.json").read_text())["key"], store.location
         )
         theirs = timm.create_model(f"local-dir:{model}/timm", pretrained=True).eval()
         x = ours.preprocess(torch.from_numpy(images))
-        last = theirs.forward_intermediates(x)[1][-2 if name == "cut" else -1]
-        torch.testing.assert_close(last.mean((2, 3)), ours(x))
+        torch.testing.assert_close(theirs(x), ours(x))

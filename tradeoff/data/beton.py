@@ -12,7 +12,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from data_prep.images.photos import central_square
+from data_prep.beton import BetonFile
 from tradeoff.data.mixture import Mixture
 
 LOADER_BATCH_BYTES = 2**21
@@ -60,47 +60,27 @@ def _raw_loader(path: Path, image_size: int) -> Any:
         )
 
 
-class Beton:
-    """Random access to the images of one file. `labels` holds all its labels.
-
-    It maps the file at once, so that it outlives the file's eviction from the cache.
-    """
+class Beton(BetonFile):
+    """Fast random access to the images of one file, through FFCV's loader and its JPEG decoder."""
 
     def __init__(self, path: Path) -> None:
+        super().__init__(path)
         with torch_threads_kept():
             import data_prep.output.quick_ffcv  # noqa: F401
 
-            # isort: split
-            from ffcv.fields.rgb_image import IMAGE_MODES
-            from ffcv.reader import Reader
-
-            reader = Reader(str(path))
-            self._images = reader.metadata["f0"]
-            self.labels: np.ndarray = reader.metadata["f1"].astype(np.int64)
-            self.image_size = int(min(self._images[0]["height"], self._images[0]["width"]))
-            self.has_photos = bool(self._images[0]["mode"] == IMAGE_MODES["jpg"])
-            if self.has_photos:  # One allocation an image, in order.
-                self._file, self._lengths = np.memmap(path, mode="r"), reader.alloc_table["size"]
-            else:
+            if not self.has_photos:
                 self._loader, self._lock = _raw_loader(path, self.image_size), threading.Lock()
-                self.read(np.arange(1))
-
-    def jpeg(self, row: int) -> bytes:
-        start = int(self._images[row]["data_ptr"])
-        return self._file[start : start + int(self._lengths[row])].tobytes()
+                self.read(np.arange(1))  # FFCV maps the file now, before the cache can evict it.
 
     def photo(self, row: int) -> np.ndarray:
         """uint8 [H, W, 3]. FFCV's decoder lets other threads run."""
         from ffcv.libffcv import imdecode
 
-        shape = int(self._images[row]["height"]), int(self._images[row]["width"])
+        shape = self.shape(row)
         pixels = np.empty((*shape, 3), np.uint8)
         if imdecode(np.frombuffer(self.jpeg(row), np.uint8), pixels, *shape, *shape):
-            raise OSError(f"image {row} of {self._file.filename} is a damaged JPEG")
+            raise OSError(f"image {row} of {self.path} is a damaged JPEG")
         return pixels
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """uint8 [len(rows), S, S, 3], in the order of `rows`. A photograph gives its middle."""
@@ -111,7 +91,7 @@ class Beton:
             raise IndexError(f"rows {rows.min()} to {rows.max()} of a beton of {len(self)}")
         if self.has_photos:
             with ThreadPoolExecutor(torch.get_num_threads(), "decode") as threads:
-                return np.stack(list(threads.map(lambda row: central_square(self.jpeg(row)), rows)))
+                return np.stack(list(threads.map(self.square, rows)))
         with self._lock, torch_threads_kept():
             # A new Loader would compile again, so the one that we have gets a new order.
             order = rows.astype(np.uint64)

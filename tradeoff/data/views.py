@@ -102,7 +102,7 @@ def _is_eager_cpu(x: Tensor) -> bool:
 
 
 def plain_view(images: Tensor, mean: Sequence[float] = MEAN, std: Sequence[float] = STD) -> Tensor:
-    """uint8 [B, S, S, 3] to the encoder's input, with no augmentation."""
+    """Normalises [B, S, S, 3], from 0 to 255, to the encoder's input [B, 3, S, S]."""
     x = images.permute(0, 3, 1, 2) / 255
     channels = [(x[:, index] - mean[index]).mul_(1 / std[index]) for index in range(3)]
     return torch.stack(channels, dim=-1).permute(0, 3, 1, 2)

@@ -2,20 +2,19 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
-
-from safetensors.numpy import load_file, save
+from typing import Any
 
 from data_prep.manifest import File
+from tradeoff.deploy.reader import READER, reader_text
 from tradeoff.errors import DamagedError, InputError
-from tradeoff.models.backbones.timm import Timm
 from tradeoff.models.card import CARD, WEIGHTS, Card
 from tradeoff.store.cache import Cache
+from tradeoff.store.files import Files
 from tradeoff.store.markers import Marker, choose
-from tradeoff.store.overwriting import names_in, not_ours, writing_folder
+from tradeoff.store.overwriting import Guard, names_in, writing_folder
 from tradeoff.store.store import Store
 
 LOADER, CLASSIFIER = "load_encoder.py", "classifier.safetensors"
@@ -59,61 +58,49 @@ def export(
     add_classifier: Callable[[Path, dict[str, Any]], None] | None = None,
 ) -> Marker:
     """`add_classifier` gets the folder that is being filled, and the card to add to."""
+    from tradeoff.deploy.for_timm import write_for_timm
     from tradeoff.deploy.loader import loader_text
 
     marker = find_encoder(store, prefix)
-    earlier = _replaceable(out, bool(add_classifier), force)
-    _refuse_others(out, () if force else MAIN_FILES, earlier)
+    earlier = _earlier_files(out, may_replace_a_model=force or bool(add_classifier))
+
+    def wrote(name: str, sha256: str) -> bool:
+        """Nobody edits the other files by hand. One that differs is damaged, and is replaced."""
+        is_editable = name.endswith((".md", ".py", ".csv"))
+        return name in earlier and (earlier[name] in (sha256, None) or not is_editable)
+
+    guard = Guard(Files(str(out.absolute())), wrote, force)
     card = Card.from_json(marker.info["card"])
     described = {"key": marker.key, **card.to_json(), **card.backbone.card_fields()}
     described |= {"collapsed": marker.info["columns"]["collapsed"], "settings": marker.settings}
-    with writing_folder(out, earlier) as folder, Cache(store.files) as cache:
+    stale = guard.ours(name for name in names_in(out) if name in earlier)
+    with writing_folder(out, stale) as folder, Cache(store.files) as cache:
+        guard.check(MAIN_FILES)
         shutil.copyfile(fetch_weights(store, marker, cache), folder / WEIGHTS)
-        (folder / LOADER).write_text(loader_text(card.backbone.loader(), bool(add_classifier)))
+        loader = loader_text(card.backbone.loader(), bool(add_classifier))
+        (folder / LOADER).write_text(loader, "utf-8")
         if add_classifier:
+            (folder / READER).write_text(reader_text(), "utf-8")
             add_classifier(folder, described)
-        if isinstance(card.backbone, Timm):
-            _write_for_timm(store, marker, cache, folder)
+        stretch = described.get("classifier", {}).get("stretch", False)
+        write_for_timm(card, folder / WEIGHTS, folder / "timm", stretch)
         described["files"] = {name: File.of(folder / name).sha256 for name in names_in(folder)}
         (folder / CARD).write_text(json.dumps(described, indent=2) + "\n")
-        _refuse_others(out, () if force else names_in(folder), earlier)
+        guard.check(names_in(folder))
     return marker
 
 
-def _replaceable(out: Path, with_classifier: bool, force: bool) -> list[str]:
-    """The files of an earlier export there, but for text that has been edited since."""
+def _earlier_files(out: Path, may_replace_a_model: bool) -> dict[str, str | None]:
+    """The files of an earlier export there, each with its SHA-256 if the card gives it."""
     card: Any = {}
     with suppress(OSError, ValueError):
         card = json.loads((out / CARD).read_bytes())
     if not isinstance(card, dict) or not {"key", "backbone"} <= card.keys():
-        return []
-    if "classifier" in card and not with_classifier and not force:
+        return {}
+    if "classifier" in card and not may_replace_a_model:
         raise InputError(
             f"{out} holds a model with a classifier, which an encoder alone would replace. Give "
             "another folder, or --force."
         )
-    if "files" not in card:  # The first releases listed none.
-        return list(MAIN_FILES)
-    there = [name for name in names_in(out) if name in card["files"]]
-    texts = (name for name in there if name.endswith((".md", ".py", ".csv")))
-    edited = [name for name in texts if File.of(out / name).sha256 != card["files"][name]]
-    return [CARD, *(name for name in there if name not in edited)]
-
-
-def _refuse_others(out: Path, names: Iterable[str], earlier: list[str]) -> None:
-    for name in names:
-        if name not in earlier and (out / name).exists():
-            raise not_ours(out / name)
-
-
-def _write_for_timm(store: Store, marker: Marker, cache: Cache, folder: Path) -> None:
-    """timm builds whole networks, so the blocks that `keep_blocks` cut come from the `init`."""
-    card, weights = Card.from_json(marker.info["card"]), load_file(folder / WEIGHTS)
-    if card.backbone.keep_blocks:
-        if not (init := _current(store, marker.settings.get("init") or marker.key)):
-            return
-        weights = load_file(fetch_weights(store, init, cache)) | weights
-    (folder / "timm").mkdir()
-    (folder / "timm/model.safetensors").write_bytes(save(weights))
-    config = cast(Timm, card.backbone).config(card.image_size)
-    (folder / "timm/config.json").write_text(json.dumps(config, indent=2) + "\n")
+    # The first releases listed no files.
+    return {CARD: None, **card.get("files", dict.fromkeys(MAIN_FILES))}

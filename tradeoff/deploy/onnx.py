@@ -10,14 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tradeoff.data.views import plain_view
 from tradeoff.deploy.classifier import Classifier
 from tradeoff.errors import InputError
 from tradeoff.models.encoder import prepare_input
 from tradeoff.models.model import Model
 
 ONNX = "model.onnx"
-CHECKED_ON, TOLERANCE = 8, 0.02
-"""Images, and the most that a probability may differ: a resized pixel can round the other way."""
+CHECKED_ON, TOLERANCE = 8, 0.005
+"""Images, and the most that a probability may differ: ONNX adds floats up in another order."""
 
 
 def require_onnx() -> None:
@@ -25,22 +26,42 @@ def require_onnx() -> None:
         raise InputError('--onnx needs an extra. In the checkout, run `pip install ".[onnx]"`.')
 
 
+class Resize(nn.Module):
+    """Gives exactly what `views.resize` does, for which ONNX has no operator.
+
+    Torch resizes bytes in fixed point, along the width and then the height. It rounds the weights
+    w of its filter to as many binary places p as fit 16 bits with a sign, and each pass gives
+    floor(sum(x * round(w * 2^p) / 2^p) + 1/2).
+    """
+
+    def __init__(self, from_size: int, to_size: int) -> None:
+        super().__init__()
+        lines = torch.eye(from_size, dtype=torch.float64)[None, None]
+        weights = F.interpolate(lines, (from_size, to_size), mode="bilinear", antialias=True)[0, 0]
+        places = max(p for p in range(23) if int(weights.max() * 2**p + 0.5) < 2**15)
+        rounded = (weights * 2**places + 0.5).floor() / 2**places
+        # A sum has 8 bits before the point, and float32 holds 24 bits exactly.
+        self.weights = rounded.float() if places <= 16 else rounded
+
+    def forward(self, images: Tensor) -> Tensor:
+        """uint8 [B, from_size, from_size, 3] to whole floats [B, to_size, to_size, 3]."""
+        x = images.permute(0, 3, 1, 2).to(self.weights.dtype)
+        for _ in range(2):
+            x = (x @ self.weights + 0.5).floor().transpose(2, 3)
+        return x.permute(0, 2, 3, 1).float()
+
+
 class FromBytes(nn.Module):
-    """ONNX has no resize that equals torch's of bytes, so this takes a product along each side."""
+    """Maps uint8 [B, stored_size, stored_size, 3] to a model's probabilities."""
 
     def __init__(self, model: Model, stored_size: int) -> None:
         super().__init__()
-        card, lines = model.card, torch.eye(stored_size)[None, None]
-        shape = stored_size, card.image_size
-        self.filters = F.interpolate(lines, shape, mode="bilinear", antialias=True)[0, 0]
-        self.model, self.resizes = model, card.image_size != stored_size
-        self.mean, self.std = (torch.tensor(each).view(3, 1, 1) for each in (card.mean, card.std))
+        self.model, size = model, model.card.image_size
+        self.resize = nn.Identity() if size == stored_size else Resize(stored_size, size)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = images.permute(0, 3, 1, 2).float()
-        for _ in range(2 * self.resizes):
-            x = (x @ self.filters + 0.501).floor().transpose(2, 3)
-        return self.model((x / 255 - self.mean) / self.std).softmax(dim=1)
+        card = self.model.card
+        return self.model(plain_view(self.resize(images).float(), card.mean, card.std)).softmax(1)
 
 
 def write_onnx(classifier: Classifier, folder: Path) -> None:

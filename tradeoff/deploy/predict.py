@@ -14,8 +14,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from data_prep.decoding.like_stored import read_like_stored
 from data_prep.errors import DataError
-from data_prep.images.like_stored import read_like_stored
 from data_prep.manifest import File
 from tradeoff.data.views import resize
 from tradeoff.deploy.export import CLASSIFIER

@@ -8,6 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from data_prep.images.geometry import kept_box
+from tradeoff.data.views import plain_view, resize
 from tradeoff.models.card import Card
 
 
@@ -18,14 +20,10 @@ def prepare_input(images: Tensor, card: dict[str, Any]) -> Tensor:
     """
     if images.dtype != torch.uint8 or images.ndim != 4 or 3 not in images.shape[1::2]:
         raise ValueError("give uint8 images as [B, 3, H, W] or [B, H, W, 3]")
-    images = images.permute(0, 3, 1, 2) if images.shape[3] == 3 else images
-    side, size = min(images.shape[2:]), card["image_size"]
-    top, left = ((length - side) // 2 for length in images.shape[2:])
-    images = images[:, :, top : top + side, left : left + side]
-    if side != size:
-        images = torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
-    mean, std = (torch.tensor(card[name]).view(3, 1, 1) for name in ("mean", "std"))
-    return (images / 255 - mean) / std
+    images = images if images.shape[3] == 3 else images.permute(0, 2, 3, 1)
+    left, top, right, bottom = kept_box(images.shape[2], images.shape[1])
+    squares = resize(images[:, top:bottom, left:right].contiguous(), card["image_size"])
+    return plain_view(squares, card["mean"], card["std"])
 
 
 class Encoder(nn.Module):

@@ -12,15 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from data_prep.beton import SAMPLE, SAMPLES_START
 from data_prep.catalog import prepare_command
 from data_prep.manifest import MANIFEST, File, Manifest, numbered_paths
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.files import Files, unique_name
-
-# A beton opens with a 24-byte header and a 1,041-byte description of each of our two fields. Then
-# comes a row for each image, with its label. Planning reads that without loading FFCV.
-BETON_ROWS_START = 24 + 2 * 1041
-BETON_ROW = np.dtype({"names": ["label"], "formats": ["<i8"], "offsets": [16], "itemsize": 24})
 
 
 class Versions:
@@ -126,11 +122,11 @@ class Datasets:
 
     def labels(self, dataset: Dataset, name: str) -> np.ndarray:
         split = dataset.manifest.splits[name]
-        path, size = f"{dataset.folder}/{split.beton.name}", split.num_images * BETON_ROW.itemsize
-        rows = self.files.read(path, BETON_ROWS_START + size)[BETON_ROWS_START:]
+        path, size = f"{dataset.folder}/{split.beton.name}", split.num_images * SAMPLE.itemsize
+        rows = self.files.read(path, SAMPLES_START + size)[SAMPLES_START:]
         if len(rows) < size:
             raise StoreError(f"{self.files.uri(path)} is truncated.")
-        return np.frombuffer(rows, BETON_ROW)["label"]
+        return np.frombuffer(rows, SAMPLE)["label"]
 
     def groups(self, dataset: Dataset, split: str) -> np.ndarray | None:
         """Each image's group. None if the split has no groups."""

@@ -1,49 +1,65 @@
 """Writing where a user points: only over what we wrote, and all at once."""
 
-from collections.abc import Collection, Iterator
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from data_prep.manifest import File
 from tradeoff.errors import InputError
 from tradeoff.store.cache import cache_root
+from tradeoff.store.files import Files
 
 
-def not_ours(place: object) -> InputError:
-    return InputError(
-        f"{place} exists, and tradeoff did not write it as it now is. Give another place, or "
-        "replace it with --force."
-    )
+@dataclass(frozen=True)
+class Guard:
+    """Keeps a command from replacing a file that a user made, or has edited since we wrote it."""
+
+    files: Files
+    wrote: Callable[[str, str], bool]
+    """Takes a file's name and SHA-256, and says whether we wrote that content."""
+    force: bool = False
+
+    def ours(self, names: Iterable[str]) -> list[str]:
+        """Those of the files that exist, and are as we wrote them."""
+        there = (name for name in names if self.files.size(name) is not None)
+        return [name for name in there if self.wrote(name, self.sha256(name))]
+
+    def check(self, names: Iterable[str]) -> None:
+        """Raises InputError if writing those files would lose anything, unless that is forced."""
+        for name in () if self.force else sorted(names):
+            if self.files.size(name) and not self.ours([name]):
+                raise InputError(
+                    f"{self.files.uri(name)} exists, and either tradeoff did not write it or it "
+                    "was edited since. Move it, give another place, or replace it with --force."
+                )
+
+    def sha256(self, name: str) -> str:
+        if self.files.is_folder:
+            with suppress(OSError):  # `read` gives the message.
+                return File.of(Path(self.files.path(name))).sha256
+        return hashlib.sha256(self.files.read(name)).hexdigest()
 
 
 @contextmanager
 def writing_file(path: Path, force: bool) -> Iterator[Path]:
     """Yields a path to fill, which then takes the place of `path`.
 
-    A CSV has no room for a mark of ours, so the cache remembers the hash of each file that we
-    write. One that the user has edited since is the user's.
+    A CSV has no room for a mark of ours, so the cache keeps a receipt for each file that we write.
     """
-
-    def check() -> None:
-        if path.exists() and not path.is_file():
-            raise InputError(f"Cannot write {path}: it is not a plain file. Give one.")
-        if path.exists() and path.stat().st_size and not force and not _receipt(path).exists():
-            raise not_ours(path)
-
-    check()  # Now, rather than after hours of work.
-    target = path.resolve()
+    target, receipts = path.resolve(), cache_root() / "written"
+    if path.exists() and not path.is_file():
+        raise InputError(f"Cannot write {path}: it is not a plain file. Give one.")
+    guard = Guard(Files(str(target.parent)), lambda _, sha256: (receipts / sha256).exists(), force)
     with writing_folder(target.parent, shown_as=path) as staged:
+        guard.check([target.name])  # Now, rather than after hours of work.
         yield staged / target.name
-        check()
+        guard.check([target.name])
         with suppress(OSError):  # Without it, the next replacement needs --force.
-            receipt = _receipt(staged / target.name)
-            receipt.parent.mkdir(parents=True, exist_ok=True)
-            receipt.touch()
-
-
-def _receipt(path: Path) -> Path:
-    return cache_root() / "written" / File.of(path).sha256
+            receipts.mkdir(parents=True, exist_ok=True)
+            (receipts / File.of(staged / target.name).sha256).touch()
 
 
 @contextmanager
@@ -64,6 +80,8 @@ def writing_folder(
                 Path(name, file).replace(folder / file)
         for file in set(stale).intersection(names_in(folder) if stale else ()) - set(written):
             (folder / file).unlink()
+            if "/" in file and not any((folder / file).parent.iterdir()):
+                (folder / file).parent.rmdir()
     except OSError as error:
         raise InputError(f"Cannot write {shown_as or folder}: {error.strerror or error}.") from None
 

@@ -111,7 +111,7 @@ def _publish(
     verb: str, name: str, store: Store, observer: Observer, fill: Callable[..., Manifest]
 ) -> Dataset:
     """The store changes only once all is written, so a failure leaves the old version whole."""
-    from data_prep.output.stored import Stored
+    from data_prep.splits.stored import Stored
 
     def fetch(dataset: Dataset, file: File) -> Path:
         try:

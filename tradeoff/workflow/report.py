@@ -1,21 +1,24 @@
 """Publishing a report to a folder or a URI."""
 
 import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from data_prep.manifest import File
 from data_prep.temporary import scratch
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import UnfinishedError
 from tradeoff.report.content import Summary
 from tradeoff.report.write import write_report
 from tradeoff.store.files import Files
-from tradeoff.store.overwriting import names_in, not_ours, writing_folder
+from tradeoff.store.overwriting import Guard, names_in, writing_folder
 from tradeoff.study.outdated import changed_data
 
 CONTENTS = ".report.json"
-"""Lists the files that the last report wrote."""
+"""For each file of the last report, the SHA-256 of its latest versions."""
+KEPT_VERSIONS = 4
+"""More than one, since publishing may be cut short, or be done by two runs at once."""
+CLOCK_SECONDS = 5
 MAIN_FILES = "index.html", "results.csv", "decision.json"
 
 
@@ -30,36 +33,46 @@ def report_files(survey: Survey, out: str | None) -> Files:
     return Files(out or store.uri(f"reports/{survey.sweep.name}"), store.retry)
 
 
-def refuse_others(files: Files, names: Iterable[str]) -> None:
-    """Raises InputError if one of those files is there, and no report wrote it."""
-    for name in sorted(set(names) - set(_earlier(files))):
-        if files.size(name) is not None:
-            raise not_ours(files.uri(name))
+def report_guard(files: Files, force: bool) -> Guard:
+    earlier = _earlier(files)
+
+    def wrote(name: str, sha256: str) -> bool:
+        if earlier.get(name) != []:
+            return sha256 in earlier.get(name, ())
+        # The first releases listed only names, and wrote that list last.
+        own, listed = files.fs.get_file_info([files.path(name), files.path(CONTENTS)])
+        return (own.mtime - listed.mtime).total_seconds() < CLOCK_SECONDS
+
+    return Guard(files, wrote, force)
 
 
 def publish_report(survey: Survey, out: str | None = None, force: bool = False) -> Report:
     """Removes what an earlier report wrote there and this one does not, but nothing else."""
     files = report_files(survey, out)
-    earlier = _earlier(files)
-    if earlier and not force and (cause := changed_data(survey)):
+    if _earlier(files) and not force and (cause := changed_data(survey)):
         raise UnfinishedError(f"{cause} The report in {files.location} is kept as it is.")
     with scratch() as folder:
         summary = write_report(survey, folder)
-        names = names_in(folder)
-        refuse_others(files, () if force else names)
-        files.write_json(CONTENTS, sorted({*earlier, *names}))
+        names, earlier, guard = names_in(folder), _earlier(files), report_guard(files, force)
+        guard.check(names)
+        ours = guard.ours(earlier)
+        versions = {name: earlier[name] or [guard.sha256(name)] for name in ours}
+        for name in names:
+            latest = dict.fromkeys([File.of(folder / name).sha256, *versions.get(name, ())])
+            versions[name] = list(latest)[:KEPT_VERSIONS]
+        files.write_json(CONTENTS, versions)
         if files.is_folder:
-            with writing_folder(Path(files.root), earlier) as staged:
+            with writing_folder(Path(files.root), ours) as staged:
                 for name in names:
                     shutil.copyfile(folder / name, staged / name)
         else:
             for name in names:
                 files.upload(folder / name, name)
-            for name in set(earlier).intersection(files.names("")) - set(names):
+            for name in set(ours) - set(names):
                 files.delete(name)
-    files.write_json(CONTENTS, names)
     return Report(files, summary)
 
 
-def _earlier(files: Files) -> list[str]:
-    return files.read_json(CONTENTS) if files.size(CONTENTS) else []
+def _earlier(files: Files) -> dict[str, list[str]]:
+    found = files.read_json(CONTENTS) if files.size(CONTENTS) else {}
+    return found if isinstance(found, dict) else {name: [] for name in found}

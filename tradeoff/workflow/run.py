@@ -19,7 +19,7 @@ from tradeoff.study.leaks import Leak
 from tradeoff.study.plan import Study
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.rates import save_rates
-from tradeoff.workflow.report import MAIN_FILES, Report, publish_report, refuse_others
+from tradeoff.workflow.report import MAIN_FILES, Report, publish_report, report_files, report_guard
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ def run(
     _check_it_lasts(store.files, "The store", "--store")
     if out is not None:
         _check_report_folder(Files(out))
-        refuse_others(Files(out), () if force else MAIN_FILES)
     clear_stale(cache_root())
     store.files.retry = Retry(OUTAGE_SECONDS, observer.warn)  # It has answered once.
     before = Survey.take(sweep, store, gather(sweep, store, observer), will_retry=True)
     store.create()
+    report_guard(report_files(before, out), force).check(MAIN_FILES)
     for step in (step for step in before.graph.steps if step.key in before.damage):
         observer.warn(f"{step.title} is damaged, and runs again: {before.damage[step.key or '']}")
     for warning in before.graph.warnings():

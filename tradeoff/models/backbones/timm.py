@@ -6,7 +6,7 @@ import difflib
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
@@ -126,16 +126,27 @@ class Timm(Backbone):
         listed = [[*most, *top], ["output"], top, [*half, *most, *top], [*half, *most]]
         return [list(dict.fromkeys(r)) for r in (*listed, [f"{late}:2x2"], [f"{early}:2x2"])]
 
-    def config(self, image_size: int) -> dict[str, Any]:
-        """The `config.json` from which timm's `local-dir:` builds the whole network."""
+    def config(
+        self, image_size: int, mean: Sequence[float], std: Sequence[float], stretch: bool
+    ) -> dict[str, Any]:
+        """The `config.json` from which timm builds the network, and a transform of its input."""
         network = replace(self, keep_blocks=None)._network
         fields = {n: v for n, v in network.pretrained_cfg.items() if n not in ("url", "hf_hub_id")}
-        sized = {"dynamic_img_size": True} if getattr(network, "dynamic_img_size", False) else {}
+        arguments = json.loads(self.arguments or "{}")
+        if fields.get("fixed_input_size"):  # Or timm would build it for the size that it is fed.
+            arguments.setdefault("img_size", fields["input_size"][1:])
+        if getattr(network, "dynamic_img_size", False):
+            arguments["dynamic_img_size"] = True
+        if self.keep_blocks:  # Only plain transformers take this.
+            arguments["depth"] = self.keep_blocks
+        fields |= {"mean": mean, "std": std, "interpolation": "bilinear", "fixed_input_size": False}
+        fields |= dict.fromkeys(("input_size", "test_input_size"), (3, image_size, image_size))
+        fields |= dict.fromkeys(("crop_pct", "test_crop_pct"), 1.0)
         return {
             "architecture": fields["architecture"],
             "num_classes": 0,
-            "model_args": json.loads(self.arguments or "{}") | sized,
-            "pretrained_cfg": fields | {"test_input_size": [3, image_size, image_size]},
+            "model_args": arguments,
+            "pretrained_cfg": fields | {"crop_mode": "squash" if stretch else "center"},
         }
 
     def problem(self, image_size: int) -> str | None:

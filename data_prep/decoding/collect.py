@@ -9,8 +9,10 @@ from statistics import median_low
 import numpy as np
 
 from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE
+from data_prep.decoding.files import Decoded
 from data_prep.errors import DataError
-from data_prep.images.decoding import Decoded, Form
+from data_prep.images.form import Form
+from data_prep.images.like_stored import spread
 from data_prep.images.values import Scale, Seen, cautions, describe, settled
 from data_prep.job import Batch, Job, Samples, listing
 from data_prep.tree import Entry
@@ -75,11 +77,6 @@ def default_size(sides: Counter[int], num_images: int) -> int:
         x for x in (*DEFAULT_SIZES, *own) if x <= side and 3 * x**2 * num_images <= DEFAULT_BYTES
     )
     return max(DEFAULT_SIZES[0], *fitting, 0)
-
-
-def spread(files: Sequence[Entry], count: int) -> Sequence[Entry]:
-    """At most `count` of them, evenly spaced."""
-    return files[:: -(-len(files) // count) or 1]
 
 
 def _checked(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.images.photos import ScratchPhotos
-from data_prep.images.scratch import Scratch, ScratchImages, as_stored
+from data_prep.beton import BetonFile
+from data_prep.images.scratch import as_stored
 from data_prep.job import RawSet, Samples
 from data_prep.manifest import File, Manifest, numbered_paths
 from data_prep.splits.copies import fingerprints
@@ -26,24 +26,14 @@ class Stored:
         return RawSet(self.manifest.classes, *parts, self.manifest.test_share)
 
     def _samples(self, name: str) -> Samples:
-        import data_prep.output.quick_ffcv  # noqa: F401
-
-        # isort: split
-        from ffcv.reader import Reader
-
-        split, size = self.manifest.splits[name], self.manifest.image_size
-        reader = Reader(path := str(self.fetch(split.beton)))
-        starts = reader.metadata["f0"]["data_ptr"].astype(np.int64)
-        images: Scratch = ScratchImages(path, size, starts)
-        if self.manifest.keep_aspect:  # One allocation an image, in order.
-            lengths = reader.alloc_table["size"].astype(np.int64)
-            images = ScratchPhotos(path, size, np.column_stack([starts, lengths]))
+        split = self.manifest.splits[name]
+        beton = BetonFile(self.fetch(split.beton))
         groups = np.load(self.fetch(split.groups), allow_pickle=False) if split.groups else None
         if split.paths:
             paths = json.loads(self.fetch(split.paths).read_bytes())
         else:
             paths = numbered_paths(name, split)
-        return Samples(images, reader.metadata["f1"].copy(), groups, np.array(paths, object))
+        return Samples(beton.as_scratch(), beton.labels, groups, np.array(paths, object))
 
 
 def rows_among(raw: RawSet, earlier: RawSet) -> np.ndarray | None:

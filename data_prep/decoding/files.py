@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
@@ -13,10 +14,9 @@ from PIL import UnidentifiedImageError
 
 from data_prep.errors import DataError
 from data_prep.images.bands import BandsError
-from data_prep.images.photos import to_photo
-from data_prep.images.pixels import read_image, square
+from data_prep.images.form import Form, StoredImages
 from data_prep.images.scratch import CHUNK_BYTES
-from data_prep.images.values import Scale, Seen
+from data_prep.images.values import Seen
 from data_prep.temporary import scratch
 from data_prep.tree import Entry
 
@@ -27,21 +27,10 @@ UNKNOWN_FORMAT = "it is not a JPEG, PNG, PPM, BMP, GIF, TIFF, WebP, AVIF, HEIC o
 
 
 @dataclass(frozen=True)
-class Form:
-    """How a set's images are stored."""
-
-    size: int
-    stretch: bool
-    keep_aspect: bool
-    scale: Scale
-
-
-@dataclass(frozen=True)
 class Decoded:
     """A run of images. Positions count from the first of all that were asked for."""
 
-    images: np.ndarray | list[bytes]
-    """uint8 [n, size, size, 3], or photographs."""
+    images: StoredImages
     positions: np.ndarray
     failures: dict[int, str]
     """By position, why each other image could not be read."""
@@ -80,15 +69,12 @@ def _decode_to(folder: Path, files: Sequence[Entry], start: int, form: Form) -> 
 
 def _decode_run(files: Sequence[Entry], start: int, form: Form) -> Decoded:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It logs each odd tag of each file.
-    squares, photos, positions, failures, seen = [], [], [], {}, Seen()
+    stored: list[Any] = []
+    positions, failures, seen = [], {}, Seen()
     for position, file in enumerate(files, start):
         try:
             with file.open() as stream:
-                image = read_image(stream, form.size, form.scale, seen)
-                if form.keep_aspect:
-                    photos.append(to_photo(image, form.size))
-                else:
-                    squares.append(square(image, form.size, form.stretch))
+                stored.extend(form.from_file(stream, seen))
             positions.append(position)
         except BandsError as error:
             raise error.of(file) from None
@@ -99,5 +85,6 @@ def _decode_run(files: Sequence[Entry], start: int, form: Form) -> Decoded:
         except Exception as error:  # Decoders raise many kinds on damaged bytes.
             reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
             failures[position] = reason.rstrip(".")
-    images = photos or np.array(squares, np.uint8).reshape(-1, form.size, form.size, 3)
+    shape = len(stored), form.size, form.size, 3
+    images = stored if form.keep_aspect and stored else np.array(stored, np.uint8).reshape(shape)
     return Decoded(images, np.array(positions, int), failures, seen)

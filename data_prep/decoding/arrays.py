@@ -13,20 +13,17 @@ from typing import Any
 import numpy as np
 
 from data_prep import archives
-from data_prep.catalog import MAX_PIXELS
-from data_prep.errors import DataError, MissingExtraError
-from data_prep.images.bands import Alpha, BandsError, to_image, to_pixels
-from data_prep.images.decoding import Decoded, Form
-from data_prep.images.photos import to_photo
-from data_prep.images.pixels import resize_batch, to_rgb
+from data_prep.decoding.files import Decoded
+from data_prep.errors import DataError, MissingPackageError
+from data_prep.images.bands import BandsError
+from data_prep.images.form import MOST_CHANNELS, Form, channels_lead
+from data_prep.images.geometry import MAX_PIXELS
 from data_prep.images.scratch import CHUNK_BYTES
 from data_prep.images.values import Seen
 from data_prep.job import Progress, parsing
 from data_prep.tree import Entry, Home
 
 SUFFIXES = ("npz", "npy", "h5", "hdf5")
-MOST_CHANNELS = 4
-"""Without --bands. A side is longer than this."""
 
 
 @dataclass(frozen=True)
@@ -64,24 +61,18 @@ class Array:
         return [Entry((name,), home, name) for name in map(str, range(self.shape[0]))]
 
     def images(self, rows: np.ndarray) -> np.ndarray:
-        """[n, H, W, channels], for rows that ascend."""
+        """The values of some rows, which must ascend."""
         is_run = rows[-1] - rows[0] < 4 * len(rows)
         values = (
             self.read(slice(rows[0], rows[-1] + 1))[rows - rows[0]] if is_run else self.read(rows)
         )
         if values.dtype.kind not in "buif":
             raise DataError(f"The images in {self} are {values.dtype}. Save them as uint8.")
-        if values.ndim == 3:
-            return values[..., None]
-        return np.moveaxis(values, 1, -1) if self._channels_lead else values
-
-    @property
-    def _channels_lead(self) -> bool:
-        return len(self.shape) == 4 and self.shape[1] < min(self.shape[2:])
+        return values
 
     @property
     def _sides(self) -> tuple[int, ...]:
-        return self.shape[2:] if self._channels_lead else self.shape[1:3]
+        return self.shape[2:] if channels_lead(self.shape) else self.shape[1:3]
 
     def __str__(self) -> str:
         return self.shown
@@ -128,15 +119,12 @@ def decode_rows(
 
 def _decode_run(array: Array, values: np.ndarray, start: int, form: Form) -> Decoded:
     seen = Seen()
-    seen.sides[min(values.shape[1:3])] = len(values)
     try:
-        pixels = to_pixels(values, form.scale, seen, Alpha.MAYBE)
+        images = form.from_values(values, seen)
     except BandsError as error:
         raise error.of(array) from None
     except ValueError as error:
         raise DataError(f"Cannot read {array}: {error}.") from None
-    photos = (to_photo(to_rgb(to_image(one)), form.size) for one in pixels)
-    images = list(photos) if form.keep_aspect else resize_batch(pixels, form.size, form.stretch)
     return Decoded(images, start + np.arange(len(values)), {}, seen)
 
 
@@ -164,7 +152,7 @@ def _hdf5(file: Entry) -> Iterator[Any]:
     try:
         import h5py
     except ImportError:
-        raise MissingExtraError(f"Cannot read {file}: HDF5", "hdf5") from None
+        raise MissingPackageError(f"Cannot read {file}: HDF5", "h5py") from None
     with parsing(file, "an HDF5 file"), h5py.File(file.path, "r", locking=False) as opened:
         yield opened
 

@@ -1,0 +1,1 @@
+"""Decoding a whole set: many files or arrays, on all cores, and on one scale."""
