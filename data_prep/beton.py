@@ -26,11 +26,8 @@ class BetonFile:
     def __init__(self, path: Path) -> None:
         self.path, self._content = path, np.asarray(np.memmap(path, mode="r"))
         [header] = np.frombuffer(self._content, HEADER, 1)
-        count, offset = (
-            int(header["samples"]),
-            HEADER.itemsize + int(header["fields"]) * FIELD_BYTES,
-        )
-        samples = np.frombuffer(self._content, SAMPLE, count, offset)
+        count = int(header["samples"])
+        samples = np.frombuffer(self._content, SAMPLE, count, SAMPLES_START)
         table = np.frombuffer(self._content, ALLOCATION, count, int(header["table"]))
         self._images, self._lengths = samples["image"], table["size"][np.argsort(table["sample"])]
         self.labels: np.ndarray = samples["label"].astype(np.int64)
