@@ -10,11 +10,10 @@ import numpy as np
 import yaml
 from safetensors.numpy import save_file
 
+from data_prep.beton import ALLOCATION, HEADER, SAMPLE, SAMPLES_START
 from data_prep.manifest import MANIFEST, File, Manifest, Split
 from tradeoff.engine.survey import Survey, parent_digests
 from tradeoff.evaluation.budget import Budget
-from tradeoff.store.betons import ALLOCATION
-from tradeoff.store.datasets import BETON_ROW, BETON_ROWS_START
 from tradeoff.store.store import Store
 from tradeoff.study import copies
 from tradeoff.study.evidence.lookup import Evidence
@@ -88,13 +87,17 @@ def records(table):
 
 def _publish(store, name, test_groups):
     """Betons with labels, in which every row points to one blank image."""
-    rows, places = np.zeros(len(LABELS), BETON_ROW), np.zeros(len(LABELS), ALLOCATION)
+    rows, places = np.zeros(len(LABELS), SAMPLE), np.zeros(len(LABELS), ALLOCATION)
     rows["label"], places["sample"], places["size"] = LABELS, np.arange(len(LABELS)), 3 * 32**2
+    blank, header = bytes(3 * 32**2), np.zeros(1, HEADER)
+    rows["image"] = 1, 32, 32, SAMPLES_START + rows.nbytes
+    header["samples"], header["table"] = len(LABELS), SAMPLES_START + rows.nbytes + len(blank)
+    start = header.tobytes().ljust(SAMPLES_START, b"\0")
     with tempfile.TemporaryDirectory() as place:
         folder, splits = Path(place), {}
         for part in ("train", "test"):
             beton = folder / f"{part}.beton"
-            beton.write_bytes(bytes(BETON_ROWS_START) + rows.tobytes() + places.tobytes())
+            beton.write_bytes(start + rows.tobytes() + blank + places.tobytes())
             digest = hashlib.sha256(f"{name}/{part}".encode()).hexdigest()
             splits[part] = Split(File.of(beton), len(LABELS), digest, (EACH_CLASS,) * CLASSES)
         if test_groups is not None:
