@@ -7,7 +7,7 @@ from tradeoff.evaluation.labels import (
     LabelSplit,
     fold_masks,
     held_out_counts,
-    ranks_in_class,
+    ranks_in_stratum,
 )
 from tradeoff.evaluation.logistic import inner_folds
 from tradeoff.study.finetune.plan import even_batch
@@ -88,10 +88,10 @@ def test_groups_within_a_class_are_split_as_single_images_are():
     labels = shuffled_labels([1, 2, 30, 55])
     groups = np.concatenate([np.arange(88), np.random.default_rng(0).integers(0, 88, 400)])
     quotas = held_out_counts(np.bincount(labels), 0.2)
-    held = ranks_in_class(labels, 3, "validation") < quotas[labels]
+    held = ranks_in_stratum(labels, 3, "validation") < quotas[labels]
     split = LabelSplit.of(labels[groups], groups, 0.2, 3)
     assert np.array_equal(split.validation_rows, np.flatnonzero(held[groups]))
-    folds = [(labels > 0) & (ranks_in_class(labels, 0, "folds") % 3 == fold) for fold in range(3)]
+    folds = [(labels > 0) & (ranks_in_stratum(labels, 0, "folds") % 3 == fold) for fold in range(3)]
     assert np.array_equal(fold_masks(labels[groups], groups, 3, 3), [f[groups] for f in folds])
 
 

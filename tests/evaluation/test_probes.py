@@ -7,11 +7,13 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
+from tests.evaluation.probing import probe
 from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.labels import LabelSplit
-from tradeoff.evaluation.probes import Prober, paper_logits
-from tradeoff.evaluation.task import Task, Truth
+from tradeoff.evaluation.probes import paper_sgd
+from tradeoff.evaluation.task import Task
 from tradeoff.seeding import permutation
 
 PIXELS, LABELS = load_digits(return_X_y=True)
@@ -21,9 +23,8 @@ SPLIT = LabelSplit.of(LABELS[:794], None, 0, 0)
 
 
 def predict(evaluation, budget, train=TRAIN, test=TEST, split=SPLIT):
-    prober = Prober(Features.of_output(train), Features.of_output(test), split, train.device)
-    answers = prober.answer(evaluation, budget, 0)
-    return answers.predicted, answers.columns
+    fitted = probe(evaluation, Features.of_output(train), Features.of_output(test), split, budget)
+    return fitted.answers.predicted, fitted.model.columns
 
 
 @pytest.mark.parametrize(("fraction", "copies"), [(0.02, 1), (0.1, 1), (1.0, 1), (0.1, 6)])
@@ -80,7 +81,8 @@ def test_the_papers_probe_is_torchs_sgd():
             sgd.zero_grad()
             torch.nn.functional.cross_entropy(layer(x[rows]), y[rows]).backward()
             sgd.step(), cosine.step()
-    ours = paper_logits(x.float(), y, TEST / 4, 10, 0)
+    weight, bias = paper_sgd(x.float(), y, 10, 0)
+    ours = TEST / 4 @ weight + bias
     torch.testing.assert_close(ours, layer(TEST.double() / 4).float(), atol=0.02, rtol=0.01)
 
 
@@ -88,8 +90,8 @@ def test_every_test_image_is_scored_apart_from_validation():
     split = LabelSplit.of(LABELS[:794], None, 0.1, 0)
     predicted, _ = predict("linear", Budget(0.05), split=split)
     counted, held = np.arange(1003) >= 100, LABELS[split.validation_rows]
-    test = Truth(LABELS[794:], np.arange(1003), counted)
-    scores = Task("digits", (), Truth.of(LABELS[:794]), test).scores(
+    test = Classes(LABELS[794:], np.arange(1003), counted)
+    scores = Task("digits", (), Classes.of(LABELS[:794]), test).scores(
         predicted, split.validation_rows
     )
     assert scores == {

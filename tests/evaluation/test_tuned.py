@@ -7,12 +7,12 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score
 
+from tests.evaluation.probing import probe
 from tradeoff.evaluation import ridge
 from tradeoff.evaluation.budget import ALL_LABELS, Budget
 from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.herding import herd
 from tradeoff.evaluation.labels import LabelSplit
-from tradeoff.evaluation.probes import Prober
 
 PIXELS, LABELS = load_digits(return_X_y=True)
 RNG = np.random.default_rng(0)
@@ -25,7 +25,7 @@ PARTS, READOUTS = {"output": 40, "stage2": 600}, [["output"], ["stage2"]]
 def answer(budget, rows=slice(1200), validation=0, values=VALUES, groups=None, readouts=READOUTS):
     train, test = (Features(values[each], PARTS, readouts) for each in (rows, slice(1200, None)))
     split = LabelSplit.of(LABELS[rows], groups, validation, 0)
-    return Prober(train, test, split, torch.device("cpu")).answer("tuned", budget, 0)
+    return probe("tuned", train, test, split, budget)
 
 
 def reference(x, y, penalty, weights):
@@ -51,23 +51,23 @@ def test_least_squares_and_its_held_out_scores_are_scikit_learns(in_a_group, wid
 @pytest.mark.parametrize("budget", [Budget(per_class=5), Budget(per_class=40), ALL_LABELS])
 def test_it_finds_the_good_readout_and_its_confidence_means_something(budget):
     found = answer(budget)
-    right = found.predicted == LABELS[1200:]
-    assert found.columns == {"readout": "stage2"} and right.mean() > 0.8
-    assert abs(found.confidences.mean() - right.mean()) < 0.07
+    right = found.answers.predicted == LABELS[1200:]
+    assert found.columns["readout"] == "stage2" and right.mean() > 0.8
+    assert abs(found.answers.confidences.mean() - right.mean()) < 0.07
 
 
 @pytest.mark.parametrize("each", [1, 2])
 def test_with_too_few_labels_it_takes_the_safe_readout(each):
-    assert answer(Budget(per_class=each)).columns == {"readout": "output"}
+    assert answer(Budget(per_class=each)).columns["readout"] == "output"
 
 
 def test_validation_labels_steer_nothing():
     split = LabelSplit.of(LABELS[:400], None, 0.3, 0)
-    spoilt = np.where(np.isin(np.arange(400), split.rows), split.labels, 0)
+    spoilt = np.where(np.isin(np.arange(400), split.rows), split.strata, 0)
     found = [
-        Prober(Features(VALUES[:400], PARTS, READOUTS), None, each, torch.device("cpu"))
-        .answer("tuned", ALL_LABELS, 0)
-        .confidences
+        probe(
+            "tuned", Features(VALUES[:400], PARTS, READOUTS), None, each, ALL_LABELS
+        ).model.outputs("train", split.validation_rows)
         for each in (split, LabelSplit(spoilt, *list(vars(split).values())[1:]))
     ]
     np.testing.assert_array_equal(*found)
@@ -76,7 +76,9 @@ def test_validation_labels_steer_nothing():
 def test_cross_validation_of_noise_is_at_chance_even_with_every_image_three_times():
     rows = np.repeat(np.arange(150), 3)
     found = answer(ALL_LABELS, rows, "folds", groups=rows, readouts=READOUTS[:1])
-    assert (found.predicted[-450:] == LABELS[rows]).mean() < 0.2 and found.confidences.mean() < 0.2
+    assert (
+        found.answers.predicted[-450:] == LABELS[rows]
+    ).mean() < 0.2 and found.answers.confidences.mean() < 0.2
 
 
 @pytest.mark.parametrize("readout", READOUTS)
@@ -85,8 +87,8 @@ def test_rare_classes_are_found(readout):
     values = np.hstack([GOOD[:, :40], GOOD]) + np.random.default_rng(1).normal(0, 5, VALUES.shape)
     rows = np.flatnonzero((LABELS[:1200] < 2) | (np.arange(1200) < 90))
     found = answer(ALL_LABELS, rows, values=values.astype(np.float32), readouts=[readout])
-    assert np.mean(found.predicted < 2) < 0.35
-    assert balanced_accuracy_score(LABELS[1200:], found.predicted) > 0.2
+    assert np.mean(found.answers.predicted < 2) < 0.35
+    assert balanced_accuracy_score(LABELS[1200:], found.answers.predicted) > 0.2
 
 
 def test_herding_is_the_plain_greedy_rule_and_covers_what_the_labels_miss():

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torchvision.transforms.v2.functional import rotate
 
 from tests.training.small import BATCH, small_method, small_views
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.methods.moco import info_nce
 
@@ -43,7 +44,10 @@ def test_loss_and_gradient_match_lightly(name):
 @pytest.mark.parametrize("weight", [0, 0.1])
 def test_fine_tuning_is_cross_entropy_plus_the_weighted_loss_of_lightly(weight):
     method, labels = small_method("simclr"), torch.arange(2 * BATCH) % 3
-    model, positions = FineTune(method, labels, 3, weight), torch.arange(BATCH).flip(0) + 1
+    model, positions = (
+        FineTune(method, labels, 3, Classes.loss, weight),
+        torch.arange(BATCH).flip(0) + 1,
+    )
     ours = model(VIEWS[: model.num_views], positions).loss
     log_p = model.classifier(method.backbone(VIEWS[0])).log_softmax(1)
     theirs = -log_p[range(BATCH), positions % 3].mean() + weight * lightly_loss("simclr", method)

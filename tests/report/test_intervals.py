@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tradeoff.evaluation.task import Truth
+from tradeoff.evaluation.classes import Classes
 from tradeoff.report.decision import far_apart
 from tradeoff.report.intervals import Comparison, gap, share_interval
 from tradeoff.report.scores import Scores
@@ -21,9 +21,8 @@ SETTINGS = {
 
 def scores(right, groups=None, seeded=True):
     """From whether each [seed, draw, image] was right."""
-    influence = Truth.of(np.zeros(right.shape[2], int), groups).influence(
-        right.mean(axis=(0, 1)), "accuracy"
-    )
+    truth = Classes.of(np.ones(right.shape[2], int), groups)
+    influence = truth.influence(right.reshape(-1, right.shape[2]), "accuracy")
     means, flags = right.mean(axis=2), np.zeros(len(right), bool)
     return Scores(means, means, flags, flags, {"task": influence}, seeded)
 
@@ -113,7 +112,7 @@ def test_a_ladders_shape_rests_on_the_same_intervals(target, universality, seeds
 
 def test_a_rare_class_does_not_make_the_test_images_look_different():
     rng, alarms = np.random.default_rng(0), 0
-    truths = [Truth.of(np.repeat(np.arange(4), [165 * n] * 3 + [5 * n])) for n in (1, 2)]
+    truths = [Classes.of(np.repeat(np.arange(4), [165 * n] * 3 + [5 * n])) for n in (1, 2)]
     worth = tuple(truth.effective_size("balanced_accuracy") for truth in truths)
     for _ in range(300):
         answers = [np.where(rng.random(len(t)) < 0.7, t.labels, -1) for t in truths]

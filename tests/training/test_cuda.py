@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.evaluation.probing import probe
 from tests.training.small import (
     CPU,
     RECIPE,
@@ -12,8 +13,10 @@ from tests.training.small import (
     small_method,
     small_trainer,
 )
+from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.labels import LabelSplit
-from tradeoff.evaluation.probes import Prober
+from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.methods import METHODS
 from tradeoff.training.hardware import Hardware
 
@@ -65,14 +68,16 @@ def test_streamed_and_resident_batches_are_the_same():
         torch.testing.assert_close(streamed, resident, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("evaluation", ["linear", "linear_paper", "knn"])
-def test_probes_predict_as_on_the_cpu(evaluation):
-    labels = np.arange(600) % 4
+@pytest.mark.parametrize("evaluation", WAYS)
+@pytest.mark.parametrize("fraction", [0.05, 1.0])
+def test_probes_predict_as_on_the_cpu(evaluation, fraction):
+    labels = np.arange(2000) % 4
     torch.manual_seed(0)
-    features = (torch.eye(4, 16)[labels] * 3 + torch.randn(600, 16)) / 10
-    pool = LabelSplit.of(labels[:400], None, 0.1, 0)
+    features = (torch.eye(4, 16)[labels] * 3 + torch.randn(2000, 16)) / 10
+    train, test = map(Features.of_output, features.split(1500))
+    split = LabelSplit.of(labels[:1500], None, 0.1, 0)
     here, there = (
-        Prober(features[:400].to(d), features[400:].to(d), pool).predict(evaluation, pool.rows)[0]
-        for d in (CPU.device, GPU)
+        probe(evaluation, train, test, split, Budget(fraction), device).answers.predicted
+        for device in (CPU.device, GPU)
     )
     assert (here == there).mean() > 0.98

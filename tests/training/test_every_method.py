@@ -16,6 +16,7 @@ from tests.training.small import (
     small_trainer,
     step_inputs,
 )
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.build import seeded
 from tradeoff.models.methods import METHODS
@@ -30,7 +31,7 @@ def build(name):
         return small_method(name)
     moco = small_method("moco_v2", symmetric=True, bn_groups=2)
     with seeded(0, "test"):
-        tuned = FineTune(moco, torch.arange(64) % 3, 3, 0.1 * (name == "regularised"))
+        tuned = FineTune(moco, torch.arange(64) % 3, 3, Classes.loss, 0.1 * (name == "regularised"))
     return moco if name == "symmetric" else tuned
 
 

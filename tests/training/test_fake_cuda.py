@@ -13,6 +13,7 @@ from tools.fake_step import Tally, count, method_of
 from tradeoff.bench.sides import Side, fast_side, strong_side
 from tradeoff.data.augment import MEAN, STD, Augment
 from tradeoff.evaluation import features
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.backbones import named
 from tradeoff.models.build import build_method
@@ -47,7 +48,7 @@ def test_a_step_stays_on_the_gpu_and_never_waits_for_it(call, name, precision, k
 
 
 def fine_tuned(side):
-    return FineTune(method_of(side), torch.arange(64) % 3, 3, 0.1)
+    return FineTune(method_of(side), torch.arange(64) % 3, 3, Classes.loss, 0.1)
 
 
 def test_so_does_fine_tuning(call):

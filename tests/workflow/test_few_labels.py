@@ -54,7 +54,6 @@ def test_every_label_counts_with_no_test_split_and_no_pre_training(tmp_path):
     card, fresh = about(model), np.flatnonzero(LABELS < 4)[400:]
     assert (card["class_counts"], card["scored_on"]) == ([90, 20, 20, 6], "cross-validation")
     assert "cross-validation over 136" in (model / "model-card.md").read_text()
-    assert "equally common" in card["cautions"][-1]
     answers = tradeoff.predict(model, IMAGES[fresh]).label.astype(int)
     assert balanced_accuracy_score(LABELS[fresh], answers) > 0.8
 

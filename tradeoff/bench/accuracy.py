@@ -21,9 +21,13 @@ from tradeoff.data.feed import Feed
 from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.evaluation.budget import ALL_LABELS, Budget
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.features import Features, extract
+from tradeoff.evaluation.fit import Candidate, fit
+from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit
-from tradeoff.evaluation.probes import Prober
+from tradeoff.evaluation.probes import Neighbours
+from tradeoff.evaluation.tuned import Tuned
 from tradeoff.models.backbones import WIDEST_READOUTS, Backbone, named
 from tradeoff.models.build import build_backbone, build_method, fit_backbone, seeded
 from tradeoff.models.card import Card
@@ -173,16 +177,20 @@ def _reading_seconds(backbone: Backbone, size: int, data: Labelled, device: torc
 
 def _scores(features: list[Features], data: Labelled, device: torch.device) -> Row:
     """Test accuracy by the product's own probes. Both kinds of kNN have all the labels."""
-    split = LabelSplit.of(data.train_labels, None, 0, 0)
+    split, truth = LabelSplit.of(data.train_labels, None, 0, 0), Classes.of(data.train_labels)
 
-    def score(prober: Prober, evaluation: str, budget: Budget) -> float:
+    def score(candidate: Candidate, budget: Budget) -> float:
         draws = range(budget.num_draws(split.counts, LABEL_DRAWS))
-        answers = (prober.answer(evaluation, budget, draw) for draw in draws)
+        answers = (fit(candidate, split, budget, draw).answers for draw in draws)
         return fmean(np.mean(each.predicted == data.test_labels) for each in answers)
 
-    plain, damped = (Prober(x, test, split, device) for x, test in (features, _damped(features)))
-    row = {name: score(plain, "tuned", budget) for name, budget in BUDGETS.items()}
-    row |= {"knn": score(plain, "knn", ALL_LABELS), "damped_knn": score(damped, "knn", ALL_LABELS)}
+    plain, damped = (
+        Frozen({"train": train, "test": test}, truth, split.rows, device)
+        for train, test in (features, _damped(features))
+    )
+    tuned = Tuned(plain)
+    row = {name: score(tuned, budget) for name, budget in BUDGETS.items()}
+    row["knn"], row["damped_knn"] = (score(Neighbours(x), ALL_LABELS) for x in (plain, damped))
     return row | {"num_labels": len(data.train), "num_test": len(data.test)}
 
 

@@ -13,7 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from tradeoff.bench import timing
 from tradeoff.evaluation.budget import budgets
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.fit import fit
+from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.logistic import (
     C_GRID,
@@ -22,7 +25,7 @@ from tradeoff.evaluation.logistic import (
     TOLERANCE,
     inner_folds,
 )
-from tradeoff.evaluation.probes import Prober
+from tradeoff.evaluation.probes import Logistic
 from tradeoff.seeding import generator
 
 NUM_FEATURES, NUM_CLASSES, NUM_TEST = 512, 10, 10_000
@@ -53,8 +56,9 @@ def compare(num_train: int, rounds: int, device: torch.device) -> dict[str, Any]
 
     def ours() -> int:
         known, asked = (Features(x, {"output": x.shape[1]}) for x in (train, test))
-        prober = Prober(known, asked, split, device)
-        return keep("ours", [prober.answer("linear", budget, 0).predicted for budget in usual])
+        truth = Classes.of(labels[:num_train])
+        linear = Logistic(Frozen({"train": known, "test": asked}, truth, split.rows, device))
+        return keep("ours", [fit(linear, split, budget, 0).answers.predicted for budget in usual])
 
     def baseline() -> int:
         scaler = StandardScaler().fit(train)

@@ -2,20 +2,23 @@
 
 import unicodedata
 from pathlib import Path
-from typing import Any
-
-from safetensors.torch import save_file
+from typing import cast
 
 from tradeoff.config.spelling import suggest
-from tradeoff.deploy.classifier import fit_classifier
-from tradeoff.deploy.export import CLASSIFIER, export
+from tradeoff.deploy.export import LOADER, describe_encoder, writing_export
+from tradeoff.deploy.final_model import fit_final_model
+from tradeoff.deploy.for_timm import write_for_timm
+from tradeoff.deploy.loader import loader_text
 from tradeoff.deploy.model_card import score_sentence, write_model_card
 from tradeoff.deploy.onnx import require_onnx, write_onnx
-from tradeoff.engine.graph import Step
+from tradeoff.deploy.reader import READER, reader_text
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
+from tradeoff.evaluation.ways import WAYS
+from tradeoff.models.card import WEIGHTS
 from tradeoff.observer import Observer
 from tradeoff.report.decision import Candidate, paragraph
+from tradeoff.report.results import Fit
 from tradeoff.store.markers import Marker
 from tradeoff.study.evidence.candidates import candidates, decisions
 from tradeoff.study.evidence.lookup import Evidence
@@ -37,24 +40,29 @@ def export_choice(
         raise survey.sweep.document.error(("kind",), "only a contrastive sweep has encoders")
     if onnx:
         require_onnx()
-    evidence, about = Evidence(survey), dict[str, Any]()
+    evidence = Evidence(survey)
     choice, reason = _named(evidence, mixture) if mixture else _decided(evidence, observer)
-    probe = _probe_of(evidence, choice, seed)
-
-    def add_classifier(folder: Path, card: dict[str, Any]) -> None:
-        classifier = fit_classifier(evidence, probe, largest_budget)
-        about.update(classifier.about)
-        card["classifier"] = about
+    swept, evaluation = _fit_of(evidence, choice, seed), evidence.probe.headline
+    if not WAYS[evaluation].exports:
+        observer.say(f"`{evaluation}` has no layer to export, so the classifier is `tuned`.")
+        evaluation = "tuned"
+    step = next(step for step in survey.graph.steps if step.key == swept.marker.key)
+    with writing_export(out, force, with_classifier=True) as (folder, card):
+        final = fit_final_model(evidence, step, swept.row, evaluation, largest_budget)
+        classifier, about = final.classifier, final.about
+        marker = survey.markers[cast(str, classifier.members[0].encoder.key)]
+        card |= describe_encoder(marker, classifier.cards[0])
         card |= {"crop": "none: it is stretched"} if about["stretch"] else {}
-        save_file(classifier.model.layer.state_dict(), folder / CLASSIFIER)
-        write_model_card(folder, card, choice.title, reason, classifier.review)
+        card["classifier"] = about | classifier.save(folder)
+        (folder / LOADER).write_text(loader_text(classifier.cards, with_classifier=True), "utf-8")
+        (folder / READER).write_text(reader_text(), "utf-8")
+        write_for_timm(classifier.cards[0], folder / WEIGHTS, folder / "timm", about["stretch"])
+        write_model_card(folder, card, choice.title, reason, final.review)
         if onnx:
-            write_onnx(classifier, folder)
-
-    encoder = export(survey.store, probe.parents[0].key, out, force, add_classifier)
+            write_onnx(classifier, final.review, folder)
     opening = f"The model is {choice.title} with a classifier for {about['task']}."
     observer.say(" ".join([opening, score_sentence(about), *about["cautions"]]))
-    return encoder
+    return marker
 
 
 def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, str]:
@@ -87,12 +95,12 @@ def _named(evidence: Evidence, mixture: str) -> tuple[Candidate, str]:
     return best, "It was named with --mixture, and not chosen by the sweep."
 
 
-def _probe_of(evidence: Evidence, choice: Candidate, seed: int | None) -> Step:
-    """The headline probe of its first seed, or of that one. Frozen weights suit every seed."""
-    steps, budget = {step.key: step for step in evidence.survey.graph.steps}, evidence.budgets[-1]
+def _fit_of(evidence: Evidence, choice: Candidate, seed: int | None) -> Fit:
+    """Its fit with the most labels, under its first seed or that one. Given weights suit any."""
+    budget = evidence.budgets[-1]
     fits = (evidence.first_fit(key, budget, evidence.probe.headline) for key in choice.keys)
-    by_seed = {fit.row["seed"]: steps[fit.marker.key] for fit in fits if fit}
-    for own, step in by_seed.items():
+    by_seed = {fit.row["seed"]: fit for fit in fits if fit}
+    for own, fit in by_seed.items():
         if seed is None or own in (seed, None):
-            return step
+            return fit
     raise InputError(f"--seed {seed}: `{choice.name}` has finished {', '.join(map(str, by_seed))}.")

@@ -2,23 +2,22 @@
 
 import json
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from data_prep.manifest import File
-from tradeoff.deploy.reader import READER, reader_text
 from tradeoff.errors import DamagedError, InputError
-from tradeoff.models.card import CARD, WEIGHTS, Card
+from tradeoff.models.card import CARD, LAYER, WEIGHTS, Card
 from tradeoff.store.cache import Cache
 from tradeoff.store.files import Files
 from tradeoff.store.markers import Marker, choose
 from tradeoff.store.overwriting import Guard, names_in, writing_folder
 from tradeoff.store.store import Store
 
-LOADER, CLASSIFIER = "load_encoder.py", "classifier.safetensors"
-MAIN_FILES = CARD, WEIGHTS, CLASSIFIER, LOADER
+LOADER = "load_encoder.py"
+MAIN_FILES = CARD, WEIGHTS, LAYER, LOADER
 
 
 def find_encoder(store: Store, prefix: str) -> Marker:
@@ -50,44 +49,48 @@ def fetch_weights(store: Store, marker: Marker, cache: Cache) -> Path:
     return cache.fetch(marker.folder, marker.files[WEIGHTS], store.markers.remedy(marker.key))
 
 
-def export(
-    store: Store,
-    prefix: str,
-    out: Path,
-    force: bool = False,
-    add_classifier: Callable[[Path, dict[str, Any]], None] | None = None,
-) -> Marker:
-    """`add_classifier` gets the folder that is being filled, and the card to add to."""
+def export(store: Store, prefix: str, out: Path, force: bool = False) -> Marker:
+    """Writes the encoder whose key starts with `prefix`, with no classifier."""
     from tradeoff.deploy.for_timm import write_for_timm
     from tradeoff.deploy.loader import loader_text
 
     marker = find_encoder(store, prefix)
-    earlier = _earlier_files(out, may_replace_a_model=force or bool(add_classifier))
+    card = Card.from_json(marker.info["card"])
+    with writing_export(out, force, False) as (folder, described), Cache(store.files) as cache:
+        described |= describe_encoder(marker, card)
+        shutil.copyfile(fetch_weights(store, marker, cache), folder / WEIGHTS)
+        (folder / LOADER).write_text(loader_text([card], with_classifier=False), "utf-8")
+        write_for_timm(card, folder / WEIGHTS, folder / "timm")
+    return marker
+
+
+def describe_encoder(marker: Marker, card: Card) -> dict[str, Any]:
+    """The fields with which an export's card opens."""
+    described = {"key": marker.key, **card.to_json(), **card.backbone.card_fields()}
+    collapsed = marker.info.get("columns", marker.metrics)["collapsed"]
+    return described | {"collapsed": collapsed, "settings": marker.settings}
+
+
+@contextmanager
+def writing_export(
+    out: Path, force: bool, with_classifier: bool
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yields an empty folder and an empty card to fill, which then replace the export at `out`."""
+    earlier = _earlier_files(out, may_replace_a_model=force or with_classifier)
 
     def wrote(name: str, sha256: str) -> bool:
         """Nobody edits the other files by hand. One that differs is damaged, and is replaced."""
         is_editable = name.endswith((".md", ".py", ".csv"))
         return name in earlier and (earlier[name] in (sha256, None) or not is_editable)
 
-    guard = Guard(Files(str(out.absolute())), wrote, force)
-    card = Card.from_json(marker.info["card"])
-    described = {"key": marker.key, **card.to_json(), **card.backbone.card_fields()}
-    described |= {"collapsed": marker.info["columns"]["collapsed"], "settings": marker.settings}
+    guard, described = Guard(Files(str(out.absolute())), wrote, force), dict[str, Any]()
     stale = guard.ours(name for name in names_in(out) if name in earlier)
-    with writing_folder(out, stale) as folder, Cache(store.files) as cache:
+    with writing_folder(out, stale) as folder:
         guard.check(MAIN_FILES)
-        shutil.copyfile(fetch_weights(store, marker, cache), folder / WEIGHTS)
-        loader = loader_text(card.backbone.loader(), bool(add_classifier))
-        (folder / LOADER).write_text(loader, "utf-8")
-        if add_classifier:
-            (folder / READER).write_text(reader_text(), "utf-8")
-            add_classifier(folder, described)
-        stretch = described.get("classifier", {}).get("stretch", False)
-        write_for_timm(card, folder / WEIGHTS, folder / "timm", stretch)
+        yield folder, described
         described["files"] = {name: File.of(folder / name).sha256 for name in names_in(folder)}
         (folder / CARD).write_text(json.dumps(described, indent=2) + "\n")
         guard.check(names_in(folder))
-    return marker
 
 
 def _earlier_files(out: Path, may_replace_a_model: bool) -> dict[str, str | None]:

@@ -1,11 +1,13 @@
 """The text of an export's `load_encoder.py`. It holds the very functions that are used here."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from data_prep.images.geometry import kept_box
 from tradeoff.data.views import MEAN, STD, plain_view, resize
+from tradeoff.models.card import Card
+from tradeoff.models.classifier import answer_scores
 from tradeoff.models.encoder import prepare_input
 from tradeoff.models.readouts import read_parts
 
@@ -40,10 +42,16 @@ def load_weights(name):
     return load(data)
 
 
-def load_encoder(*model, **named):
-    network = {network}(CARD, *model, **named)
-    network.load_state_dict(load_weights("encoder.safetensors"))
+def load_network(card, weights, *model, **named):
+    build = {{{builders}}}[card["backbone"]]
+    is_yours = ":" in card["backbone"]  # Only a backbone of your own takes arguments.
+    network = build(card, *model, **named) if is_yours else build(card)
+    network.load_state_dict(load_weights(weights))
     return network.eval()
+
+
+def load_encoder(*model, **named):
+    return load_network(CARD, "encoder.safetensors", *model, **named)
 '''
 ENCODER_ALONE = """
 
@@ -55,37 +63,62 @@ WITH_CLASSIFIER = '''
 ABOUT = CARD["classifier"]
 CLASSES = ABOUT["classes"]
 read_images = runpy.run_path(str(FOLDER / "read_images.py"))["read_images"]
+BESIDE = ABOUT["beside"]  # The cards of any further encoders that the classifier reads.
 
 
 def preprocess(images, value_range=None):
-    """Takes a list of image files, or a batch of images as a tensor or an array."""
-    return prepare_input(torch.from_numpy(read_images(images, value_range)), CARD)
+    """Takes a list of image files, or a batch of images as a tensor or an array.
+
+    For a model of several encoders it returns a list, with the input of each.
+    """
+    stored = torch.from_numpy(read_images(images, value_range))
+    inputs = [prepare_input(stored, card) for card in (CARD, *BESIDE)]
+    return inputs if BESIDE else inputs[0]
 
 
 class Classifier(nn.Module):
-    def __init__(self, encoder):
+    def __init__(self, encoders):
         super().__init__()
-        self.encoder, self.layer = encoder, nn.Linear(ABOUT["num_features"], len(CLASSES))
+        self.encoder, self.beside = encoders[0], nn.ModuleList(encoders[1:])
+        self.layer = nn.Linear(ABOUT["num_features"], len(CLASSES))
         self.layer.load_state_dict(load_weights("classifier.safetensors"))
+        self.register_buffer("offset", torch.tensor(ABOUT["offset"]), persistent=False)
 
-    def forward(self, images):
-        parts = read_parts(self.encoder, images, ABOUT["readout"], ABOUT["stages"])
-        return self.layer(torch.cat(parts, dim=1))
+    def forward(self, inputs):
+        each = zip([self.encoder, *self.beside], inputs if BESIDE else [inputs], [ABOUT, *BESIDE])
+        parts = [
+            part
+            for encoder, images, own in each
+            for part in read_parts(encoder, images, own["readout"], own["stages"])
+        ]
+        return answer_scores(self.layer(torch.cat(parts, dim=1)), self.offset)
 
 
 def load_classifier(*model, **named):
-    """Maps `preprocess(images)` to a logit for each of CLASSES. Their softmax is calibrated."""
-    return Classifier(load_encoder(*model, **named)).eval()
+    """Maps `preprocess(images)` to a score for each of CLASSES.
+
+    The largest score is the answer, and its exponential is the probability that it is right.
+    """
+    beside = [load_network(card, card["weights"], *model, **named) for card in BESIDE]
+    return Classifier([load_encoder(*model, **named), *beside]).eval()
 '''
 
 
-def loader_text(network: Callable[..., Any], with_classifier: bool) -> str:
-    """It copies the functions that `network` itself calls, but not those of its inner classes."""
-    named = inspect.getclosurevars(network).globals.values()
-    functions: list[Callable[..., Any]] = [each for each in named if inspect.isfunction(each)]
-    functions += [network, *PREPROCESSING]
+def loader_text(cards: Sequence[Card], with_classifier: bool) -> str:
+    """Writes the loader for encoders with these cards.
+
+    It copies the functions that build them and those that these call, but not those of their
+    inner classes.
+    """
+    builders = {card.backbone.name: card.backbone.loader() for card in cards}
+    functions: list[Callable[..., Any]] = []
+    for builder in builders.values():
+        named = inspect.getclosurevars(builder).globals.values()
+        functions += [*filter(inspect.isfunction, named), builder]
+    functions += PREPROCESSING
     if with_classifier:
-        functions += [read_parts]
-    text = OPENING.format(network=network.__name__, defaults=(MEAN, STD))
+        functions += [read_parts, answer_scores]
+    table = ", ".join(f"{name!r}: {builder.__name__}" for name, builder in builders.items())
+    text = OPENING.format(builders=table, defaults=(MEAN, STD))
     text += WITH_CLASSIFIER if with_classifier else ENCODER_ALONE
-    return "\n\n".join([text, *map(inspect.getsource, functions)])
+    return "\n\n".join([text, *map(inspect.getsource, dict.fromkeys(functions))])

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tradeoff.data.views import plain_view
-from tradeoff.deploy.classifier import Classifier
 from tradeoff.errors import InputError
+from tradeoff.models.classifier import Classifier, answer_scores
 from tradeoff.models.encoder import prepare_input
-from tradeoff.models.model import Model
+from tradeoff.report.review import Review
 
 ONNX = "model.onnx"
 CHECKED_ON, TOLERANCE = 8, 0.005
@@ -54,23 +54,30 @@ class Resize(nn.Module):
 class FromBytes(nn.Module):
     """Maps uint8 [B, stored_size, stored_size, 3] to a model's probabilities."""
 
-    def __init__(self, model: Model, stored_size: int) -> None:
+    def __init__(self, classifier: Classifier, stored_size: int) -> None:
         super().__init__()
-        self.model, size = model, model.card.image_size
-        self.resize = nn.Identity() if size == stored_size else Resize(stored_size, size)
+        self.classifier = classifier
+        self.resizes = nn.ModuleList(
+            nn.Identity()
+            if card.image_size == stored_size
+            else Resize(stored_size, card.image_size)
+            for card in classifier.cards
+        )
 
     def forward(self, images: Tensor) -> Tensor:
-        card = self.model.card
-        return self.model(plain_view(self.resize(images).float(), card.mean, card.std)).softmax(1)
+        inputs = [
+            plain_view(resize(images).float(), card.mean, card.std)
+            for resize, card in zip(self.resizes, self.classifier.cards, strict=True)
+        ]
+        return answer_scores(self.classifier(*inputs), self.classifier.offset).exp()
 
 
-def write_onnx(classifier: Classifier, folder: Path) -> None:
-    """Checks the file, on some of the scored images, against what `predict` gives."""
+def write_onnx(classifier: Classifier, review: Review, folder: Path) -> None:
+    """Writes the graph, and checks it against torch on some of the scored images."""
     import onnxruntime
 
-    model, review = classifier.model, classifier.review
     images = review.images(np.arange(CHECKED_ON) % len(review.predicted))
-    network = FromBytes(model, classifier.about["stored_size"]).eval()
+    network = FromBytes(classifier, images.shape[1]).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -87,6 +94,7 @@ def write_onnx(classifier: Classifier, folder: Path) -> None:
     session = onnxruntime.InferenceSession(folder / ONNX, providers=["CPUExecutionProvider"])
     [found] = session.run(None, {"images": images})
     with torch.no_grad():
-        logits = model(prepare_input(torch.from_numpy(images), model.card.defining()))
-    if not (off := np.abs(found - logits.softmax(dim=1).numpy()).max()) < TOLERANCE:
+        inputs = (prepare_input(torch.from_numpy(images), c.defining()) for c in classifier.cards)
+        expected = answer_scores(classifier(*inputs), classifier.offset).exp().numpy()
+    if not (off := np.abs(found - expected).max()) < TOLERANCE:
         raise InputError(f"In ONNX this model's probabilities are {off:.2g} off. Leave out --onnx.")

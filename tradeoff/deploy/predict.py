@@ -12,18 +12,16 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from torch import Tensor
 
 from data_prep.decoding.like_stored import read_like_stored
 from data_prep.errors import DataError
 from data_prep.manifest import File
 from tradeoff.data.views import resize
-from tradeoff.deploy.export import CLASSIFIER
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import extract
-from tradeoff.models.card import CARD, WEIGHTS, Card
-from tradeoff.models.encoder import Encoder
-from tradeoff.models.model import Model
+from tradeoff.models.card import CARD, LAYER, WEIGHTS
+from tradeoff.models.classifier import Classifier, answer_scores
 from tradeoff.observer import Observer
 from tradeoff.report.tables import inert, inert_path
 from tradeoff.store.overwriting import writing_file
@@ -51,7 +49,7 @@ def predict(
     with_features: bool = False,
 ) -> Predictions:
     model, about = _open(exported)
-    card, device = model.card, Hardware.best_available().device
+    device = Hardware.best_available().device
     rows: list[tuple[str, str, float]] = []
     features, unreadable = [np.empty((0, model.layer.in_features), np.float32)], 0
     try:
@@ -60,10 +58,9 @@ def predict(
                 observer.warn(f"Cannot read {name}: {problem.rstrip('.')}.")
             unreadable += len(batch.unreadable)
             if batch.names:
-                parts = torch.tensor(batch.pixels).split(max(1, BATCH_PIXELS // card.image_size**2))
-                chunks = (resize(part, card.image_size) for part in parts)
-                found = extract(model.reader, chunks, card.mean, card.std, device).cpu()
-                confidences, best = model.layer(found).detach().softmax(dim=1).max(dim=1)
+                found = _features(model, torch.tensor(batch.pixels), device)
+                scores = answer_scores(model.layer(found).detach(), model.offset)
+                confidences, best = scores.exp().max(dim=1)
                 labels = [about["classes"][index] for index in best.tolist()]
                 rows += zip(batch.names, labels, np.round(confidences.tolist(), 6), strict=True)
                 features += [found.numpy()] * with_features
@@ -72,6 +69,16 @@ def predict(
         raise InputError(str(error)) from None
     table = pd.DataFrame(rows, columns=["path", "label", "confidence"], dtype=object)
     return Predictions(table.astype({"confidence": float}), np.concatenate(features), unreadable)
+
+
+def _features(model: Classifier, pixels: Tensor, device: torch.device) -> Tensor:
+    """What the model's layer reads of stored images, on the CPU."""
+    each = []
+    for reader, card in zip(model.readers, model.cards, strict=True):
+        parts = pixels.split(max(1, BATCH_PIXELS // card.image_size**2))
+        chunks = (resize(part, card.image_size) for part in parts)
+        each.append(extract(reader, chunks, card.mean, card.std, device).cpu())
+    return torch.cat(each, dim=1)
 
 
 def predict_to_files(
@@ -99,23 +106,27 @@ def predict_to_files(
     return found
 
 
-def _open(folder: Path) -> tuple[Model, Mapping[str, Any]]:
-    """The cards of the first releases have no hashes and no readout."""
+def _open(folder: Path) -> tuple[Classifier, Mapping[str, Any]]:
+    """The cards of the first releases have no hashes."""
     try:
         card = json.loads((folder / CARD).read_bytes())
         if "classifier" not in card:
             remedy = "`tradeoff export --sweep SWEEP` writes one"
             raise InputError(f"The export {folder} has no classifier. {remedy}.")
-        for name in (WEIGHTS, CLASSIFIER) if "files" in card else ():
+        weights = [
+            LAYER,
+            WEIGHTS,
+            *(own["weights"] for own in card["classifier"].get("beside", ())),
+        ]
+        for name in weights if "files" in card else ():
             if File.of(folder / name).sha256 != card["files"][name]:
                 raise ValueError(
                     f"{name} is damaged, or belongs to another export. Export it again"
                 )
-        about, layer = card["classifier"], load_file(folder / CLASSIFIER)
-        if len(about["classes"]) != len(layer["bias"]):
-            raise ValueError(f"{CARD} and {CLASSIFIER} have different numbers of classes")
-        encoder = Encoder.load(Card.from_json(card), folder / WEIGHTS)
-        return Model(encoder, about.get("readout", ["output"]), layer), about
+        model, about = Classifier.load(folder, card), card["classifier"]
+        if len(about["classes"]) != model.layer.out_features:
+            raise ValueError(f"{CARD} and {LAYER} have different numbers of classes")
+        return model, about
     except BROKEN as error:
         raise InputError(
             f"Cannot load {folder} as a folder that `tradeoff export --sweep` wrote: {error}"

@@ -14,8 +14,14 @@ from tradeoff.models.activations import output_sizes
 
 # Small batches stay in a CPU's cache; a GPU wants large ones.
 BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
+BLOCK = 4096
 CPU_BYTES, BYTES_A_VALUE = 2**25, 4 * 4
 """Of the largest layer's output: float32, and up to four such tensors are alive at once."""
+
+
+def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
+    """Cuts rows into blocks of some thousands. No rows give one empty block."""
+    return np.split(rows, range(BLOCK, len(rows), BLOCK))
 
 
 def extract(
@@ -79,6 +85,11 @@ class Features:
     def of_output(cls, output: Tensor) -> "Features":
         return cls(output.cpu().numpy(), {"output": output.shape[1]})
 
+    @property
+    def output(self) -> list[str]:
+        """The readout that is the encoder's own output."""
+        return ["output"]
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -89,5 +100,5 @@ class Features:
         return torch.from_numpy(each[0] if len(each) == 1 else np.concatenate(each, axis=1))
 
     def blocks(self, readout: Sequence[str], rows: np.ndarray) -> Iterator[Tensor]:
-        """The same, some thousands of rows at a time. No rows give one empty block."""
-        return (self.read(readout, some) for some in np.split(rows, range(4096, len(rows), 4096)))
+        """The same, some thousands of rows at a time."""
+        return (self.read(readout, some) for some in in_blocks(rows))

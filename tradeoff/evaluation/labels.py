@@ -1,4 +1,7 @@
-"""The validation split and the label subsets. They depend on the task alone, not on the encoder."""
+"""The validation split and the label subsets. They depend on the task alone, not on the encoder.
+
+They are stratified by the task's strata, which for classes are the classes themselves.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,48 +16,48 @@ Validation = float | Literal["folds"]
 FOLDS = 5
 
 
-def held_out_counts(class_counts: Sequence[int] | np.ndarray, validation: float) -> np.ndarray:
-    """Validation takes its share of each class, but never the last image."""
-    counts = np.asarray(class_counts)
+def held_out_counts(counts: Sequence[int] | np.ndarray, validation: float) -> np.ndarray:
+    """How many of each stratum are held out: its share, but never the last one."""
+    counts = np.asarray(counts)
     return np.minimum(np.rint(validation * counts), np.maximum(counts - 1, 0)).astype(int)
 
 
-def ranks_in_class(labels: np.ndarray, seed: int, purpose: str, draw: int = 0) -> np.ndarray:
-    """Each image's place in a seeded shuffle of its own class."""
-    shuffled = permutation(len(labels), seed, purpose, draw)
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    counts = np.bincount(labels)
-    ranks = np.empty(len(labels), np.int64)
-    ranks[by_class] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+def ranks_in_stratum(strata: np.ndarray, seed: int, purpose: str, draw: int = 0) -> np.ndarray:
+    """Each image's place in a seeded shuffle of its own stratum."""
+    shuffled = permutation(len(strata), seed, purpose, draw)
+    by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    counts = np.bincount(strata)
+    ranks = np.empty(len(strata), np.int64)
+    ranks[by_stratum] = np.arange(len(strata)) - np.repeat(np.cumsum(counts) - counts, counts)
     return ranks
 
 
 def fold_masks(
-    labels: np.ndarray, groups: np.ndarray, parts: int, wanted: int, seed: int = 0
+    strata: np.ndarray, groups: np.ndarray, parts: int, wanted: int, seed: int = 0
 ) -> list[np.ndarray]:
-    """The held-out images of `wanted` of `parts` folds: whole groups, and never a whole class."""
-    ranks, strata, sizes = _ranked_strata(labels, groups, seed, "folds")
-    spare = sizes[strata] > 1
+    """The held-out images of `wanted` of `parts` folds: whole groups, and never a whole stratum."""
+    ranks, of_group, sizes = _rank_groups(strata, groups, seed, "folds")
+    spare = sizes[of_group] > 1
     masks = (spare & (ranks % parts == fold) for fold in range(wanted))
-    return [held for mask in masks if (held := _sparing_each_class(mask, labels, groups)).any()]
+    return [held for mask in masks if (held := _keep_each_stratum(mask, strata, groups)).any()]
 
 
-def _ranked_strata(
-    labels: np.ndarray, groups: np.ndarray, seed: int, purpose: str
+def _rank_groups(
+    strata: np.ndarray, groups: np.ndarray, seed: int, purpose: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each image's group's rank and stratum, and the groups in each stratum.
+    """Shuffles the groups within their strata. Groups that span strata make one more, at the end.
 
-    A group's stratum is its class. Those that span classes make one more stratum, after the rest.
+    Returns the rank and the stratum of each image's group, and the groups in each stratum.
     """
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-    strata = labels[first].astype(np.int64)
-    strata[group[labels != strata[group]]] = int(labels.max()) + 1
-    return ranks_in_class(strata, seed, purpose)[group], strata[group], np.bincount(strata)
+    own = strata[first].astype(np.int64)
+    own[group[strata != own[group]]] = int(strata.max()) + 1
+    return ranks_in_stratum(own, seed, purpose)[group], own[group], np.bincount(own)
 
 
-def _sparing_each_class(held: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """`held` without one group for each class that it would take whole."""
-    while len(lost := np.flatnonzero(~np.isin(labels, labels[~held]))):
+def _keep_each_stratum(held: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Gives back one group of each stratum that `held` would take whole."""
+    while len(lost := np.flatnonzero(~np.isin(strata, strata[~held]))):
         held = held & (groups != groups[lost[0]])
     return held
 
@@ -63,7 +66,7 @@ def _sparing_each_class(held: np.ndarray, labels: np.ndarray, groups: np.ndarray
 class LabelSplit:
     """A training split, divided into the `rows` that may be labelled and those held out."""
 
-    labels: np.ndarray
+    strata: np.ndarray
     groups: np.ndarray
     rows: np.ndarray
     validation_rows: np.ndarray
@@ -73,42 +76,42 @@ class LabelSplit:
 
     @classmethod
     def of(
-        cls, labels: np.ndarray, groups: np.ndarray | None, validation: Validation, seed: int
+        cls, strata: np.ndarray, groups: np.ndarray | None, validation: Validation, seed: int
     ) -> "LabelSplit":
-        every = np.arange(len(labels))
+        every = np.arange(len(strata))
         groups = every if groups is None else groups
         if validation == "folds":
-            held = np.any([every < 0, *fold_masks(labels, groups, FOLDS, FOLDS, seed)], axis=0)
-            return cls(labels, groups, every, every[held], seed, cross_validated=True)
-        ranks, strata, sizes = _ranked_strata(labels, groups, seed, "validation")
+            held = np.any([every < 0, *fold_masks(strata, groups, FOLDS, FOLDS, seed)], axis=0)
+            return cls(strata, groups, every, every[held], seed, cross_validated=True)
+        ranks, of_group, sizes = _rank_groups(strata, groups, seed, "validation")
         quotas = held_out_counts(sizes, validation)
-        if validation and len(sizes) > labels.max() + 1 and sizes[-1] > 1:
+        if validation and len(sizes) > strata.max() + 1 and sizes[-1] > 1:
             quotas[-1] = max(quotas[-1], 1)  # A few patients may hold all of the images.
-        held = _sparing_each_class(ranks < quotas[strata], labels, groups)
-        return cls(labels, groups, every[~held], every[held], seed)
+        held = _keep_each_stratum(ranks < quotas[of_group], strata, groups)
+        return cls(strata, groups, every[~held], every[held], seed)
 
     @property
     def counts(self) -> list[int]:
-        """The images of each class that may be labelled."""
-        return np.bincount(self.labels[self.rows]).tolist()
+        """The images of each stratum that may be labelled."""
+        return np.bincount(self.strata[self.rows]).tolist()
 
     def folds(self) -> list["LabelSplit"]:
         """Plain splits whose validation images are, together, each of its own once."""
         if not self.cross_validated:
             return [self]
         return [
-            LabelSplit(self.labels, self.groups, self.rows[~held], self.rows[held], self.seed)
-            for held in fold_masks(self.labels, self.groups, FOLDS, FOLDS, self.seed)
+            LabelSplit(self.strata, self.groups, self.rows[~held], self.rows[held], self.seed)
+            for held in fold_masks(self.strata, self.groups, FOLDS, FOLDS, self.seed)
         ]
 
     def draw(self, budget: Budget, draw: int) -> np.ndarray:
-        """Ascending rows. Stratified, with every class present, and nested as the budget grows."""
-        labels, counts = self.labels[self.rows], np.array(self.counts)
-        ranks = ranks_in_class(labels, self.seed, "labels", draw)
+        """Draws the rows to label, ascending. Each stratum has one, and larger budgets add more."""
+        strata, counts = self.strata[self.rows], np.array(self.counts)
+        ranks = ranks_in_stratum(strata, self.seed, "labels", draw)
         if budget.per_class is not None:
             return self.rows[ranks < budget.per_class]
         ties = permutation(len(counts), self.seed, "label ties", draw)
-        order = np.lexsort((ties[labels], ranks / counts[labels]))
+        order = np.lexsort((ties[strata], ranks / counts[strata]))
         return np.sort(self.rows[order[: max(budget.num_labels(self.counts), np.sum(counts > 0))]])
 
     def describe(self, budget: Budget, draw: int) -> dict[str, Any]:

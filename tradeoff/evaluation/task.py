@@ -1,16 +1,35 @@
-"""A task: its labels, its groups, its metric, and the images that may count in a score."""
+"""A task: its labels, its groups, its metric, and the images that may count in a score.
 
-from dataclasses import dataclass
-from typing import Any, Literal
+A kind of label is a subclass of `Truth`, in a file of its own. Nothing else asks what a label is.
+Planning imports these modules, so they need no torch.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-Metric = Literal["balanced_accuracy", "accuracy"]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Answers(NamedTuple):
+    """What a model says about some images."""
+
+    predicted: np.ndarray
+    confidences: np.ndarray
+    """The probability that each answer is right."""
 
 
 @dataclass(frozen=True)
-class Truth:
-    """The right answers for some images."""
+class Truth(ABC):
+    """The right answers for some images, and all that follows from their kind of label."""
+
+    metrics: ClassVar[tuple[str, ...]]
+    """The scores that it gives. Higher is better."""
 
     labels: np.ndarray
     groups: np.ndarray
@@ -19,79 +38,110 @@ class Truth:
     """False for an image that was trained on through a copy."""
 
     @classmethod
-    def of(cls, labels: np.ndarray, groups: np.ndarray | None = None) -> "Truth":
+    def of(cls, labels: np.ndarray, groups: np.ndarray | None = None) -> Self:
+        """With every image counted, and by default each in a group of its own."""
         own = np.arange(len(labels)) if groups is None else groups
         return cls(labels, own, np.ones(len(labels), bool))
 
-    def __getitem__(self, rows: np.ndarray) -> "Truth":
-        return Truth(self.labels[rows], self.groups[rows], self.counted[rows])
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.labels[rows], self.groups[rows], self.counted[rows])
 
     def __len__(self) -> int:
-        """The images that count."""
+        """The number of images that count."""
         return int(self.counted.sum())
+
+    def without(self, rows: np.ndarray) -> Self:
+        """The same images, of which these no longer count in a score."""
+        counted = self.counted.copy()
+        counted[rows] = False
+        return replace(self, counted=counted)
 
     @property
     def num_groups(self) -> int:
-        """Of the images that count."""
+        """The number of groups among the images that count."""
         return len(np.unique(self.groups[self.counted]))
 
-    def weights(self, metric: Metric) -> np.ndarray:
-        """Each image's share of the score. Balanced accuracy gives each class the same."""
-        weights = self.counted.astype(float)
-        if metric == "balanced_accuracy":
-            weights /= np.bincount(self.labels, weights).clip(min=1)[self.labels]
-        return weights / (weights.sum() or 1)
+    def effective_size(self, metric: str) -> float:
+        """Kish's effective sample size, 1 / sum(w^2), where w is each group's share of the score.
 
-    def effective_size(self, metric: Metric) -> float:
-        """How many independent images would give a score as steady. A rare class makes it few."""
+        That many independent images would give a score as steady. A rare class makes it small.
+        """
         shares = np.bincount(np.unique(self.groups, return_inverse=True)[1], self.weights(metric))
         return float(1 / (shares @ shares)) if len(self) else 0.0
 
-    def score(self, predicted: np.ndarray, metric: Metric) -> float | None:
-        if not len(self):
-            return None
-        right, labels = (predicted == self.labels)[self.counted], self.labels[self.counted]
-        if metric == "accuracy":
-            return float(right.mean())
-        counts = np.bincount(labels)
-        return float((np.bincount(labels, right)[counts > 0] / counts[counts > 0]).mean())
+    def weights(self, metric: str) -> np.ndarray:
+        """Each image's share of the score."""
+        return self.counted / (self.counted.sum() or 1)
 
-    def chance(self, metric: Metric) -> float:
+    @property
+    @abstractmethod
+    def strata(self) -> np.ndarray:
+        """A small integer for each image. Splits and label draws keep each stratum's share."""
+
+    @abstractmethod
+    def score(self, predicted: np.ndarray, metric: str) -> float | None:
+        """Scores one model's answers. None if no image counts."""
+
+    @abstractmethod
+    def chance(self, metric: str) -> float:
         """The score of the best constant answer."""
-        return float(np.bincount(self.labels, self.weights(metric)).max())
 
-    def influence(self, right: np.ndarray, metric: Metric) -> np.ndarray:
-        """Each group's share of the score's error, from how often each image was answered rightly.
+    @abstractmethod
+    def influence(self, runs: np.ndarray, metric: str) -> np.ndarray:
+        """Each group's influence on the mean score of the answers [runs, images].
 
-        The variance from the choice of images is the sum of their squares. Each image is set
-        against the whole score, not its class's, so a class of one group still adds to it.
+        The variance that comes from the choice of images is the sum of their squares.
         """
-        weights = self.weights(metric)
-        shares = (weights * (right - weights @ right))[self.counted]
-        return np.bincount(np.unique(self.groups[self.counted], return_inverse=True)[1], shares)
+
+    # The rest is asked of the training images, and says how a model is fitted to them.
+
+    @property
+    @abstractmethod
+    def num_outputs(self) -> int:
+        """The width of a model's last layer."""
+
+    @abstractmethod
+    def targets(self, rows: np.ndarray) -> np.ndarray:
+        """The labels of these rows, in the form that `loss` takes."""
+
+    @staticmethod
+    @abstractmethod
+    def loss(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
+        """The training loss of each image."""
+
+    @abstractmethod
+    def answers(self, outputs: np.ndarray, offset: np.ndarray) -> Answers:
+        """Turns a model's outputs into answers. The `offset` moves only their confidence."""
+
+    @abstractmethod
+    def prior_offset(self, rows: np.ndarray | None) -> np.ndarray:
+        """The offset for a model that was fitted to these rows, or with None to balanced ones."""
+
+    @abstractmethod
+    def sharpening(self, outputs: np.ndarray, offset: np.ndarray, rows: np.ndarray) -> float:
+        """The factor that calibrates a model's outputs, from those for these held-out rows."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """Classification: each image has one class, which is an index into `classes`."""
-
     name: str
     classes: tuple[str, ...]
+    """The names of what is predicted."""
     train: Truth
     test: Truth
     """Of no images, if the task has no test split."""
-    metric: Metric = "balanced_accuracy"
+    metric: str = "balanced_accuracy"
 
     def divide(
         self, predicted: np.ndarray, validation_rows: np.ndarray
     ) -> dict[str, tuple[Truth, np.ndarray]]:
-        """`predicted` is [..., the test images and then those of `validation_rows`]."""
+        """Parts answers for the test images and then `validation_rows`, each with its truth."""
         size = len(self.test.labels)
-        if predicted.shape[-1] != size + len(validation_rows):
+        if len(predicted) != size + len(validation_rows):
             images = size + len(validation_rows)
-            raise ValueError(f"{predicted.shape[-1]} predictions for {images} images")
-        validation = self.train[validation_rows], predicted[..., size:]
-        return {"test": (self.test, predicted[..., :size]), "validation": validation}
+            raise ValueError(f"{len(predicted)} predictions for {images} images")
+        validation = self.train[validation_rows], predicted[size:]
+        return {"test": (self.test, predicted[:size]), "validation": validation}
 
     def scores(self, predicted: np.ndarray, validation_rows: np.ndarray) -> dict[str, Any]:
         """The columns of one fit's results."""
@@ -99,8 +149,6 @@ class Task:
         return {
             "num_test": len(test),
             "num_test_left_out": len(test.labels) - len(test),
-            "accuracy": test.score(on_test, "accuracy"),
-            "balanced_accuracy": test.score(on_test, "balanced_accuracy"),
-            "val_accuracy": held.score(on_held, "accuracy"),
-            "val_balanced_accuracy": held.score(on_held, "balanced_accuracy"),
+            **{metric: test.score(on_test, metric) for metric in test.metrics},
+            **{f"val_{metric}": held.score(on_held, metric) for metric in held.metrics},
         }

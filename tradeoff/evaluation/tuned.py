@@ -1,7 +1,6 @@
 """The `tuned` probe: it chooses its readout and its penalty inside the labelled subset."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tradeoff.evaluation import ridge
-from tradeoff.evaluation.features import Features
-from tradeoff.evaluation.labels import fold_masks, ranks_in_class
+from tradeoff.evaluation.fit import Model
+from tradeoff.evaluation.frozen import Frozen, Linear, LinearModel, Probe, Readout
+from tradeoff.evaluation.labels import LabelSplit, fold_masks, ranks_in_stratum
 from tradeoff.evaluation.logistic import Scaler, fit_probe
 from tradeoff.evaluation.ridge import Calibration
 from tradeoff.seeding import permutation
@@ -24,36 +24,15 @@ COMPARED_ON = 1000
 SCALED_BY, SCALE_FLOOR, INTERCEPT = 4096, 0.05, 0.3
 LOGISTIC_UP_TO = 1024
 """Least squares falls behind on a narrow readout that has twice as many labels as features."""
-Readout = Sequence[str]
 
 
-@dataclass(frozen=True)
-class Linear:
-    """A linear classifier on a readout."""
+class Tuned(Probe):
+    """A class-balanced linear classifier, calibrated on images that were held out of its fit."""
 
-    readout: Readout
-    classes: np.ndarray
-    mean: Tensor
-    weight: Tensor
-    """[F, classes], for features less their `mean`."""
-    bias: Tensor
-
-    def logits(self, features: Features, rows: np.ndarray) -> Tensor:
-        blocks = (block.to(self.mean.device) for block in features.blocks(self.readout, rows))
-        return torch.cat([(block - self.mean) @ self.weight + self.bias for block in blocks])
-
-    def layer(self) -> dict[str, Tensor]:
-        """The state of an `nn.Linear` that gives the same logits."""
-        bias = self.bias - (self.mean.double() @ self.weight.double()).float()
-        return {"weight": self.weight.T.cpu().contiguous(), "bias": bias.cpu()}
-
-
-class Tuner:
-    """Features are scaled by the `unlabeled` rows, which costs no label."""
-
-    def __init__(self, features: Features, unlabeled: np.ndarray, device: torch.device) -> None:
-        self.features, self.device = features, device
-        sample = np.sort(unlabeled[permutation(len(unlabeled), 0, "scaling")[:SCALED_BY]])
+    def __init__(self, frozen: Frozen) -> None:
+        super().__init__(frozen)
+        features, device, rows = self.features, self.device, frozen.scaled_by
+        sample = np.sort(rows[permutation(len(rows), 0, "scaling")[:SCALED_BY]])
         self._means, self._scales = {}, {}
         for part in features.parts:
             std, mean = torch.std_mean(
@@ -63,11 +42,14 @@ class Tuner:
             self._means[part] = mean
             self._scales[part] = torch.where(floored > 1e-6 * mean.abs(), 1 / floored, 0)
 
-    def fit(self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Linear:
-        """Its logits are calibrated on images that were held out of the fit."""
-        classes, y = np.unique(labels, return_inverse=True)
-        few = np.argsort(ranks_in_class(y, 0, "readouts"), kind="stable")
-        few = np.sort(few[: max(COMPARED_ON, 2 * len(classes))])
+    def train(self, rows: np.ndarray, split: LabelSplit) -> Model:
+        linear = self._fit(rows, self.truth.targets(rows), split.groups[rows])
+        offset, readout = self.truth.prior_offset(None), "+".join(linear.readout)
+        return LinearModel(self.frozen, linear, offset, calibrated=True, readout=readout)
+
+    def _fit(self, rows: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Linear:
+        few = np.argsort(ranks_in_stratum(y, 0, "readouts"), kind="stable")
+        few = np.sort(few[: max(COMPARED_ON, 2 * self.truth.num_outputs)])
         readout, penalty, calibration = self._choose(rows[few], y[few], groups[few])
         folds = fold_masks(y, groups, 5, 1)
         if folds and (len(y) > COMPARED_ON or self._suits_logistic(readout, y)):
@@ -82,7 +64,7 @@ class Tuner:
         else:
             [(weight, bias)] = self._least_squares(readout, rows, y, [penalty])
         scale, shift = calibration.scale, calibration.shift
-        return Linear(readout, classes, self._mean(readout), scale * weight, scale * bias + shift)
+        return Linear(readout, self._mean(readout), scale * weight, scale * bias + shift)
 
     def _choose(
         self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray
@@ -130,8 +112,8 @@ class Tuner:
         [fold], penalties = fold_masks(labels, groups, 5, 1), [near / 4, near, 4 * near]
         calibrations = []
         for weight, bias in self._least_squares(readout, rows[~fold], labels[~fold], penalties):
-            partial = Linear(readout, labels, self._mean(readout), weight, bias)
-            scores = partial.logits(self.features, rows[fold])
+            partial = Linear(readout, self._mean(readout), weight, bias)
+            scores = partial(self.features, rows[fold])
             calibrations.append(Calibration.fit(scores, y[fold], y.bincount()))
         index = int(np.argmin([float(each.losses.mean()) for each in calibrations]))
         chosen = penalties[index : index + 1]

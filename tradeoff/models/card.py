@@ -7,6 +7,8 @@ from typing import Any
 from tradeoff.models.backbones import Backbone, named
 
 WEIGHTS, CARD = "encoder.safetensors", "encoder.json"
+LAYER = "classifier.safetensors"
+"""The linear layer that an exported classifier has besides."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class Encoder(nn.Module):
         self.backbone, self.card = backbone, card
         self.image_size, self.num_features = card.image_size, card.num_features
         self.mean, self.std = card.mean, card.std
+        self.key: str | None = None
+        """Of the step that made it, once a step has opened it."""
 
     @classmethod
     def load(

@@ -14,6 +14,7 @@ from safetensors.numpy import load, save
 from data_prep.catalog import KNOWN
 from data_prep.splits.copies import copy_groups, find_copies
 from tradeoff.errors import StoreError
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.task import Task, Truth
 from tradeoff.observer import Observer
 from tradeoff.specs import digest_of
@@ -84,9 +85,9 @@ def _chunks(store: Store, dataset: Dataset, splits: Iterable[str]) -> Iterator[n
 def read_task(store: Store, dataset: Dataset) -> Task:
     def truth(split: str) -> Truth:
         if split not in dataset.manifest.splits:
-            return Truth.of(np.zeros(0, int))
+            return Classes.of(np.zeros(0, int))
         labels = store.datasets.labels(dataset, split).astype(int)
-        return Truth.of(labels, store.datasets.groups(dataset, split))
+        return Classes.of(labels, store.datasets.groups(dataset, split))
 
     return Task(dataset.name, dataset.manifest.classes, truth("train"), truth("test"))
 

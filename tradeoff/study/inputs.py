@@ -12,7 +12,9 @@ from tradeoff.data.beton import Beton, Joined, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows
 from tradeoff.engine.job import Job
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.labels import LabelSplit
+from tradeoff.evaluation.task import Truth
 from tradeoff.models.backbones import Backbone
 from tradeoff.models.card import WEIGHTS, Card
 from tradeoff.models.encoder import Encoder
@@ -57,6 +59,8 @@ def open_sources(job: Job, sources: Sequence[SourceSpec]) -> list[tuple[Joined, 
 class TaskImages:
     train: Beton
     test: Beton | None
+    truth: Truth
+    """Of the training images."""
     split: LabelSplit
 
     @classmethod
@@ -66,8 +70,9 @@ class TaskImages:
         if spec.copies:
             groups, pairs = np.arange(len(train)), job.location(spec.copies)
             groups[pairs["rows"]] = pairs["groups"]
-        split = LabelSplit.of(train.labels, groups, spec.validation, spec.seed)
-        return cls(train, open_split(job, spec.test) if spec.test else None, split)
+        truth = Classes.of(train.labels, groups)
+        split = LabelSplit.of(truth.strata, groups, spec.validation, spec.seed)
+        return cls(train, open_split(job, spec.test) if spec.test else None, truth, split)
 
     def scored(self, validation_rows: np.ndarray, image_size: int) -> Mixture:
         """The test images, then those validation images."""
@@ -82,4 +87,6 @@ def open_encoder(job: Job, encoder: Ref) -> Encoder:
         backbone = from_json(Backbone, parent.settings["backbone"])
         make_importable(job, backbone.name, backbone.code)
         build = backbone.build
-    return Encoder.load(Card.from_json(parent.info["card"]), job.file(parent, WEIGHTS), build)
+    found = Encoder.load(Card.from_json(parent.info["card"]), job.file(parent, WEIGHTS), build)
+    found.key = parent.key
+    return found

@@ -13,6 +13,7 @@ import numpy as np
 from safetensors.numpy import load, save_file
 
 from tradeoff.engine.outcomes import Row
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.task import Task
 from tradeoff.store.markers import Marker
 from tradeoff.store.store import Store
@@ -21,7 +22,7 @@ PREDICTIONS = "predictions.safetensors"
 """`predictions`, and any `confidences`, are [rows, test images then those in `validation_rows`]."""
 SAMPLE = "features.safetensors"
 """`features` is [n, F] for the scored images in `rows`, which are the same for every encoder."""
-SCORES = "accuracy", "balanced_accuracy", "val_accuracy", "val_balanced_accuracy"
+SCORES = (*Classes.metrics, *(f"val_{metric}" for metric in Classes.metrics))
 
 
 def save_predictions(

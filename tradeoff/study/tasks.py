@@ -83,9 +83,7 @@ class TaskPlan:
     def leave_out(self, test_rows: np.ndarray) -> None:
         """Keeps these test images out of every score. Call it before `scorer` is read."""
         assert self.task is not None
-        counted = self.task.test.counted.copy()
-        counted[test_rows] = False
-        self.task = replace(self.task, test=replace(self.task.test, counted=counted))
+        self.task = replace(self.task, test=self.task.test.without(test_rows))
 
     @cached_property
     def scorer(self) -> TaskScorer | None:
@@ -94,10 +92,10 @@ class TaskPlan:
     def _split(self, task: Task, pins: Pins) -> None:
         """Draws the validation split so that none of its scored images has a labelled copy."""
         train, drawn_by = task.train, (self.spec.validation, self.spec.seed)
-        split = LabelSplit.of(train.labels, train.groups, *drawn_by)
+        split = LabelSplit.of(train.strata, train.groups, *drawn_by)
         groups = merged_groups(train.groups, pins.copies[self.name, WITHIN])
         copied = split.validation_rows[np.isin(groups[split.validation_rows], groups[split.rows])]
-        spans = train.labels != train.labels[merged_groups(train.groups, train.groups)]
+        spans = train.strata != train.strata[merged_groups(train.groups, train.groups)]
         self.has_spanning_groups = bool(spans.any())
         joined = len(np.unique(groups)) < len(np.unique(train.groups))
         counted = np.ones(len(groups), bool)
@@ -107,7 +105,7 @@ class TaskPlan:
             self.spec = replace(
                 self.spec, copies=Input(f"{self.name}/copies", digest_of(pairs), pairs)
             )
-            split = LabelSplit.of(train.labels, groups, *drawn_by)
+            split = LabelSplit.of(train.strata, groups, *drawn_by)
         elif not split.cross_validated:
             counted[copied] = False
         self.task = replace(task, train=replace(train, groups=groups, counted=counted))

@@ -169,10 +169,8 @@ class Evidence:
             return np.array([[fit and fit.row.get(name) for fit in each] for each in fits], float)
 
         answers = [self.answers(fit) for each in fits if all(each) for fit in each if fit]
-        right = [truth.labels == predicted for truth, predicted in answers]
-        influence = (
-            {task.name: answers[0][0].influence(np.mean(right, axis=0), metric)} if answers else {}
-        )
+        runs = np.array([predicted for _, predicted in answers])
+        influence = {task.name: answers[0][0].influence(runs, metric)} if answers else {}
         flags = (column("collapsed") == 1).any(axis=1), (column("converged") == 0).any(axis=1)
         scored, validation = (
             column(metric if task.spec.test else f"val_{metric}"),

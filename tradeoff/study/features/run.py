@@ -10,11 +10,13 @@ import numpy as np
 import torch
 
 from data_prep.temporary import scratch
+from tradeoff.data.beton import Beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.engine.graph import Step
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.errors import StoreError
-from tradeoff.evaluation.features import Features, extract
+from tradeoff.evaluation.features import Features, extract, in_blocks
+from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import Reader, plan_readouts
 from tradeoff.specs import Ref, Stored, from_json
 from tradeoff.store.markers import choose
@@ -24,7 +26,6 @@ from tradeoff.study.training import set_up
 
 FEATURES = "features.npy"
 """float32 [images, features]. The marker's `parts` gives the columns of each part."""
-BLOCK = 4096
 
 
 def run(spec: FeaturesSpec, job: Job) -> Outcome:
@@ -33,10 +34,14 @@ def run(spec: FeaturesSpec, job: Job) -> Outcome:
     return Outcome(info=layout, ran={"device": hardware.name, "precision": "fp32"})
 
 
-def needed(job: Job, images: Ref, device: torch.device) -> Features:
-    """The features of a split, of those that the job's step `needs`."""
+def needed(job: Job, images: Ref, device: torch.device, encoder: Ref | None = None) -> Features:
+    """Reads the features of a split, which the job's step `needs`.
+
+    A step that needs those of several encoders names the `encoder`.
+    """
     specs = (from_json(FeaturesSpec, raw) for raw in job.needs.values())
-    return features_of(job, next(spec for spec in specs if spec.images.key == images.key), device)
+    [spec] = (s for s in specs if s.images.key == images.key and encoder in (None, s.encoder))
+    return features_of(job, spec, device)
 
 
 def features_of(job: Job, spec: FeaturesSpec, device: torch.device) -> Features:
@@ -61,21 +66,28 @@ def _write(spec: FeaturesSpec, job: Job, path: Path, device: torch.device) -> di
     """A block at a time, so that a split of any size fits in memory. Returns their layout."""
     encoder, images = open_encoder(job, spec.encoder), open_split(job, spec.images)
     parts, readouts = plan_readouts(encoder, spec.extra_width)
-    reader, width = Reader(encoder, list(parts)), sum(parts.values())
+    width = sum(parts.values())
     earlier = list(_before_relabelling(spec, job))
     with path.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (len(images), width)}
         np.lib.format.write_array_header_1_0(file, header)
-        for rows in np.split(np.arange(len(images)), range(BLOCK, len(images), BLOCK)):
+        for rows in in_blocks(np.arange(len(images))):
             values, new = np.empty((len(rows), width), np.float32), np.ones(len(rows), bool)
             for features, places in earlier:
                 known = places[rows] >= 0
                 values[known], new[known] = features.values[places[rows][known]], False
             if new.any():
-                chunks = Mixture([(images, rows[new])], encoder.image_size).chunks()
-                values[new] = extract(reader, chunks, encoder.mean, encoder.std, device).cpu()
+                values[new] = read_parts(encoder, list(parts), images, rows[new], device)
             file.write(values.data)
     return {"parts": parts, "readouts": readouts}
+
+
+def read_parts(
+    encoder: Encoder, parts: list[str], images: Beton, rows: np.ndarray, device: torch.device
+) -> np.ndarray:
+    """Runs the encoder over some rows, and returns those parts side by side."""
+    chunks = Mixture([(images, rows)], encoder.image_size).chunks()
+    return extract(Reader(encoder, parts), chunks, encoder.mean, encoder.std, device).cpu().numpy()
 
 
 def _before_relabelling(spec: FeaturesSpec, job: Job) -> Iterator[tuple[Features, np.ndarray]]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.labels import FOLDS
+from tradeoff.evaluation.ways import WAYS, Evaluation
 from tradeoff.specs import Ref, later
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.features.plan import FeaturesSpec, extra_width, features
 from tradeoff.study.plan import Study
 from tradeoff.study.scoring import SCORES
-from tradeoff.study.sections.probe import Evaluation, Probe
+from tradeoff.study.sections.probe import Probe
 from tradeoff.study.tasks import Planned, TaskPlan, TaskSpec
 
 SCALED_BY = 1000
@@ -31,7 +32,7 @@ class ProbeSpec(Spec):
     budgets: tuple[Budget, ...]
     label_draws: int
     evaluations: tuple[Evaluation, ...]
-    """Either `tuned`, or those that read only the output. Tune hears of the first."""
+    """One entry of `Probe.by_step`. Tune hears of the first."""
     validation_only: bool = later(False)
     """It then reads no test image, and of the others only what it needs. It leaves no rows."""
     extra_width: int = later(0)
@@ -49,13 +50,12 @@ def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
 
 
 def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Planned:
-    """`tuned` has a step of its own, so that listing it changes no other key."""
-    tuned: tuple[Evaluation, ...] = ("tuned",) if "tuned" in probe.evaluations else ()
+    """The probe steps of an encoder on each task, which share one `features` step a split."""
     for task in tasks:
-        width = _width(task, tuned)
+        width = _width(task, probe.evaluations)
         splits = ["train", "test"] if task.spec.test else ["train"]
         needs = tuple(features(encoder, task.dataset, split, width) for split in splits)
-        for evaluations in filter(None, (tuned, probe.on_output)):
+        for evaluations in probe.by_step:
             prefix = "" if probe.headline in evaluations else f"{evaluations[0]}_"
             step = Step(
                 _spec(encoder, task, probe, evaluations),
@@ -88,7 +88,7 @@ def search_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe, length: str
 def _width(task: TaskPlan, evaluations: tuple[Evaluation, ...]) -> int:
     """What these may read besides the output."""
     images = task.dataset.train_images + task.dataset.test_images
-    return extra_width(images) if "tuned" in evaluations else 0
+    return extra_width(images) if any(WAYS[e].reads_readouts for e in evaluations) else 0
 
 
 def _gpu_gb(task: TaskPlan, evaluations: tuple[Evaluation, ...]) -> float:
@@ -116,9 +116,7 @@ def _fitting_flops(task: TaskPlan, probe: Probe, evaluations: tuple[Evaluation, 
     """What a convolution would do in the same time, as measured on a CPU."""
 
     def of_one(labels: int) -> float:
-        if "tuned" in evaluations:
-            return 6e9 + 7e4 * min(labels, 1000) ** 2 + 4e7 * labels * (labels > 1000)
-        return 2e7 * labels * len(evaluations)
+        return sum(WAYS[name].flops(labels) for name in evaluations)
 
     fits = 1 + FOLDS * (task.spec.validation == "folds")
     draws = {budget: budget.num_draws(task.counts, probe.label_draws) for budget in task.budgets}

@@ -10,7 +10,7 @@ import numpy as np
 from tradeoff.data.order import share
 from tradeoff.engine.graph import Step
 from tradeoff.engine.sweep import Ended
-from tradeoff.evaluation.task import Metric
+from tradeoff.evaluation.classes import Metric
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.probe.plan import search_probe

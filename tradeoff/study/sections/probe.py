@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from tradeoff.evaluation.budget import ALL_LABELS, Budget, LabelDraws, PerClass, budgets
-from tradeoff.evaluation.task import Metric
+from tradeoff.evaluation.classes import Metric
+from tradeoff.evaluation.ways import WAYS, Evaluation
 from tradeoff.fields import Count, Fraction, Limits, Seed
 
-Evaluation = Literal["tuned", "linear", "linear_paper", "knn"]
 Baseline = Literal["pixels", "patches"]
 
 
@@ -58,12 +58,24 @@ class Probe:
     @property
     def on_output(self) -> tuple[Evaluation, ...]:
         """The evaluations that read only the encoder's output, with the first linear one first."""
-        listed = [name for name in self.evaluations if name != "tuned"]
+        listed = [name for name in self.evaluations if not WAYS[name].reads_readouts]
         first = [self.decide_by] if self.decide_by in listed else []
         first += [name for name in listed if name != "knn"]
         return tuple(dict.fromkeys([*first[:1], *sorted(listed)]))
 
     @property
+    def by_step(self) -> list[tuple[Evaluation, ...]]:
+        """The evaluations of each probe step.
+
+        One that reads more than the output has its own step, so listing it changes no other key.
+        """
+        alone = [(name,) for name in self.evaluations if WAYS[name].reads_readouts]
+        return [
+            *sorted(alone, key=lambda step: step != ("tuned",)),
+            *filter(None, [self.on_output]),
+        ]
+
+    @property
     def headline(self) -> Evaluation:
         """The evaluation that the decision and Tune's `accuracy` use."""
-        return self.decide_by or ("tuned" if "tuned" in self.evaluations else self.on_output[0])
+        return self.decide_by or self.by_step[0][0]

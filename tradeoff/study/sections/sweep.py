@@ -128,7 +128,7 @@ class Sections(Sweep):
         starts = len({(str(s.backbone), s.init, s.given.image_size) for s in self.pretrain})
         search = self.search
         found, tried = (search.confirm, search.trials + search.full_runs) if search else (0, 0)
-        a_task = 2 + len({name == "tuned" for name in self.probe.evaluations})
+        a_task = 2 + len(self.probe.by_step)
         probed, trained = (
             1 + a_task * len(self.tasks),
             (len(self.mixtures) + found) * len(self.pretrain),

@@ -1,0 +1,85 @@
+"""What every probe shares: a task seen through frozen encoders, and a linear model on top."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.fit import Candidate, Model, SplitName
+from tradeoff.evaluation.task import Truth
+from tradeoff.models.classifier import Classifier, Member
+from tradeoff.models.encoder import Encoder
+
+Readout = Sequence[str]
+"""The names of some parts of the features, which are read side by side."""
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A task's images, as the features of one or more frozen encoders."""
+
+    features: Mapping[str, Features]
+    """Of `train`, and of `test` if the task has that."""
+    truth: Truth
+    """Of the training images."""
+    scaled_by: np.ndarray
+    """The training rows whose features set the scale. They cost no label, and by a few labelled
+    images alone a feature that is rarely active would get a huge scale."""
+    device: torch.device
+    encoders: Callable[[], Sequence[Encoder]] = tuple
+    """Loads the encoders. Only a model that is saved needs them."""
+
+
+class Probe(Candidate):
+    """A way to fit on frozen features. It may keep what its draws and budgets share."""
+
+    def __init__(self, frozen: Frozen) -> None:
+        self.frozen, self.truth, self.device = frozen, frozen.truth, frozen.device
+        self.features = frozen.features["train"]
+        self.num_test = len(frozen.features.get("test", ()))
+
+    def read(self, readout: Readout, rows: np.ndarray) -> Tensor:
+        """The features of training images, on the device."""
+        return self.features.read(readout, rows).to(self.device)
+
+    def targets(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.truth.targets(rows)).to(self.device)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The map (features - mean) @ weight + bias, on a readout."""
+
+    readout: Readout
+    mean: Tensor
+    weight: Tensor
+    """[features, outputs]."""
+    bias: Tensor
+
+    def __call__(self, features: Features, rows: np.ndarray) -> Tensor:
+        blocks = (block.to(self.mean.device) for block in features.blocks(self.readout, rows))
+        return torch.cat([(block - self.mean) @ self.weight + self.bias for block in blocks])
+
+    def layer(self) -> dict[str, Tensor]:
+        """The state of an `nn.Linear` that gives the same outputs."""
+        bias = self.bias - (self.mean.double() @ self.weight.double()).float()
+        return {"weight": self.weight.T.cpu().contiguous(), "bias": bias.cpu()}
+
+
+class LinearModel(Model):
+    def __init__(
+        self, frozen: Frozen, linear: Linear, offset: np.ndarray, calibrated: bool, **columns: Any
+    ) -> None:
+        super().__init__(frozen.truth, offset, calibrated, **columns)
+        self.frozen, self.linear = frozen, linear
+
+    def outputs(self, split: SplitName, rows: np.ndarray) -> np.ndarray:
+        return self.linear(self.frozen.features[split], rows).cpu().numpy()
+
+    def network(self) -> Classifier:
+        [encoder] = self.frozen.encoders()
+        return Classifier([Member(encoder, self.linear.readout)], self.linear.layer())

@@ -1,0 +1,38 @@
+"""The ways to fit a model on frozen features, as planning sees them.
+
+A new way is a subclass of `probes.Probe` in a file of its own, and an entry here.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Evaluation = Literal["tuned", "linear", "linear_paper", "knn"]
+
+
+@dataclass(frozen=True)
+class Way:
+    candidate: str
+    """`module:Class` of the Probe that fits it. Planning must not import it, and so torch."""
+    flops: Callable[[int], float]
+    """For so many labels, the FLOPs of a convolution that takes as long, as measured on a CPU."""
+    reads_readouts: bool = False
+    """Whether it reads more of an encoder than its output. Such a way has a step of its own."""
+    exports: bool = True
+    """Whether its model is a linear layer, which an export can hold."""
+
+
+def _on_output(labels: int) -> float:
+    return 2e7 * labels
+
+
+def _tuned(labels: int) -> float:
+    return 6e9 + 7e4 * min(labels, 1000) ** 2 + 4e7 * labels * (labels > 1000)
+
+
+WAYS: dict[str, Way] = {
+    "tuned": Way("tradeoff.evaluation.tuned:Tuned", _tuned, reads_readouts=True),
+    "linear": Way("tradeoff.evaluation.probes:Logistic", _on_output),
+    "linear_paper": Way("tradeoff.evaluation.probes:PaperProbe", _on_output),
+    "knn": Way("tradeoff.evaluation.probes:Neighbours", _on_output, exports=False),
+}
