@@ -90,6 +90,14 @@ class Features:
         """The readout that is the encoder's own output."""
         return ["output"]
 
+    @property
+    def readouts_by_encoder(self) -> Sequence[Sequence[Sequence[str]]]:
+        return [self.readouts]
+
+    def by_encoder(self, readout: Sequence[str]) -> dict[int, list[str]]:
+        """The parts that a readout takes of each encoder, by that encoder's own names."""
+        return {0: list(readout)}
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -102,3 +110,33 @@ class Features:
     def blocks(self, readout: Sequence[str], rows: np.ndarray) -> Iterator[Tensor]:
         """The same, some thousands of rows at a time."""
         return (self.read(readout, some) for some in in_blocks(rows))
+
+
+class JoinedFeatures(Features):
+    """Several encoders' features of the same images. The part `1/output` is the second's output."""
+
+    def __init__(self, members: Sequence[Features]) -> None:
+        parts = {f"{n}/{p}": w for n, each in enumerate(members) for p, w in each.parts.items()}
+        super().__init__(members[0].values[:, :0], parts)
+        self.members = members
+
+    @property
+    def output(self) -> list[str]:
+        return [f"{n}/output" for n in range(len(self.members))]
+
+    @property
+    def readouts_by_encoder(self) -> Sequence[Sequence[Sequence[str]]]:
+        return [
+            [[f"{n}/{part}" for part in readout] for readout in each.readouts]
+            for n, each in enumerate(self.members)
+        ]
+
+    def by_encoder(self, readout: Sequence[str]) -> dict[int, list[str]]:
+        found: dict[int, list[str]] = {}
+        for number, part in (name.split("/") for name in readout):
+            found.setdefault(int(number), []).append(part)
+        return found
+
+    def read(self, readout: Sequence[str], rows: np.ndarray) -> Tensor:
+        each = self.by_encoder(readout).items()
+        return torch.cat([self.members[n].read(parts, rows) for n, parts in each], dim=1)

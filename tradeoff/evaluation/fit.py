@@ -14,7 +14,7 @@ from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.task import Answers, Truth
 from tradeoff.models.classifier import Classifier
 
-SplitName = Literal["train", "test"]
+SplitName = Literal["train", "test", "unlabeled"]
 
 
 class Model(ABC):
@@ -50,6 +50,8 @@ class Candidate(ABC):
     truth: Truth
     """Of the training images."""
     num_test: int
+    pool_rows: np.ndarray = np.zeros(0, int)
+    """The rows of the unlabeled split that it may read."""
 
     @abstractmethod
     def train(self, rows: np.ndarray, split: LabelSplit) -> Model:

@@ -23,15 +23,17 @@ class Frozen:
     """A task's images, as the features of one or more frozen encoders."""
 
     features: Mapping[str, Features]
-    """Of `train`, and of `test` if the task has that."""
+    """Of `train`, and of any `test` and `unlabeled`."""
     truth: Truth
     """Of the training images."""
     scaled_by: np.ndarray
     """The training rows whose features set the scale. They cost no label, and by a few labelled
     images alone a feature that is rarely active would get a huge scale."""
     device: torch.device
-    encoders: Callable[[], Sequence[Encoder]] = tuple
-    """Loads the encoders. Only a model that is saved needs them."""
+    encoders: Sequence[Callable[[], Encoder]] = ()
+    """Loads each encoder. Only a model that is saved needs them."""
+    pool_rows: Sequence[int] | np.ndarray = ()
+    """The rows of the features `unlabeled` that may be read. None is a copy of a scored image."""
 
 
 class Probe(Candidate):
@@ -41,6 +43,7 @@ class Probe(Candidate):
         self.frozen, self.truth, self.device = frozen, frozen.truth, frozen.device
         self.features = frozen.features["train"]
         self.num_test = len(frozen.features.get("test", ()))
+        self.pool_rows = np.asarray(frozen.pool_rows, int)
 
     def read(self, readout: Readout, rows: np.ndarray) -> Tensor:
         """The features of training images, on the device."""
@@ -81,5 +84,6 @@ class LinearModel(Model):
         return self.linear(self.frozen.features[split], rows).cpu().numpy()
 
     def network(self) -> Classifier:
-        [encoder] = self.frozen.encoders()
-        return Classifier([Member(encoder, self.linear.readout)], self.linear.layer())
+        used = self.frozen.features["train"].by_encoder(self.linear.readout)
+        members = [Member(self.frozen.encoders[n](), parts) for n, parts in used.items()]
+        return Classifier(members, self.linear.layer())

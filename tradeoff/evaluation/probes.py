@@ -64,11 +64,17 @@ class Neighbours(Probe):
 class Votes(Model):
     def __init__(self, probe: Probe, rows: np.ndarray) -> None:
         super().__init__(probe.truth, probe.truth.prior_offset(rows), calibrated=False)
-        self.probe, self.readout = probe, probe.features.output
-        self.labelled = probe.read(self.readout, rows), probe.targets(rows)
+        self.probe = probe
+        self.labelled = self._read("train", rows), probe.targets(rows)
+
+    def _read(self, split: SplitName, rows: np.ndarray) -> Tensor:
+        """Each encoder's output at unit length, so that joined ones count alike."""
+        features = self.probe.frozen.features[split]
+        each = [F.normalize(features.read([part], rows)) for part in features.output]
+        return torch.cat(each, dim=1).to(self.probe.device)
 
     def outputs(self, split: SplitName, rows: np.ndarray) -> np.ndarray:
-        queries = self.probe.frozen.features[split].read(self.readout, rows).to(self.probe.device)
+        queries = self._read(split, rows)
         return knn_votes(*self.labelled, queries, self.truth.num_outputs).cpu().numpy()
 
     def network(self) -> Classifier:

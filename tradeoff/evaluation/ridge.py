@@ -1,11 +1,10 @@
-"""Class-weighted least squares as a classifier, and the calibration of held-out scores.
+"""Class-weighted least squares as a classifier.
 
 With few labels it is as accurate as logistic regression, and one decomposition gives every image's
 score without that image, for every penalty.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -15,8 +14,6 @@ from torch import Tensor
 
 from tradeoff.evaluation.logistic import class_weights
 
-NEWTON_STEPS = 8
-
 
 def targets(y: Tensor, num_classes: int) -> Tensor:
     return F.one_hot(y, num_classes) - 1 / num_classes
@@ -25,7 +22,11 @@ def targets(y: Tensor, num_classes: int) -> Tensor:
 def leave_groups_out(
     kernel: Tensor, y: Tensor, groups: np.ndarray, penalties: Sequence[float]
 ) -> Iterator[Tensor]:
-    """For each penalty, each image's scores [n, classes] from a fit without its group."""
+    """Yields, for each penalty, each image's scores [n, classes] from a fit without its group.
+
+    With G = (K + penalty * I)^-1 and the dual weights a = G t for targets t, leaving out the group
+    g gives it the scores t_g - (G_gg)^-1 a_g. So one eigendecomposition of K serves all of them.
+    """
     roots = class_weights(y).sqrt().double()[:, None]
     values, axes = torch.linalg.eigh(roots * kernel.double() * roots.T)
     wanted = roots * targets(y, int(y.max()) + 1)
@@ -41,7 +42,10 @@ def leave_groups_out(
 
 
 def solve(blocks: Iterable[Tensor], y: Tensor, penalties: Sequence[float]) -> Iterator[Tensor]:
-    """The weights [F, classes] for each penalty, from the features in blocks of rows."""
+    """Yields the weights [F, classes] for each penalty, from the features in blocks of rows.
+
+    They are (X'X + penalty * I)^-1 X't, or with few rows the equal X'(XX' + penalty * I)^-1 t.
+    """
     roots, blocks = class_weights(y).sqrt()[:, None], iter(blocks)
     wanted, first = roots * targets(y, int(y.max()) + 1), next(blocks)
     if few := len(y) <= first.shape[1]:
@@ -60,52 +64,3 @@ def solve(blocks: Iterable[Tensor], y: Tensor, penalties: Sequence[float]) -> It
         system.diagonal().add_(penalty)
         found = torch.cholesky_solve(moments.double(), torch.linalg.cholesky(system)).float()
         yield x.T @ found if few else found
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """The logits are `scale` times the scores, plus `shift`, which makes up for rare classes."""
-
-    scale: float
-    shift: Tensor
-    losses: Tensor
-    """Each held-out image's log-loss, weighted by its class."""
-    accuracy: float
-    """Balanced, on the same images."""
-
-    @classmethod
-    def fit(cls, scores: Tensor, y: Tensor, counts: Tensor) -> "Calibration":
-        """From held-out scores [n, classes], and the number of labels of each class.
-
-        As in Platt's scaling the labels are softened, so a few right answers give no certainty.
-        """
-        weights, spread = class_weights(y).double(), float(scores.std()) or 1.0
-        rarity = (counts.log().mean() - counts.log()).double()
-        terms = torch.stack([scores.double() / spread, rarity.expand(scores.shape)])
-        doubt = 1 / (len(y) + 2)
-        wanted = (1 - doubt) * F.one_hot(y, len(counts)) + doubt / len(counts)
-
-        def loss(point: Tensor) -> Tensor:
-            each = F.cross_entropy(
-                torch.tensordot(point, terms, 1), wanted.double(), reduction="none"
-            )
-            return weights @ each + (point[1] ** 2 + 0.01 * point[0] ** 2) / 2
-
-        point, priors = terms.new_tensor([1.0, 0.0]), terms.new_tensor([0.01, 1.0])
-        for _ in range(NEWTON_STEPS):
-            p = torch.tensordot(point, terms, 1).softmax(dim=1)
-            centred = (terms - (p * terms).sum(dim=2, keepdim=True)).flatten(1)
-            slope = centred @ (weights[:, None] * -wanted).flatten() + priors * point
-            curvature = centred * (weights[:, None] * p).flatten() @ centred.T + priors.diag()
-            step = torch.linalg.solve(curvature, slope)
-            if step.abs().max() < 1e-2:
-                break
-            before = loss(point)
-            point = next(
-                (new for n in range(8) if loss(new := point - step / 2**n) <= before), point
-            )
-        point[0].clamp_(min=1e-2)  # Scores that tell nothing must not be turned upside down.
-        logits = torch.tensordot(point, terms, 1)
-        losses = weights * F.cross_entropy(logits, y, reduction="none")
-        accuracy = float((weights * (logits.argmax(dim=1) == y)).mean())
-        return cls(float(point[0]) / spread, (point[1] * rarity).float(), losses, accuracy)

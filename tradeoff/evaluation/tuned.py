@@ -1,6 +1,7 @@
 """The `tuned` probe: it chooses its readout and its penalty inside the labelled subset."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,22 +9,37 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tradeoff.evaluation import ridge
+from tradeoff.evaluation.calibration import Calibration
 from tradeoff.evaluation.fit import Model
-from tradeoff.evaluation.frozen import Frozen, Linear, LinearModel, Probe, Readout
+from tradeoff.evaluation.frozen import Frozen, Linear, LinearModel, Probe
 from tradeoff.evaluation.labels import LabelSplit, fold_masks, ranks_in_stratum
 from tradeoff.evaluation.logistic import Scaler, fit_probe
-from tradeoff.evaluation.ridge import Calibration
-from tradeoff.seeding import permutation
+from tradeoff.evaluation.scaling import Blend, Scaling
 
 PENALTIES, SAFE_PENALTY = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0), 0.3
 """For features that are scaled to a mean squared length of 1."""
+SHARES = 0.5, 0.25, 0.1
+"""What a further encoder may get, if it gets anything."""
+FAR_BEHIND = 0.2
+"""An encoder that is this much less accurate than the best must help clearly to be read."""
 TO_CHOOSE = 3
 """The labels that a class must have on average, for anything to be chosen."""
 COMPARED_ON = 1000
 """The most labels on which all the readouts are compared."""
-SCALED_BY, SCALE_FLOOR, INTERCEPT = 4096, 0.05, 0.3
+INTERCEPT = 0.3
+"""The constant feature, which sets how strongly the bias is penalised."""
 LOGISTIC_UP_TO = 1024
 """Least squares falls behind on a narrow readout that has twice as many labels as features."""
+
+
+class Choice(NamedTuple):
+    """A way to read the features, and how it did on labelled images that were held out."""
+
+    blend: Blend
+    calibration: Calibration
+    solve: Callable[[np.ndarray], tuple[Tensor, Tensor]]
+    """Gives the weight and the bias of the scores, from all the labelled rows."""
+    penalty: float = SAFE_PENALTY
 
 
 class Tuned(Probe):
@@ -31,119 +47,136 @@ class Tuned(Probe):
 
     def __init__(self, frozen: Frozen) -> None:
         super().__init__(frozen)
-        features, device, rows = self.features, self.device, frozen.scaled_by
-        sample = np.sort(rows[permutation(len(rows), 0, "scaling")[:SCALED_BY]])
-        self._means, self._scales = {}, {}
-        for part in features.parts:
-            std, mean = torch.std_mean(
-                features.read([part], sample).to(device), dim=0, correction=0
-            )
-            floored = std + SCALE_FLOOR * std.mean()  # A feature that is rarely active stays small.
-            self._means[part] = mean
-            self._scales[part] = torch.where(floored > 1e-6 * mean.abs(), 1 / floored, 0)
+        self.scaling = Scaling(frozen)
 
     def train(self, rows: np.ndarray, split: LabelSplit) -> Model:
-        linear = self._fit(rows, self.truth.targets(rows), split.groups[rows])
-        offset, readout = self.truth.prior_offset(None), "+".join(linear.readout)
-        return LinearModel(self.frozen, linear, offset, calibrated=True, readout=readout)
+        return self.model(self.choose(rows, split.groups[rows]), rows)
 
-    def _fit(self, rows: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Linear:
+    def model(self, choice: Choice, rows: np.ndarray, **columns: Any) -> Model:
+        blend, layer = choice.blend, choice.calibration.applied(*choice.solve(rows))
+        linear = Linear(blend.parts, self.scaling.mean(blend), *layer)
+        used = self.features.by_encoder(blend.parts)
+        columns["readout"] = " | ".join("+".join(parts) for parts in used.values())
+        if (count := len(self.features.readouts_by_encoder)) > 1:
+            shares = dict(zip(used, blend.shares, strict=True))
+            columns["shares"] = " | ".join(f"{shares.get(n, 0):.2f}" for n in range(count))
+        return LinearModel(self.frozen, linear, self.truth.prior_offset(None), True, **columns)
+
+    def choose(self, rows: np.ndarray, groups: np.ndarray) -> Choice:
+        """Compares all readouts on some of the labels, and then the finalists on all."""
+        y = self.truth.targets(rows)
         few = np.argsort(ranks_in_stratum(y, 0, "readouts"), kind="stable")
         few = np.sort(few[: max(COMPARED_ON, 2 * self.truth.num_outputs)])
-        readout, penalty, calibration = self._choose(rows[few], y[few], groups[few])
-        folds = fold_masks(y, groups, 5, 1)
-        if folds and (len(y) > COMPARED_ON or self._suits_logistic(readout, y)):
-            finalists = [readout]
-            if len(y) > COMPARED_ON:  # More labels favour a wider readout, or the other loss.
-                finalists.append(max(self.features.readouts, key=self._width))
-                finalists += [["output"]] * self._suits_logistic(["output"], y)
-            distinct = dict.fromkeys(map(tuple, finalists))
-            tried = [self._with_folds(each, rows, y, groups, penalty) for each in distinct]
-            readout, calibration, fit = max(tried, key=lambda found: found[1].accuracy)
-            weight, bias = fit()
-        else:
-            [(weight, bias)] = self._least_squares(readout, rows, y, [penalty])
-        scale, shift = calibration.scale, calibration.shift
-        return Linear(readout, self._mean(readout), scale * weight, scale * bias + shift)
+        first = self._by_leaving_groups_out(rows[few], groups[few])
+        many = len(y) > COMPARED_ON
+        if not fold_masks(y, groups, 5, 1) or not (many or self._suits_logistic(first.blend, y)):
+            return first
+        finalists = [first.blend]
+        if many:  # More labels favour a wider readout, or the other loss.
+            used = self.features.by_encoder(first.blend.parts)
+            listed = [self.features.readouts_by_encoder[n] for n in used]
+            widest = tuple(tuple(max(each, key=self.scaling.width)) for each in listed)
+            output = tuple((self.features.output[n],) for n in used)
+            finalists.append(first.blend._replace(readouts=widest))
+            if self._suits_logistic(narrow := first.blend._replace(readouts=output), y):
+                finalists.append(narrow)
+        tried = (self._by_folds(b, rows, groups, first.penalty) for b in dict.fromkeys(finalists))
+        return max(tried, key=lambda choice: choice.calibration.accuracy)
 
-    def _choose(
-        self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray
-    ) -> tuple[Readout, float, Calibration]:
-        """By the log-loss of images without their groups, which is steadier than their accuracy."""
-        y = torch.from_numpy(labels).to(self.device)
-        counts = torch.bincount(y)
+    def _by_leaving_groups_out(self, rows: np.ndarray, groups: np.ndarray) -> Choice:
+        """Chooses by each image's log-loss under a fit without its group.
+
+        That is steadier than accuracy. Each encoder gets its own best readout. Then, from the best
+        encoder down, each joins with the share that helps most, or stays out. With too few labels
+        to choose, all but the hopeless encoders get their safe readout and the same share.
+        """
+        y, labels = self.targets(rows), self.truth.targets(rows)
+        counts, listed = torch.bincount(y), self.features.readouts_by_encoder
         # A class's only group cannot be got right without itself.
         pairs = np.unique(np.stack([labels, groups]), axis=1)[0]
         judged = np.flatnonzero(np.bincount(pairs)[labels] > 1)
-        chooses = len(judged) >= TO_CHOOSE * len(counts)
         if not len(judged):
-            blind = Calibration(len(counts) ** 0.5, torch.zeros_like(counts), torch.zeros(0), 0)
-            return self.features.readouts[0], SAFE_PENALTY, blind
-        penalties, best = PENALTIES if chooses else (SAFE_PENALTY,), []
-        for readout in self.features.readouts[: None if chooses else 1]:
-            x = torch.cat(list(self._scaled(readout, rows)))
-            scores = ridge.leave_groups_out(x @ x.T, y, groups, penalties)
-            fits = [Calibration.fit(each[judged], y[judged], counts) for each in scores]
-            index = int(np.argmin([float(fit.losses.mean()) for fit in fits]))
-            best.append((readout, penalties[index], fits[index]))
-        return min(best, key=lambda found: float(found[2].losses.mean()))
+            safe = Blend.equally([Blend.of(each[0]) for each in listed])
+            [layer] = self._solve(safe, rows, [SAFE_PENALTY])
+            own = Linear(safe.parts, self.scaling.mean(safe), *layer)(self.features, rows)
+            return self._least_squares(safe, Calibration.blind(own, y), SAFE_PENALTY)
+        chooses = len(judged) >= TO_CHOOSE * len(counts)
+        penalties = PENALTIES if chooses else (SAFE_PENALTY,)
+        held_out: dict[Blend, list[Tensor]] = {}
 
-    def _with_folds(
-        self,
-        readout: Readout,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        groups: np.ndarray,
-        near: float,
-    ) -> tuple[Readout, Calibration, Callable[[], tuple[Tensor, Tensor]]]:
-        """Chooses the penalty on held-out folds. The function gives the fit to all the labels."""
-        y = torch.from_numpy(labels).to(self.device)
-        if self._suits_logistic(readout, labels):
-            x = self.features.read(readout, rows).to(self.device)
+        def tried(blend: Blend) -> Choice:
+            x = torch.cat(list(self._with_intercept(blend, rows)))
+            scores = ridge.leave_groups_out(x @ x.T, y, groups, penalties)
+            held_out[blend] = [each[judged] for each in scores]
+            fits = [Calibration.fit(each, y[judged], counts) for each in held_out[blend]]
+            index = int(np.argmin([fit.loss for fit in fits]))
+            return self._least_squares(blend, fits[index], penalties[index])
+
+        if chooses:
+            each_best = (min(map(tried, map(Blend.of, each)), key=_loss) for each in listed)
+            best, *others = sorted(each_best, key=_loss)
+            for other in others:
+                blends = (best.blend.plus(other.blend, share) for share in SHARES)
+                joined = min(map(tried, blends), key=_loss)
+                best = joined if _earns_its_place(other, joined, best) else best
+        else:
+            alone = [tried(Blend.of(each[0])) for each in listed]
+            bar = max(each.calibration.accuracy for each in alone) - 1.5 * FAR_BEHIND
+            kept = [each.blend for each in alone if each.calibration.accuracy >= bar]
+            best = tried(Blend.equally(kept)) if len(alone) > 1 else alone[0]
+        scores = held_out[best.blend][penalties.index(best.penalty)]
+        return best._replace(calibration=best.calibration.unmasked(scores, y[judged], counts))
+
+    def _by_folds(self, blend: Blend, rows: np.ndarray, groups: np.ndarray, near: float) -> Choice:
+        """Chooses the penalty on held-out folds, for least squares near the given one."""
+        y, labels = self.targets(rows), self.truth.targets(rows)
+        if self._suits_logistic(blend, labels):
+            x = self.read(blend.parts, rows)
             scaler = Scaler.fit(x)
             fit, logits = fit_probe(scaler(x), labels, groups, scaler.variances, balanced=True)
             weight, bias = scaler.unscaled(fit)
-            bias, held = bias + (self._mean(readout) - scaler.mean) @ weight, ~logits[:, 0].isnan()
-            return (
-                readout,
-                Calibration.fit(logits[held], y[held], y.bincount()),
-                lambda: (weight, bias),
+            bias, held = (
+                bias + (self.scaling.mean(blend) - scaler.mean) @ weight,
+                ~logits[:, 0].isnan(),
             )
+            calibration = Calibration.fit(logits[held], y[held], y.bincount())
+            return Choice(blend, calibration, lambda rows: (weight, bias))
         [fold], penalties = fold_masks(labels, groups, 5, 1), [near / 4, near, 4 * near]
-        calibrations = []
-        for weight, bias in self._least_squares(readout, rows[~fold], labels[~fold], penalties):
-            partial = Linear(readout, self._mean(readout), weight, bias)
-            scores = partial(self.features, rows[fold])
-            calibrations.append(Calibration.fit(scores, y[fold], y.bincount()))
-        index = int(np.argmin([float(each.losses.mean()) for each in calibrations]))
-        chosen = penalties[index : index + 1]
-        return (
-            readout,
-            calibrations[index],
-            lambda: next(self._least_squares(readout, rows, labels, chosen)),
+        scores = [
+            Linear(blend.parts, self.scaling.mean(blend), *layer)(self.features, rows[fold])
+            for layer in self._solve(blend, rows[~fold], penalties)
+        ]
+        fits = [Calibration.fit(each, y[fold], y.bincount()) for each in scores]
+        index = int(np.argmin([fit.loss for fit in fits]))
+        calibration = fits[index].unmasked(scores[index], y[fold], y.bincount())
+        return self._least_squares(blend, calibration, penalties[index])
+
+    def _least_squares(self, blend: Blend, calibration: Calibration, penalty: float) -> Choice:
+        return Choice(
+            blend, calibration, lambda rows: next(self._solve(blend, rows, [penalty])), penalty
         )
 
-    def _least_squares(
-        self, readout: Readout, rows: np.ndarray, labels: np.ndarray, penalties: Sequence[float]
+    def _solve(
+        self, blend: Blend, rows: np.ndarray, penalties: Sequence[float]
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        y = torch.from_numpy(labels).to(self.device)
-        for weight in ridge.solve(self._scaled(readout, rows), y, penalties):
-            yield self._scale(readout)[:, None] * weight[:-1], INTERCEPT * weight[-1]
+        for weight in ridge.solve(self._with_intercept(blend, rows), self.targets(rows), penalties):
+            yield self.scaling.scale(blend)[:, None] * weight[:-1], INTERCEPT * weight[-1]
 
-    def _scaled(self, readout: Readout, rows: np.ndarray) -> Iterator[Tensor]:
-        mean, scale = self._mean(readout), self._scale(readout)
-        for block in self.features.blocks(readout, rows):
-            yield F.pad((block.to(self.device) - mean) * scale, (0, 1), value=INTERCEPT)
+    def _with_intercept(self, blend: Blend, rows: np.ndarray) -> Iterator[Tensor]:
+        return (F.pad(x, (0, 1), value=INTERCEPT) for x in self.scaling.blocks(blend, rows))
 
-    def _mean(self, readout: Readout) -> Tensor:
-        return torch.cat([self._means[part] for part in readout])
+    def _suits_logistic(self, blend: Blend, labels: np.ndarray) -> bool:
+        width = self.scaling.width(blend.parts)
+        return width <= LOGISTIC_UP_TO and len(labels) > max(
+            2 * width, TO_CHOOSE * (labels.max() + 1)
+        )
 
-    def _scale(self, readout: Readout) -> Tensor:
-        return torch.cat([self._scales[part] for part in readout]) / self._width(readout) ** 0.5
 
-    def _width(self, readout: Readout) -> int:
-        return sum(self.features.parts[part] for part in readout)
+def _loss(choice: Choice) -> float:
+    return choice.calibration.loss
 
-    def _suits_logistic(self, readout: Readout, labels: np.ndarray) -> bool:
-        enough = max(2 * self._width(readout), TO_CHOOSE * (labels.max() + 1))
-        return self._width(readout) <= LOGISTIC_UP_TO and len(labels) > enough
+
+def _earns_its_place(newcomer: Choice, with_it: Choice, without: Choice) -> bool:
+    gains = without.calibration.losses - with_it.calibration.losses
+    is_poor = newcomer.calibration.accuracy < without.calibration.accuracy - FAR_BEHIND
+    return bool(gains.mean() > is_poor * 2 * gains.std() / len(gains) ** 0.5)

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Evaluation = Literal["tuned", "linear", "linear_paper", "knn"]
+Evaluation = Literal["tuned", "self_trained", "linear", "linear_paper", "knn"]
+LARGEST_POOL = 20_000
+"""Of more unlabeled images, a seeded sample stands for the rest."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Way:
     """For so many labels, the FLOPs of a convolution that takes as long, as measured on a CPU."""
     reads_readouts: bool = False
     """Whether it reads more of an encoder than its output. Such a way has a step of its own."""
+    reads_pool: bool = False
+    """Whether it learns from the task's unlabeled images too."""
     exports: bool = True
     """Whether its model is a linear layer, which an export can hold."""
 
@@ -30,9 +34,20 @@ def _tuned(labels: int) -> float:
     return 6e9 + 7e4 * min(labels, 1000) ** 2 + 4e7 * labels * (labels > 1000)
 
 
+def _self_trained(labels: int) -> float:
+    return _tuned(labels) + 5e10
+
+
 WAYS: dict[str, Way] = {
+    "self_trained": Way(
+        "tradeoff.evaluation.self_trained:SelfTrained",
+        _self_trained,
+        reads_readouts=True,
+        reads_pool=True,
+    ),
     "tuned": Way("tradeoff.evaluation.tuned:Tuned", _tuned, reads_readouts=True),
     "linear": Way("tradeoff.evaluation.probes:Logistic", _on_output),
     "linear_paper": Way("tradeoff.evaluation.probes:PaperProbe", _on_output),
     "knn": Way("tradeoff.evaluation.probes:Neighbours", _on_output, exports=False),
 }
+"""In the order in which a decision prefers them, where validation cannot tell them apart."""

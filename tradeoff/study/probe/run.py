@@ -54,7 +54,7 @@ def open_frozen(spec: ProbeSpec, job: Job, task: TaskImages, device: torch.devic
     splits = {"train": spec.task.train, "test": spec.task.test}
     features = {name: needed(job, images, device) for name, images in splits.items() if images}
     return Frozen(
-        features, task.truth, task.split.rows, device, lambda: [open_encoder(job, spec.encoder)]
+        features, task.truth, task.split.rows, device, [lambda: open_encoder(job, spec.encoder)]
     )
 
 
