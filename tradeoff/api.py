@@ -138,6 +138,7 @@ def export(
     store: Place | None = None,
     *,
     mixture: str | None = None,
+    evaluation: str | None = None,
     seed: int | None = None,
     largest_budget: bool = False,
     onnx: bool = False,
@@ -149,7 +150,9 @@ def export(
 
     survey = Survey.take(_loaded(sweep), Store(store).require())
     with Terminal() as terminal:
-        export_choice(survey, Path(out), terminal, mixture, seed, largest_budget, onnx, force)
+        export_choice(
+            survey, Path(out), terminal, mixture, seed, largest_budget, onnx, force, evaluation
+        )
     return Path(out)
 
 

@@ -113,3 +113,13 @@ def test_a_small_class_gives_what_it_has():
     labels = shuffled_labels([20, 20, 20, 6])
     rows = LabelSplit.of(labels, None, "folds", 0).draw(Budget(per_class=10), 0)
     assert np.bincount(labels[rows]).tolist() == [10, 10, 10, 6]
+
+
+@given(st.lists(st.integers(1, 12), min_size=2, max_size=6), st.integers(1, 3), st.integers(0, 9))
+def test_validation_has_every_class_of_two_groups_or_more(counts, in_a_group, seed):
+    labels = shuffled_labels(counts).repeat(in_a_group)
+    groups = np.arange(len(labels)) // in_a_group
+    split = LabelSplit.of(labels, groups, 0.1, seed, every_stratum=True)
+    assert set(labels[split.validation_rows]) == {n for n, count in enumerate(counts) if count > 1}
+    assert set(labels[split.rows]) == set(labels)
+    assert not set(groups[split.rows]) & set(groups[split.validation_rows])

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from tradeoff.evaluation.classes import Classes
 from tradeoff.report.decision import far_apart
-from tradeoff.report.intervals import Comparison, gap, share_interval
+from tradeoff.report.intervals import Comparison, estimate, gap
 from tradeoff.report.scores import Scores
 from tradeoff.study.probe.shape import NEITHER, TRADE_OFF, U_CURVE, UNSURE, find
 
@@ -84,11 +84,13 @@ def test_seeds_settle_only_what_seeds_leave_open():
 
 
 def test_a_classs_interval_is_wilsons_and_widens_with_groups():
-    right = np.arange(60) < 45
+    def interval(groups):
+        return estimate(Classes.of(np.ones(60, int), groups), np.arange(60) < 45, "accuracy")[1:]
+
     wilson = stats.binomtest(45, 60).proportion_ci(method="wilson")
-    assert share_interval(right, np.arange(60)) == pytest.approx(tuple(wilson), abs=1e-6)
+    assert interval(np.arange(60)) == pytest.approx(tuple(wilson), abs=1e-6)
     of_four = stats.binomtest(3, 4).proportion_ci(method="wilson")
-    assert share_interval(right, np.arange(60) // 15) == pytest.approx(tuple(of_four), abs=1e-6)
+    assert interval(np.arange(60) // 15) == pytest.approx(tuple(of_four), abs=1e-6)
 
 
 @pytest.mark.parametrize(

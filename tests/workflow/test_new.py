@@ -4,6 +4,7 @@ import pytest
 from tests.training.small import photo_tiles
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
+from tradeoff.models.weights import hub
 from tradeoff.observer import Observer
 from tradeoff.workflow import speeds
 from tradeoff.workflow.load import load_sweep
@@ -19,8 +20,10 @@ SPEED = 4e10
 @pytest.fixture
 def written(store, tmp_path, monkeypatch):
     """On a machine of two cores and a known speed. The tutorial's test measures a real one."""
-    for name in ("_forward", "_training"):
+    for name in ("_forward", "_training", "_finetuning"):
         monkeypatch.setattr(speeds.Speeds, name, lambda *arguments: SPEED)
+    download = hub.download  # Only a model's settings are needed here, and not its gigabytes.
+    monkeypatch.setattr(hub, "download", lambda *a: a[1].endswith("safetensors") or download(*a))
     monkeypatch.setattr(speeds, "cpu_count", lambda: 2)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
 
@@ -37,7 +40,9 @@ def written(store, tmp_path, monkeypatch):
 def test_the_work_fills_the_hours(written, pools, hours):
     sweep, planned = written("digits", pools, hours)
     assert 0.75 * hours < planned["estimate"]["wall_hours"] < 1.05 * hours
-    assert len(sweep.seeds) == 3 and list(sweep.encoders) == ["resnet18", "dinov2"]
+    assert len(sweep.seeds) == 3 and list(sweep.encoders)[:2] == ["resnet18", "dinov2"]
+    assert sweep.probe.decide_by == "best" and sweep.finetune[0].value.scratch
+    assert "public" in sweep.joined and ("pair" in sweep.joined) == (len(pools) == 1)
     assert (sweep.pretrain[0].recipe_name, sweep.pretrain[0].image_size) == ("strong", 28)
     assert bool(sweep.search) == (len(pools) > 1) and planned["warnings"] == []
 
@@ -58,7 +63,8 @@ def test_few_large_images_continue_from_public_weights(written, store, tmp_path)
     assert planned["warnings"] == []
     assert (setup.recipe_name, setup.image_size, setup.given.batch_size) == ("adapt", 112, 40)
     assert (sweep.probe.labels_per_class, sweep.probe.validation) == ((5, "all"), "folds")
-    assert [given.image_size for given in sweep.encoders.values()] == [224, 224]
+    assert {given.image_size for given in sweep.encoders.values()} == {224}
+    assert "dinov2-base" in sweep.encoders and "dinov2-base" not in brief.encoders
 
 
 def test_with_little_time_it_compares_frozen_encoders_and_says_what_it_left_out(written):
@@ -66,6 +72,16 @@ def test_with_little_time_it_compares_frozen_encoders_and_says_what_it_left_out(
     text = sweep.document.path.read_text()
     assert not sweep.pretrain and list(sweep.encoders) == ["resnet18"]
     assert "time: the public weights facebook/dinov2-small" in text and "time: pre-training" in text
+
+
+def test_with_no_network_it_leaves_out_the_weights_that_it_cannot_fetch(written, monkeypatch):
+    def unreachable(repository, file):
+        raise ValueError("no connection")
+
+    monkeypatch.setattr(hub, "download", unreachable)
+    sweep, planned = written("digits")
+    assert not sweep.encoders and sweep.pretrain and planned["warnings"] == []
+    assert sweep.document.path.read_text().count("cannot be downloaded here") == 2
 
 
 def test_slips_are_named_and_no_file_is_lost(written, store, tmp_path):

@@ -21,6 +21,9 @@ def export(
         str | None, typer.Option(help="Export this sweep's choice, with a classifier.")
     ] = None,
     mixture: Annotated[str | None, typer.Option(help="Export this one, not the choice.")] = None,
+    evaluation: Annotated[
+        str | None, typer.Option(help="Export this way to fit, such as tuned or finetune.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the first.")] = None,
     all_labels: Annotated[
         bool | None,
@@ -36,7 +39,7 @@ def export(
     from tradeoff.store.store import Store
     from tradeoff.terminal import Terminal
 
-    of_a_sweep = mixture or onnx or overrides or (seed, all_labels) != (None, None)
+    of_a_sweep = mixture or evaluation or onnx or overrides or (seed, all_labels) != (None, None)
     if bool(key) == bool(sweep) or (key and of_a_sweep):
         raise InputError("Give either an encoder's KEY alone, or --sweep SWEEP and its options.")
     opened = Store(store).require()
@@ -45,7 +48,9 @@ def export(
 
         survey, largest = take_survey(sweep, store, overrides), all_labels is False
         with Terminal() as terminal:
-            marker = export_choice(survey, out, terminal, mixture, seed, largest, onnx, force)
+            marker = export_choice(
+                survey, out, terminal, mixture, seed, largest, onnx, force, evaluation
+            )
     else:
         marker = export(opened, cast(str, key), out, force)
     print(f"Exported {marker.key}. Load it with {out / LOADER}")
@@ -93,6 +98,9 @@ def suggest(
     by: Annotated[
         str | None, typer.Option(metavar="ENCODER", help="Default: a public ResNet-18.")
     ] = None,
+    sweep: Annotated[
+        str | None, typer.Option(help="Pick what this sweep's present choice is least sure of.")
+    ] = None,
     force: Force = False,
     store: StorePlace = None,
 ) -> None:
@@ -101,8 +109,10 @@ def suggest(
     from tradeoff.terminal import Terminal
     from tradeoff.workflow.suggest import suggest
 
+    opened = Store(store).require()
+    survey = take_survey(sweep, store, None) if sweep else None
     with Terminal() as terminal:
-        sheet = suggest(dataset, count, by, out, Store(store).require(), terminal, force)
+        sheet = suggest(dataset, count, by, out, opened, terminal, force, survey)
     command = [
         "tradeoff",
         "label",

@@ -6,7 +6,7 @@ from typing import cast
 
 from tradeoff.config.spelling import suggest
 from tradeoff.deploy.export import LOADER, describe_encoder, writing_export
-from tradeoff.deploy.final_model import fit_final_model
+from tradeoff.deploy.final_model import FinalModel, final_model
 from tradeoff.deploy.for_timm import write_for_timm
 from tradeoff.deploy.loader import loader_text
 from tradeoff.deploy.model_card import score_sentence, write_model_card
@@ -17,10 +17,11 @@ from tradeoff.errors import InputError
 from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.card import WEIGHTS
 from tradeoff.observer import Observer
-from tradeoff.report.decision import Candidate, paragraph
+from tradeoff.report.choice import Candidate, choose, winners_curse
+from tradeoff.report.decision import paragraph
 from tradeoff.report.results import Fit
 from tradeoff.store.markers import Marker
-from tradeoff.study.evidence.candidates import candidates, decisions
+from tradeoff.study.evidence.candidates import Way, candidates, decisions, finetunings, ranked_ways
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.outdated import changed_data
 
@@ -34,21 +35,21 @@ def export_choice(
     largest_budget: bool = False,
     onnx: bool = False,
     force: bool = False,
+    evaluation: str | None = None,
 ) -> Marker:
-    """Returns the encoder's marker."""
+    """Returns the marker of the model's first encoder."""
     if not survey.sweep.tasks:
         raise survey.sweep.document.error(("kind",), "only a contrastive sweep has encoders")
     if onnx:
         require_onnx()
     evidence = Evidence(survey)
-    choice, reason = _named(evidence, mixture) if mixture else _decided(evidence, observer)
-    swept, evaluation = _fit_of(evidence, choice, seed), evidence.probe.headline
-    if not WAYS[evaluation].exports:
-        observer.say(f"`{evaluation}` has no layer to export, so the classifier is `tuned`.")
-        evaluation = "tuned"
-    step = next(step for step in survey.graph.steps if step.key == swept.marker.key)
+    if mixture or evaluation:
+        choice, optimism, reason = _named(evidence, mixture, evaluation)
+    else:
+        choice, optimism, reason = _decided(evidence, observer)
+    swept, evaluation = _fit_of(evidence, choice, seed), _exported(choice, observer)
     with writing_export(out, force, with_classifier=True) as (folder, card):
-        final = fit_final_model(evidence, step, swept.row, evaluation, largest_budget)
+        final = final_model(evidence, swept, evaluation, largest_budget, optimism)
         classifier, about = final.classifier, final.about
         marker = survey.markers[cast(str, classifier.members[0].encoder.key)]
         card |= describe_encoder(marker, classifier.cards[0])
@@ -65,7 +66,25 @@ def export_choice(
     return marker
 
 
-def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, str]:
+def chosen_model(survey: Survey, observer: Observer) -> FinalModel:
+    """The model that `export_choice` would write by default."""
+    evidence = Evidence(survey)
+    choice, optimism, _ = _decided(evidence, observer)
+    return final_model(
+        evidence, _fit_of(evidence, choice, None), _exported(choice, observer), False, optimism
+    )
+
+
+def _exported(choice: Candidate, observer: Observer) -> str:
+    """The choice's way to fit, unless that cannot be exported."""
+    if choice.evaluation in WAYS and not WAYS[choice.evaluation].exports:
+        observer.say(f"`{choice.evaluation}` has no layer to export, so the classifier is `tuned`.")
+        return "tuned"
+    return choice.evaluation
+
+
+def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, float, str]:
+    """Returns the choice, the optimism of its validation score, and the reason for it."""
     if cause := changed_data(evidence.survey):
         raise InputError(cause)
     decision = decisions(evidence)[-1]
@@ -74,31 +93,47 @@ def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, str]:
         remedy = "Name" if decision.sizes.problem else "Finish it with `tradeoff run`, or name"
         raise InputError(f"{reason} {remedy} an encoder with --mixture.")
     (observer.say if decision.clear else observer.warn)(reason)
-    return decision.choice, reason
+    return decision.choice, decision.optimism, reason
 
 
-def _named(evidence: Evidence, mixture: str) -> tuple[Candidate, str]:
-    everyone = candidates(evidence, evidence.budgets[-1], distinct=False)
-    names = list(dict.fromkeys(found.name for found in everyone))
-    name = " ".join(unicodedata.normalize("NFC", mixture).split())
-    if name not in names:
-        raise InputError(f"--mixture {mixture}: it is not in the sweep. {suggest(name, names)}.")
-    done = [found for found in everyone if found.name == name and found.keys]
+def _named(
+    evidence: Evidence, mixture: str | None, evaluation: str | None
+) -> tuple[Candidate, float, str]:
+    """The same among the candidates that have that name, or that evaluation, or both."""
+    budget = evidence.budgets[-1]
+    ways = [*map(Way, evidence.probe.evaluations), *finetunings(evidence, budget)]
+    everyone = candidates(evidence, budget, distinct=False, ways=ways)
+    for flag, field, given in (
+        ("--mixture", "name", mixture),
+        ("--evaluation", "evaluation", evaluation),
+    ):
+        known = list(dict.fromkeys(getattr(found, field) for found in everyone))
+        wanted = " ".join(unicodedata.normalize("NFC", given or "").split())
+        if given and wanted not in known:
+            raise InputError(f"{flag} {given}: it is not in the sweep. {suggest(wanted, known)}.")
+        everyone = [found for found in everyone if not given or getattr(found, field) == wanted]
+    ranked = {way.evaluation for way in ranked_ways(evidence, budget)}
+    everyone = [found for found in everyone if found.evaluation in ranked] or everyone
+    name, done = mixture or evaluation, [found for found in everyone if found.keys]
     if not done:
         remedy = changed_data(evidence.survey) or "`tradeoff run` does what is missing."
         raise InputError(f"`{name}` has no finished probe yet. {remedy}")
-    if len({tuple(found.keys) for found in done}) > 1 and not evidence.probe.validation:
-        raise InputError(
-            f"`{name}` has several setups, and no validation split. Pick one with --set."
-        )
-    best = max(done, key=lambda c: (not c.scores.collapsed.any(), c.scores.validation_mean))
-    return best, "It was named with --mixture, and not chosen by the sweep."
+    reason = "It was named in the command, and not chosen by the sweep."
+    if not evidence.probe.validation:
+        if len({(tuple(found.keys), found.evaluation) for found in done}) > 1:
+            raise InputError(
+                f"`{name}` has several setups, and no validation split. Pick one with --set."
+            )
+        return done[0], done[0].typicality, reason
+    sound = [found for found in done if not found.scores.collapsed.any()] or done
+    best = choose(sound)
+    return best, winners_curse(sound, best) + best.typicality, reason
 
 
 def _fit_of(evidence: Evidence, choice: Candidate, seed: int | None) -> Fit:
     """Its fit with the most labels, under its first seed or that one. Given weights suit any."""
     budget = evidence.budgets[-1]
-    fits = (evidence.first_fit(key, budget, evidence.probe.headline) for key in choice.keys)
+    fits = (evidence.first_fit(key, budget, choice.evaluation, choice.axes) for key in choice.keys)
     by_seed = {fit.row["seed"]: fit for fit in fits if fit}
     for own, fit in by_seed.items():
         if seed is None or own in (seed, None):

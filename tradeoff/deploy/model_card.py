@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tradeoff.report import style
+from tradeoff.report.decision import not_scored
+from tradeoff.report.intervals import Estimate
 from tradeoff.report.review import Review
 from tradeoff.report.tables import write_csv
 
@@ -18,10 +20,18 @@ MEASURED = {
 
 def score_sentence(about: dict[str, Any]) -> str:
     measured = MEASURED[about["scored_on"]].format(about["num_scored"])
-    return (
-        f"It is fitted on {about['num_labels']:,} labels, and scores "
-        f"{about['balanced_accuracy']:.1%} in balanced accuracy {measured}."
-    )
+    metric, on = about["metric"], about["scored_on"].removeprefix("cross-")
+    words = [
+        f"It is fitted on {about['num_labels']:,} labels, and its {metric.replace('_', ' ')} is "
+        f"{Estimate(about[metric], *about['interval'])} {measured}."
+    ]
+    if abs(about["optimism"]) >= 0.0005:
+        words += [
+            f"The plain score is {about[metric] + about['optimism']:.1%}. The stated one allows "
+            "for those images having made the choice, and for how typical they are of the "
+            "unlabeled ones."
+        ]
+    return " ".join([*words, *not_scored(about["unscored_classes"], on)])
 
 
 def write_model_card(
@@ -35,16 +45,15 @@ def write_model_card(
         [_text(row[0]), f"{counts.get(row[0], 0):,}", *map(_text, row[1:])] for row in table.rows
     ]
     cautions = [*about["cautions"], "The scores and confidences hold only for images like these."]
+    escaped = {"unscored_classes": [_text(name) for name in about["unscored_classes"]]}
     blocks = [
         f"# A classifier for {_text(about['task'])}",
-        f"The encoder is {title}, with the key `{card['key']}` and the backbone "
-        f"`{card['backbone']}`. Its weights come from: {_text(card['origin'] or 'unknown')}. It "
-        f"sees {card['image_size']} pixels a side, from images that are stored at "
-        f"{about['stored_size']}. A linear layer that weights all classes alike reads it at "
-        f"`{'+'.join(about['readout'])}`.",
-        f"## Why this encoder\n\n{reason}",
-        f"## Scores\n\n{score_sentence(about)} Chance gives "
-        f"{review.truth.chance('balanced_accuracy'):.1%}. "
+        f"The model is {title}. Images are stored at {about['stored_size']} pixels a side, and a "
+        f"linear layer, fitted by `{about['evaluation']}`, reads:",
+        "\n".join(_encoder_line(own) for own in [card | about, *about["beside"]]),
+        f"## Why this model\n\n{reason}",
+        f"## Scores\n\n{score_sentence(about | escaped)} The best constant answer scores "
+        f"{review.truth.chance(about['metric']):.1%}. "
         f"Its plain accuracy is {about['accuracy']:.1%}.",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
     ]
@@ -54,6 +63,14 @@ def write_model_card(
             blocks.append(f"![{figure.name}]({figure.name}.png)\n\n{figure.caption}")
     blocks.append("## Cautions\n\n" + "\n".join(f"- {line}" for line in cautions))
     (folder / MODEL_CARD).write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+
+
+def _encoder_line(own: dict[str, Any]) -> str:
+    return (
+        f"- `{'+'.join(own['readout'])}` of the backbone `{own['backbone']}`, at "
+        f"{own['image_size']} pixels. Its key is `{own['key']}`, and its weights come from: "
+        f"{_text(own['origin'] or 'unknown')}."
+    )
 
 
 def _text(name: str) -> str:

@@ -58,7 +58,7 @@ def predict(
                 observer.warn(f"Cannot read {name}: {problem.rstrip('.')}.")
             unreadable += len(batch.unreadable)
             if batch.names:
-                found = _features(model, torch.tensor(batch.pixels), device)
+                found = read_features(model, torch.tensor(batch.pixels), device)
                 scores = answer_scores(model.layer(found).detach(), model.offset)
                 confidences, best = scores.exp().max(dim=1)
                 labels = [about["classes"][index] for index in best.tolist()]
@@ -71,7 +71,7 @@ def predict(
     return Predictions(table.astype({"confidence": float}), np.concatenate(features), unreadable)
 
 
-def _features(model: Classifier, pixels: Tensor, device: torch.device) -> Tensor:
+def read_features(model: Classifier, pixels: Tensor, device: torch.device) -> Tensor:
     """What the model's layer reads of stored images, on the CPU."""
     each = []
     for reader, card in zip(model.readers, model.cards, strict=True):

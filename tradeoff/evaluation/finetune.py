@@ -14,6 +14,7 @@ from tradeoff.evaluation.task import Truth
 from tradeoff.models.classifier import Classifier
 from tradeoff.models.method import Method, Output
 
+MIRRORED_HITS = 0.85
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and targets to the loss of each image."""
 
@@ -82,3 +83,27 @@ class NetworkModel(Model):
 
     def network(self) -> Classifier:
         return self._network.cpu()
+
+
+def balanced_rows(rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Repeats the rows of each stratum that has fewer than the mean, until it has that many."""
+    own = [rows[strata[rows] == stratum] for stratum in np.unique(strata[rows])]
+    return np.concatenate([np.resize(each, max(len(each), len(rows) // len(own))) for each in own])
+
+
+def mirror_keeps_the_label(images: Tensor, strata: np.ndarray, groups: np.ndarray) -> bool:
+    """Tests whether uint8 images [n, S, S, 3] may be mirrored, as animals may and digits may not.
+
+    Each image looks up its nearest neighbour in another group, as it is and mirrored. If mirroring
+    keeps the label, both find the same label about equally often.
+    """
+    x = images.float() - images.float().mean(dim=(1, 2, 3), keepdim=True)
+    plain, mirrored = (nn.functional.normalize(each.flatten(1)) for each in (x, x.flip(2)))
+    same_group = torch.from_numpy(groups[:, None] == groups)
+    hits = [
+        np.sum(
+            strata[(each @ plain.T).masked_fill_(same_group, -2).argmax(dim=1).numpy()] == strata
+        )
+        for each in (plain, mirrored)
+    ]
+    return bool(hits[1] >= MIRRORED_HITS * hits[0])

@@ -3,7 +3,9 @@
 A probe, a search's validation, a fine-tuning and an export all call `fit`.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +17,8 @@ from tradeoff.evaluation.task import Answers, Truth
 from tradeoff.models.classifier import Classifier
 
 SplitName = Literal["train", "test", "unlabeled"]
+COMPARED_WITH = 2000
+"""The most unlabeled images that the labelled ones are compared with."""
 
 
 class Model(ABC):
@@ -27,6 +31,8 @@ class Model(ABC):
         """What the results say of the fit, such as the readout that it chose."""
         self.sharpening = 1.0
         """The factor by which calibration has multiplied its outputs."""
+        self.without_pool: Model | None = None
+        """For a model that learnt from unlabeled images, its twin that did not."""
 
     @abstractmethod
     def outputs(self, split: SplitName, rows: np.ndarray) -> np.ndarray:
@@ -76,18 +82,35 @@ def fit(
     from the other folds. A model that does not calibrate itself is calibrated on those answers.
     """
     model, held = candidate.train(split.draw(budget, draw), split), split.validation_rows
+    models: Iterable[tuple[Model, np.ndarray]] = [(model, held)]
     if split.cross_validated and len(held):
-        folds = split.folds()
-        each = [
-            candidate.train(fold.draw(budget, draw), fold).outputs("train", fold.validation_rows)
-            for fold in folds
-        ]
-        order = np.argsort(np.concatenate([fold.validation_rows for fold in folds]))
-        outputs = np.concatenate(each)[order]
-    else:
-        outputs = model.outputs("train", held)
+        models = (
+            (candidate.train(f.draw(budget, draw), f), f.validation_rows) for f in split.folds()
+        )
+    each, typicality = [], []
+    for one, rows in models:  # One at a time, since a fold's model may be a whole network.
+        each.append((rows, one.outputs("train", rows)))
+        typicality += [len(rows) * gap / len(held) for gap in _typicality(one, rows, candidate)]
+    in_order, outputs = (np.concatenate(part) for part in zip(*each, strict=True))
+    outputs = outputs[np.argsort(in_order)]
     if calibrate and not model.calibrated and len(held):
         model.sharpening = candidate.truth.sharpening(outputs, model.offset, held)
     if candidate.num_test:
         outputs = np.concatenate([model.outputs("test", np.arange(candidate.num_test)), outputs])
-    return Fitted(model, model.answers(outputs), split.describe(budget, draw) | model.columns)
+    columns = split.describe(budget, draw) | model.columns
+    columns |= {"typicality": float(sum(typicality))} if typicality else {}
+    return Fitted(model, model.answers(outputs), columns)
+
+
+def _typicality(model: Model, held: np.ndarray, candidate: Candidate) -> list[float]:
+    """How much surer the model is of held-out images than of unlabeled ones, if it can say.
+
+    Images that were picked for labelling tend to be typical, and so easier than the rest. For a
+    calibrated model this difference of confidences estimates by how much (Guillory et al.).
+    """
+    judge, pool = model.without_pool or model, candidate.pool_rows
+    if not (judge.calibrated and len(held) and len(pool)):
+        return []
+    pool = pool[:: math.ceil(len(pool) / COMPARED_WITH)]
+    own, others = (judge.answers(judge.outputs(*x)) for x in (("train", held), ("unlabeled", pool)))
+    return [float(own.confidences.mean() - others.confidences.mean())]

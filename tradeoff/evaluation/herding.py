@@ -5,10 +5,13 @@ import heapq
 import numpy as np
 
 
-def herd(candidates: np.ndarray, labelled: np.ndarray, count: int) -> list[int]:
+def herd(
+    candidates: np.ndarray, labelled: np.ndarray, count: int, weights: np.ndarray | None = None
+) -> list[int]:
     """Rows of `candidates`, the most useful first. Both arrays are [images, features].
 
     Each pick most raises the candidates' mean similarity to their nearest labelled or picked image.
+    `weights` make it a weighted mean.
     """
     mean, std = candidates.mean(axis=0), candidates.std(axis=0)
     scale = std + 0.05 * std.mean() + 1e-12
@@ -23,7 +26,8 @@ def herd(candidates: np.ndarray, labelled: np.ndarray, count: int) -> list[int]:
     similarity = _similarity(points, points)
 
     def gain(row: int) -> float:
-        return float((similarity[row] - covered).clip(min=0).sum())
+        gains = (similarity[row] - covered).clip(min=0)
+        return float(gains.sum() if weights is None else gains @ weights)
 
     # A gain can only fall, so an old one is a bound, and most need no second look.
     queue, picked = sorted((-gain(row), row) for row in range(len(points))), list[int]()

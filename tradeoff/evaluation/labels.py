@@ -62,6 +62,18 @@ def _keep_each_stratum(held: np.ndarray, strata: np.ndarray, groups: np.ndarray)
     return held
 
 
+def _with_a_group_of(
+    stratum: int, held: np.ndarray, strata: np.ndarray, groups: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
+    """Also holds out the stratum's first group whose loss leaves every stratum an image."""
+    own = np.flatnonzero(strata == stratum)
+    for group in () if held[own].any() else dict.fromkeys(groups[own[ranks[own].argsort()]]):
+        more = held | (groups == group)
+        if np.isin(strata, strata[~more]).all():
+            return more
+    return held
+
+
 @dataclass(frozen=True)
 class LabelSplit:
     """A training split, divided into the `rows` that may be labelled and those held out."""
@@ -76,8 +88,14 @@ class LabelSplit:
 
     @classmethod
     def of(
-        cls, strata: np.ndarray, groups: np.ndarray | None, validation: Validation, seed: int
+        cls,
+        strata: np.ndarray,
+        groups: np.ndarray | None,
+        validation: Validation,
+        seed: int,
+        every_stratum: bool = False,
     ) -> "LabelSplit":
+        """With `every_stratum`, one whose share rounds to nothing still holds out a group."""
         every = np.arange(len(strata))
         groups = every if groups is None else groups
         if validation == "folds":
@@ -88,6 +106,8 @@ class LabelSplit:
         if validation and len(sizes) > strata.max() + 1 and sizes[-1] > 1:
             quotas[-1] = max(quotas[-1], 1)  # A few patients may hold all of the images.
         held = _keep_each_stratum(ranks < quotas[of_group], strata, groups)
+        for stratum in np.setdiff1d(strata, strata[held]) if every_stratum and validation else ():
+            held = _with_a_group_of(stratum, held, strata, groups, ranks)
         return cls(strata, groups, every[~held], every[held], seed)
 
     @property

@@ -67,7 +67,9 @@ class SelfTrained(Tuned):
         scale = self.scaling.scale(tuned.blend)[:, None]
         layer = scale * (axes @ weight[:-1]), INTERCEPT * weight[-1]
         choice = Choice(tuned.blend, calibration, lambda rows: layer)
-        return self.model(choice, rows, pool_images=pool_size)
+        model = self.model(choice, rows, pool_images=pool_size)
+        model.without_pool = self.model(tuned, rows) if len(self.pool_rows) else None
+        return model
 
     def _try_out(
         self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Tensor, tuned: Calibration

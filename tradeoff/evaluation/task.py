@@ -143,6 +143,11 @@ class Task:
         validation = self.train[validation_rows], predicted[size:]
         return {"test": (self.test, predicted[:size]), "validation": validation}
 
+    def unscored(self, scored: Truth) -> list[str]:
+        """The classes that a model can answer, but of which no image counts in that score."""
+        absent = np.setdiff1d(self.train.strata, scored.strata[scored.counted])
+        return [self.classes[index] for index in absent]
+
     def scores(self, predicted: np.ndarray, validation_rows: np.ndarray) -> dict[str, Any]:
         """The columns of one fit's results."""
         (test, on_test), (held, on_held) = self.divide(predicted, validation_rows).values()

@@ -24,9 +24,12 @@ def read_parts(
     if names and isinstance(stages[names[0]], int):
         tokens = {"return_prefix_tokens": True} if any(":class" in part for part in parts) else {}
         indices = [stages[name] for name in names]
-        last, maps = network.forward_intermediates(images, indices=indices, **tokens)
+        # Most models stop early only if asked, but Hiera does unless it is told not to.
+        ends = {"stop_early": "output" not in parts, "intermediates_only": "output" not in parts}
+        result = network.forward_intermediates(images, indices=indices, **ends, **tokens)
+        last, maps = result if "output" in parts else (None, result)
         found = dict(zip(names, maps, strict=True))
-        output = network.forward_head(last)
+        output = None if last is None else network.forward_head(last)
     else:
         hooks = [
             network.get_submodule(stages[name]).register_forward_hook(
@@ -44,7 +47,7 @@ def read_parts(
 
     def read(part: str) -> Tensor:
         name, _, how = part.partition(":")
-        if name == "output":
+        if name == "output" and output is not None:
             return output
         grid, token = found[name] if isinstance(found[name], tuple) else (found[name], None)
         if token is not None and how == "class":

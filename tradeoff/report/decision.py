@@ -3,29 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from tradeoff.report.content import joined
-from tradeoff.report.intervals import Gap, gap
-from tradeoff.report.scores import Scores
+from tradeoff.report.choice import Candidate, choose, winners_curse
+from tradeoff.report.content import joined, listed
+from tradeoff.report.intervals import Estimate, Gap, gap, mean_estimate
 
 FEW_VALIDATION_IMAGES = 200
 """With fewer, one encoder's validation accuracy can be 7 points off."""
 FEW_TEST_IMAGES = 50
-FAR_APART = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    name: str
-    title: str
-    """With its way of pre-training, where the name alone could be several."""
-    pretrained: bool
-    scores: Scores
-    keys: Sequence[str | None] = (None,)
-    """Of the encoders whose probes are finished."""
-    shrunk: bool = False
-    """Whether another candidate has the same weights and sees more pixels."""
+FAR_APART, MOST_NAMED = 0.05, 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +27,8 @@ class SampleSizes:
     metric: str
     effective: tuple[float, float]
     """The effective sample sizes of the validation and the test images."""
+    unscored: tuple[Sequence[str], Sequence[str]] = ((), ())
+    """The classes of which no validation image counts, and no test image."""
 
     @property
     def too_few_left(self) -> bool:
@@ -65,6 +55,23 @@ class Decision:
     gaps: dict[Candidate, Gap] = field(default_factory=dict)
     """The choice's lead over each other sound candidate, the smallest first."""
 
+    @cached_property
+    def optimism(self) -> float:
+        """By how much the choice's validation score is likely to overstate its true one."""
+        assert self.choice is not None
+        sound = [each for each in self.everyone if each is self.choice or each in self.gaps]
+        return winners_curse(sound, self.choice) + self.choice.typicality
+
+    @property
+    def stated(self) -> Estimate | None:
+        """The choice's score on test, or with no test split on validation less its optimism."""
+        if self.choice is None:
+            return None
+        on_validation, on_test = self.sizes.effective
+        if self.sizes.num_test:
+            return mean_estimate(self.choice.scores, on_test)
+        return mean_estimate(self.choice.scores, on_validation, self.optimism)
+
     @property
     def clear(self) -> bool:
         return bool(self.gaps) and all(lead.clear for lead in self.gaps.values())
@@ -74,6 +81,9 @@ class Decision:
             "num_labels": self.num_labels,
             "choice": self.choice and self.choice.name,
             "encoder": self.choice and self.choice.keys[0],
+            "evaluation": self.choice and self.choice.evaluation,
+            "score": self.stated and self.stated.score,
+            "interval": self.stated and [self.stated.low, self.stated.high],
             "pretrained": self.choice and self.choice.pretrained,
             "clear": self.clear,
             "reason": paragraph([self]),
@@ -84,19 +94,11 @@ class Decision:
 
 
 def decide(num_labels: int, everyone: Sequence[Candidate], sizes: SampleSizes) -> Decision:
-    """Validation names the choice, and the earlier wins a tie. Test only says how sure it is.
-
-    Given weights seldom do better on fewer pixels, so there they must lead by a standard error.
-    """
-
-    def merit(found: Candidate) -> float:
-        score = found.scores.validation_mean
-        return score - found.shrunk * math.sqrt(score * (1 - score) / sizes.num_validation)
-
+    """Validation names the choice. Test only says how good it is, and how sure that is."""
     sound = [c for c in everyone if c.scores.finished.any() and not c.scores.collapsed.any()]
     if not sound or sizes.problem:
         return Decision(num_labels, sizes, everyone)
-    choice = max(sound, key=merit)
+    choice = choose(sound)
     others = sorted((c for c in sound if c is not choice), key=lambda found: -found.scores.mean)
     gaps = {other: gap(choice.scores, other.scores) for other in others}
     return Decision(num_labels, sizes, everyone, choice, gaps)
@@ -117,13 +119,33 @@ def paragraph(
     """For decisions with one choice. The notes are on those and on all that were `made`."""
     choice, sizes = same[0].choice, same[0].sizes
     if choice is None:
-        return f"No choice: {sizes.problem or 'no sound encoder is finished'}."
-    scores = joined(f"{each.choice.scores.mean:.1%}" for each in same if each.choice)
+        return f"No choice: {sizes.problem or _why_none(same[0].everyone)}."
+    scores = joined(str(each.stated) for each in same)
     on = "test" if sizes.num_test else "validation"
     words = [f"With {_labels(same)}, {_advice(same, choice)}."]
     words += [f"Its {sizes.metric.replace('_', ' ')} is {scores} on {on}."]
+    if not sizes.num_test:
+        words += ["That allows for the same images having made the choice."]
+    words += not_scored(sizes.unscored[bool(sizes.num_test)], on)
     words += [*_sureness(same), *(_notes(made or same) if with_notes else ())]
     return " ".join(words)
+
+
+def not_scored(classes: Sequence[str], on: str) -> Iterator[str]:
+    if classes:
+        named = (
+            listed(classes) if len(classes) <= MOST_NAMED else f"{len(classes):,} of the classes"
+        )
+        them = "them" if len(classes) > 1 else "it"
+        yield f"No {on} image is of {named}, so the score says nothing of {them}."
+
+
+def _why_none(everyone: Sequence[Candidate]) -> str:
+    missing = list(dict.fromkeys(c.title for c in everyone if not c.scores.finished.any()))
+    if not missing:
+        return "every encoder collapsed"
+    more = [f"{len(missing) - MOST_NAMED:,} more"] * (len(missing) > MOST_NAMED)
+    return f"the store lacks the results of {joined([*missing[:MOST_NAMED], *more])}"
 
 
 def _labels(decisions: Sequence[Decision]) -> str:
@@ -135,12 +157,12 @@ def _advice(same: Sequence[Decision], choice: Candidate) -> str:
         return f"use the encoder pre-trained on {choice.title}"
     trained = [other for other in same[0].everyone if other.pretrained]
     if trained and all(other.scores.finished.any() for other in trained):
-        return f"do not pre-train: use {choice.title}, which needs no training"
+        return f"do not pre-train: use {choice.title}"
     return f"use {choice.title}"
 
 
 def _sureness(same: Sequence[Decision]) -> Iterator[str]:
-    """It names a rival that beats it, or else a close one with no training, or else the next."""
+    """Names a rival that beats it, else a close one with no pre-training, else the next best."""
     leads = [(each, other, lead) for each in same for other, lead in each.gaps.items()]
     doubts = [found for found in leads if not found[2].clear]
     pretrained = bool(same[0].choice and same[0].choice.pretrained)
@@ -158,7 +180,7 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
     way, size = "above" if lead.difference >= 0 else "below", abs(lead.difference)
     text = f"With {_labels([decision])} it is" if len(same) > 1 else "It is"
     text += f" {100 * size:.1f} points {way} {other.title}"
-    text += ", which needs no training" if pretrained and not other.pretrained else ""
+    text += ", which needs no pre-training" if pretrained and not other.pretrained else ""
     if lead.margin is None:
         yield f"{text}, but one seed gives no interval: run three or more."
         return
@@ -177,6 +199,8 @@ def _notes(made: Sequence[Decision]) -> Iterator[str]:
         yield f"This leaves out {missing} that {'is' if missing == 1 else 'are'} unfinished."
     if sizes.num_left_out:
         yield f"No score counts {sizes.num_left_out:,} test images whose copies are trained on."
+    if sizes.num_test and sizes.unscored[0]:
+        yield f"No validation image is of {listed(sizes.unscored[0][:MOST_NAMED])}."
     if not all(each.clear for each in made):
         yield from too_little_validation(sizes.num_validation, sizes.validation_groups)
     if choice := made[-1].choice:

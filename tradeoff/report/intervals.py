@@ -1,11 +1,13 @@
 """The one engine for intervals. A pair of entries gets the same interval wherever it is shown."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from tradeoff.evaluation.task import Truth
 from tradeoff.report.scores import Scores
 
 CONFIDENCE, MOST_SEEDS = 0.95, 50
@@ -52,13 +54,9 @@ def gap(first: Scores, second: Scores | None = None) -> Gap:
     seeds = [side.by_seed for side, _ in sides if side.seeded]
     if any(len(scores) < 2 for scores in seeds):
         return Gap(difference, None)
-    draws = np.sum([sign * side.test[side.finished].mean(axis=0) for side, sign in sides], axis=0)
-    shared = [(draws.var(ddof=1) / len(draws), len(draws))] if len(draws) > 1 else []
-    for task in first.influence:
-        influence = np.sum([sign * side.influence[task] for side, sign in sides], axis=0)
-        if len(influence) < 2:
-            return Gap(difference, None)
-        shared.append((len(influence) * influence.var(ddof=1), len(influence)))
+    shared = _shared_variances(sides)
+    if shared is None:
+        return Gap(difference, None)
 
     def margin(num_seeds: int | None) -> float:
         counts = [num_seeds or len(scores) for scores in seeds]
@@ -68,6 +66,28 @@ def gap(first: Scores, second: Scores | None = None) -> Gap:
     more = range(max(map(len, seeds), default=MOST_SEEDS) + 1, MOST_SEEDS + 1)
     enough = next((count for count in more if margin(count) < abs(difference)), None)
     return Gap(difference, margin(None), enough)
+
+
+def standard_error(first: Scores, second: Scores) -> float:
+    """Of the difference of their means. What cannot be known, such as one seed's variance, is 0."""
+    seeds = (side.by_seed for side in (first, second) if side.seeded and len(side.by_seed) > 1)
+    shared = _shared_variances([(first, 1), (second, -1)]) or []
+    return math.sqrt(sum(v for v, _ in shared) + sum(s.var(ddof=1) / len(s) for s in seeds))
+
+
+def _shared_variances(sides: Sequence[tuple[Scores, int]]) -> list[tuple[float, int]] | None:
+    """The variances of a signed sum of means, from the label draws and from each task's images.
+
+    Each comes with the number of things that it is a mean over. None if a task has one group.
+    """
+    draws = np.sum([sign * side.test[side.finished].mean(axis=0) for side, sign in sides], axis=0)
+    shared = [(draws.var(ddof=1) / len(draws), len(draws))] if len(draws) > 1 else []
+    for task in sides[0][0].influence:
+        influence = np.sum([sign * side.influence[task] for side, sign in sides], axis=0)
+        if len(influence) < 2:
+            return None
+        shared.append((len(influence) * influence.var(ddof=1), len(influence)))
+    return shared
 
 
 def _margin(means: list[tuple[float, int]]) -> float:
@@ -81,15 +101,45 @@ def _margin(means: list[tuple[float, int]]) -> float:
     return float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(total)
 
 
-def share_interval(right: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
-    """Wilson's interval for the share of right answers, with fewer images where groups agree."""
-    share, z = float(right.mean()), 1.959964
-    sums = np.bincount(np.unique(groups, return_inverse=True)[1], right - share)
-    variance = (sums**2).sum() / len(right) ** 2
-    count = min(len(right), share * (1 - share) / variance) if variance > 1e-20 else len(sums)
-    centre, spread = share + z**2 / 2 / count, share * (1 - share) / count + (z / 2 / count) ** 2
-    low, high = ((centre + side * z * math.sqrt(spread)) / (1 + z**2 / count) for side in (-1, 1))
-    return max(low, 0), min(high, 1)
+class Estimate(NamedTuple):
+    """A score with its 95% interval."""
+
+    score: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.score:.1%} (95% interval {self.low:.1%} to {self.high:.1%})"
+
+
+def wilson(score: float, variance: float, effective_size: float) -> Estimate:
+    """Wilson's interval for a share of right answers, which also holds near 0 and 1.
+
+    Its sample size is the one that would give this variance, and at most `effective_size`.
+    """
+    score, z = min(max(score, 0.0), 1.0), 1.959964
+    spread = score * (1 - score)
+    count = (
+        min(effective_size, spread / variance) if min(variance, spread) > 1e-20 else effective_size
+    )
+    centre, half = score + z**2 / 2 / count, z * math.sqrt(spread / count + (z / 2 / count) ** 2)
+    low, high = ((centre + side * half) / (1 + z**2 / count) for side in (-1, 1))
+    return Estimate(score, max(low, 0.0), min(high, 1.0))
+
+
+def estimate(truth: Truth, predicted: np.ndarray, metric: str, optimism: float = 0.0) -> Estimate:
+    """Scores one model's answers, less any `optimism`. Images of one group count as one."""
+    influence, score = truth.influence(predicted[None], metric), truth.score(predicted, metric)
+    assert score is not None
+    return wilson(score - optimism, influence @ influence, truth.effective_size(metric))
+
+
+def mean_estimate(scores: Scores, effective_size: float, optimism: float = 0.0) -> Estimate:
+    """The same for a mean over seeds and label draws, whose variances it adds."""
+    variance = sum(v for v, _ in _shared_variances([(scores, 1)]) or ())
+    if len(seeds := scores.by_seed) > 1:
+        variance += seeds.var(ddof=1) / len(seeds)
+    return wilson(scores.mean - optimism, variance, effective_size)
 
 
 class Comparison:

@@ -9,7 +9,7 @@ import numpy as np
 from tradeoff.evaluation.task import Truth
 from tradeoff.report import style
 from tradeoff.report.content import Figure, Table
-from tradeoff.report.intervals import share_interval
+from tradeoff.report.intervals import estimate
 
 BINS, WORST, COLUMNS, MOST_NAMED = 10, 24, 6, 25
 
@@ -32,7 +32,7 @@ class Review:
         rows, truth = [], self.truth
         for label in np.unique(truth.labels[truth.counted]):
             own = truth.counted & (truth.labels == label)
-            shares = self.right[own].mean(), *share_interval(self.right[own], truth.groups[own])
+            shares = estimate(truth[own], self.predicted[own], "accuracy")
             wrong = self.predicted[own & ~self.right]
             usual = self.classes[int(np.bincount(wrong).argmax())] if len(wrong) else ""
             cells = (f"{100 * share:.1f}" for share in shares)

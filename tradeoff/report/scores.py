@@ -1,7 +1,7 @@
 """One entry's scores under one protocol, over its seeds and its label draws."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Scores:
     """By task: what each independent group of scored images adds to the error of `mean`."""
     seeded: bool = True
     """False for weights that no seed made. They have one row."""
+    validation_influence: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """As `influence`, for `validation_mean`."""
 
     @classmethod
     def blend(cls, parts: Sequence["Scores"], weights: Sequence[float]) -> "Scores":
@@ -47,6 +49,12 @@ class Scores:
 
     def __sub__(self, other: "Scores") -> "Scores":
         return Scores.blend([self, other], [1, -1])
+
+    @property
+    def on_validation(self) -> "Scores":
+        """The same runs with validation in the place of test, for a comparison that may choose."""
+        test = np.where(self.finished[:, None], self.validation, np.nan)
+        return replace(self, test=test, influence=self.validation_influence)
 
     @property
     def finished(self) -> np.ndarray:

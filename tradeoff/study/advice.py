@@ -142,9 +142,9 @@ def _uncompared(sweep: Sections) -> Iterator[str]:
                     f"Fine-tuning at {budget} cannot be compared with probing. Add that budget to "
                     "`probe`."
                 )
-        if tune.label_draws > probe.label_draws:
+        if (draws := tune.num_draws(probe)) > probe.label_draws:
             yield (
-                f"The report compares only {probe.label_draws} of fine-tuning's {tune.label_draws} "
+                f"The report compares only {probe.label_draws} of fine-tuning's {draws} "
                 "label draws, since the probes have no more. Raise `probe.label_draws`."
             )
 

@@ -59,6 +59,8 @@ def _collapsed(evidence: Evidence) -> Iterator[str]:
 def _better_evaluation(evidence: Evidence) -> Iterator[str]:
     """By the best encoder's validation score with the most labels."""
     probe, budget = evidence.probe, evidence.budgets[-1]
+    if probe.decide_by == "best":
+        return
     entries = [entry for panel in evidence.panels for entry in panel.entries]
     best = {
         name: np.fmax.reduce([evidence.target(e, budget, name).validation_mean for e in entries])
@@ -68,7 +70,8 @@ def _better_evaluation(evidence: Evidence) -> Iterator[str]:
     if (lead := best[leader] - best[probe.headline]) > WORTH_SAYING:
         yield (
             f"The headline, `{probe.headline}`, is not the best evaluation here: at {budget}, "
-            f"`{leader}` scores {100 * lead:.1f} points more on validation."
+            f"`{leader}` scores {100 * lead:.1f} points more on validation. "
+            "With `decide_by: best` the decision would rank them all."
         )
 
 

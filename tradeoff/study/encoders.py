@@ -27,6 +27,13 @@ class EncoderPlan:
     weights: Input | None = None
     """The given weights, if it is those untouched."""
 
+    members: tuple["EncoderPlan", ...] = ()
+    """The encoders that it reads side by side, if it is a joined one."""
+
+    @property
+    def needs_pretraining(self) -> bool:
+        return any(plan.setup for plan in self.members or [self])
+
     @property
     def forward_flops(self) -> float:
         return self.backbone.reading_flops(self.image_size)

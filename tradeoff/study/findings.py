@@ -26,7 +26,7 @@ def findings(survey: Survey, results: pd.DataFrame) -> Findings:
     ]
     figures = [figure.name for section in sections for figure in section.figures]
     summary = Summary(
-        [accuracy_table(evidence, evidence.probe.headline)] if evidence.fits else [],
+        [accuracy_table(evidence, name) for name in evidence.probe.ranked if evidence.fits],
         paragraphs(made),
         next((f"{name}.png" for name in ("classes", "ladder") if name in figures), None),
         len(warnings),

@@ -1,5 +1,6 @@
 """Expanding a contrastive sweep: its encoders, and then the steps that score each."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, product
 
@@ -10,20 +11,22 @@ from tradeoff.engine.graph import Graph, Input, Step
 from tradeoff.engine.sweep import NOTHING_ENDED, Ended, Pins
 from tradeoff.study.advice import advise
 from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.finetune import plan as finetune_plan
 from tradeoff.study.kinds import from_each
 from tradeoff.study.leaks import leak_warnings, leave_out_leaks
 from tradeoff.study.nearest.plan import picking
 from tradeoff.study.plan import Study
 from tradeoff.study.pretrain import plan as encoders
-from tradeoff.study.probe.plan import probes
+from tradeoff.study.probe import plan as probe_plan
 from tradeoff.study.search.plan import SearchPlan, probes_of
 from tradeoff.study.sections.mixtures import name_of
 from tradeoff.study.sections.setups import Setup
 from tradeoff.study.sections.sweep import INITIAL, UNTRAINED, Sections
 from tradeoff.study.sources import DatasetInfo, DrawnSource
-from tradeoff.study.tasks import TaskPlan
+from tradeoff.study.tasks import Planned, TaskPlan
 
-AFTER_ENCODER = list(from_each("plan", "after_encoder"))
+Follower = Callable[[EncoderPlan, Study], Planned]
+AFTER_ENCODER: list[Follower] = list(from_each("plan", "after_encoder"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +67,19 @@ class ExpandedStudy(Study):
             for name in sweep.probe.baselines
         ]
         self.leaks = leave_out_leaks(self.tasks, self.pretrained, self.found.keys(), pins)
+        wanted = any(tune.value.scratch for tune in sweep.finetune)
+        self.scratch = [encoders.scratch(self.tasks[0].dataset)] * wanted
         starts = {plan.step.id: plan for plans in self.starts.values() for plan in plans}
         for plan in [*self.pretrained, *starts.values(), *self.outside, *self.baselines]:
             self._add_with_scores(plan, self)
+        self.joined = {setup: self._joined(setup) for setup in sweep.pretrain or [None]}
+        joined = [
+            plan for each in self.joined.values() for plans in each.values() for plan in plans
+        ]
+        for plan in {plan.step.id: plan for plan in joined}.values():
+            self._add_with_scores(plan, self, [probe_plan.after_encoder])
+        for plan in self.scratch:
+            self._add_with_scores(plan, self, [finetune_plan.after_encoder])
         if self.search:
             self._add_search(self.search, ended)
 
@@ -106,19 +119,41 @@ class ExpandedStudy(Study):
             new = (step for step in later.steps if step.id not in self._steps)
             self.forecast = {step: waits.get(step, full or self.awaits) for step in new}
 
-    def _add_with_scores(self, plan: EncoderPlan, graph: Graph) -> None:
+    def _add_with_scores(
+        self, plan: EncoderPlan, graph: Graph, followers: Sequence[Follower] = AFTER_ENCODER
+    ) -> None:
         columns = {"init": "none", **plan.columns, "progress": 1.0}
         columns["encoder"] = graph.add(plan.step).key
         if any(source.classes for sources in self.sweep.mixtures.values() for source in sources):
             columns["mixture_classes"] = plan.classes
-        for after_encoder in AFTER_ENCODER:
+        for after_encoder in followers:
             for step, own in after_encoder(plan, self):
                 graph.add(step, None if own is None else {**columns, **own})
         for progress in self.sweep.probe.earlier if plan.setup else ():
             early = encoders.snapshot(plan, progress)
             front = {**columns, **early.columns, "encoder": early.step.key}
-            for step, own in probes(early, self.tasks[:1], self.sweep.probe):
+            for step, own in probe_plan.probes(early, self.tasks[:1], self.sweep.probe):
                 graph.add(step, {**front, **(own or {})})
+
+    def _joined(self, setup: Setup | None) -> dict[str, list[EncoderPlan]]:
+        """Members that have seeds pair up by seed. One that a search has still to find waits."""
+        named: dict[str, list[EncoderPlan]] = {
+            name: [plan]
+            for name, plan in zip(self.sweep.probe.baselines, self.baselines, strict=True)
+        }
+        named |= {plan.columns["mixture"]: [plan] for plan in self.outside}
+        if setup:
+            named |= dict.fromkeys((INITIAL, UNTRAINED), self.starts[setup])
+            own = [plan for plan in self.pretrained if plan.setup is setup]
+            for name in self.sweep.mixtures:
+                named[name] = [plan for plan in own if plan.columns["mixture"] == name]
+        found = {}
+        for name, members in self.sweep.joined.items():
+            if named.keys() >= set(members):
+                seeds = range(max(len(named[member]) for member in members))
+                each = ([named[m][n % len(named[m])] for m in members] for n in seeds)
+                found[name] = [encoders.joined(name, plans) for plans in each]
+        return found
 
     def _weights(self, source: str) -> Input:
         return self.pins.weights.get(source) or Input.absent(source)

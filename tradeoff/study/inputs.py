@@ -8,6 +8,7 @@ import numpy as np
 
 from data_prep.catalog import prepare_command
 from data_prep.manifest import File, Split
+from data_prep.splits.copies import find_copies
 from tradeoff.data.beton import Beton, Joined, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows
@@ -71,13 +72,15 @@ class TaskImages:
             groups, pairs = np.arange(len(train)), job.location(spec.copies)
             groups[pairs["rows"]] = pairs["groups"]
         truth = Classes.of(train.labels, groups)
-        split = LabelSplit.of(truth.strata, groups, spec.validation, spec.seed)
+        split = LabelSplit.of(truth.strata, groups, spec.validation, spec.seed, spec.every_class)
         return cls(train, open_split(job, spec.test) if spec.test else None, truth, split)
 
-    def scored(self, validation_rows: np.ndarray, image_size: int) -> Mixture:
-        """The test images, then those validation images."""
+    def copies_among(self, others: Mixture) -> np.ndarray:
+        """The positions of the exact and near copies of test and validation images."""
         test = [(self.test, np.arange(len(self.test)))] if self.test else []
-        return Mixture([*test, (self.train, validation_rows)], image_size)
+        scored = Mixture([*test, (self.train, self.split.validation_rows)], self.train.image_size)
+        chunks = (chunk.numpy() for chunk in others.chunks())
+        return find_copies(scored.read(np.arange(len(scored))).numpy(), chunks).source_index
 
 
 def open_encoder(job: Job, encoder: Ref) -> Encoder:

@@ -29,6 +29,10 @@ class Study(Graph):
     pretrained: Sequence[EncoderPlan]
     outside: Sequence[EncoderPlan]
     baselines: Sequence[EncoderPlan]
+    joined: Mapping[Setup | None, Mapping[str, list[EncoderPlan]]]
+    """Under each setup, or None in a sweep with none: each joined encoder's plans, by seed."""
+    scratch: Sequence[EncoderPlan]
+    """The network that learns from the labels alone, if the sweep has it."""
     leaks: list[Leak]
     search: object | None
     """The `search` kind's own plan, if the sweep has a search."""

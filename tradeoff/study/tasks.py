@@ -36,6 +36,8 @@ class TaskSpec:
     seed: int
     copies: Ref | None = later(None)
     """Training images that join an earlier one's group, since they are copies."""
+    every_class: bool = later(False)
+    """Whether validation takes a group of each class whose share would round to none."""
 
 
 class TaskPlan:
@@ -63,6 +65,9 @@ class TaskPlan:
         self.num_validation = data.train_images if validation == "folds" else int(held.sum())
         self.validation_groups, self.has_spanning_groups = self.num_validation, False
         self.effective_validation_size: float = self.num_validation
+        self.validation_rows = np.zeros(0, int)
+        self.uncounted: Input | None = None
+        """The validation images that no score counts, since they have labelled copies."""
         if name in pins.tasks:
             self._split(replace(pins.tasks[name], metric=probe.metric), pins)
         self.skipped: list[str] = []
@@ -91,7 +96,7 @@ class TaskPlan:
 
     def _split(self, task: Task, pins: Pins) -> None:
         """Draws the validation split so that none of its scored images has a labelled copy."""
-        train, drawn_by = task.train, (self.spec.validation, self.spec.seed)
+        train, drawn_by = task.train, (self.spec.validation, self.spec.seed, True)
         split = LabelSplit.of(train.strata, train.groups, *drawn_by)
         groups = merged_groups(train.groups, pins.copies[self.name, WITHIN])
         copied = split.validation_rows[np.isin(groups[split.validation_rows], groups[split.rows])]
@@ -108,6 +113,13 @@ class TaskPlan:
             split = LabelSplit.of(train.strata, groups, *drawn_by)
         elif not split.cross_validated:
             counted[copied] = False
+        plain = LabelSplit.of(train.strata, split.groups, *drawn_by[:2])
+        if len(plain.rows) != len(split.rows):  # Only then, so that other tasks keep their keys.
+            self.spec = replace(self.spec, every_class=True)
+        if not counted.all():
+            listed = {"rows": np.flatnonzero(~counted).tolist()}
+            self.uncounted = Input(f"{self.name}/uncounted", digest_of(listed), listed)
+        self.validation_rows = split.validation_rows
         self.task = replace(task, train=replace(train, groups=groups, counted=counted))
         self.counts, self.num_validation = split.counts, int(counted[split.validation_rows].sum())
         held = self.task.train[split.validation_rows]

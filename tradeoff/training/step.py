@@ -68,7 +68,9 @@ class TrainStep(nn.Module):
             weights = self.scheduled.weights + self.constant.weights
             gradients = torch.autograd.grad(scaled, weights, materialize_grads=True)
             with torch.no_grad():
-                self._update(self, gradients, loss.detach(), embeddings, keys, schedule)
+                self._update(self, gradients, loss.detach(), embeddings, schedule)
+                # Never compiled: on a GPU, the kernel that shifts a queue in place races itself.
+                self.method.after_step(keys, schedule[2])
 
     def loss(self, images: Tensor, positions: Tensor, draws: Tensor) -> Output:
         views = self.views.make(images, draws, self.colours)
@@ -82,17 +84,15 @@ class TrainStep(nn.Module):
         gradients: Sequence[Tensor],
         loss: Tensor,
         embeddings: Tensor,
-        keys: Tensor | None,
         schedule: Tensor,
     ) -> None:
-        rate, peak_rate, progress = schedule.unbind()
+        rate, peak_rate, _ = schedule.unbind()
         if self.hardware.precision == "fp16":
             gradients, finite = self.scaler.unscale(gradients)
             rate, peak_rate = rate * finite, peak_rate * finite
         count = len(self.scheduled.weights)
         self.scheduled(gradients[:count], rate)
         self.constant(gradients[count:], peak_rate)
-        self.method.after_step(keys, progress)
         self.monitors.add(loss, embeddings)
 
 

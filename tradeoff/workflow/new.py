@@ -1,147 +1,68 @@
 """Writing a first sweep that fits the prepared data, this machine and a number of hours."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 from statistics import median
 from typing import cast
 
-import jinja2
-import yaml
-
 from data_prep.catalog import canonical_name
+from tradeoff.config.document import Document
 from tradeoff.engine.cost import wall_seconds
-from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError
+from tradeoff.models.weights import hub
 from tradeoff.store.store import Store
+from tradeoff.study.finetune.recipes import scratch_epochs
 from tradeoff.study.plan import Study
+from tradeoff.study.sections.outside import pin_weights
 from tradeoff.training.needs import batch_for_a_gpu
-from tradeoff.workflow.load import load_sweep
+from tradeoff.workflow.draft import ADAPTED, LARGER, PUBLIC, SOURCES, Draft
 from tradeoff.workflow.rates import save_rates
 from tradeoff.workflow.speeds import Speeds
 
-RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
-PUBLIC = {"resnet18": (RESNET, (224, 128, 96, 64)), "dinov2": (DINO, (224, 168, 112, 84, 56))}
-"""Each with the image sizes to try. DINOv2 takes multiples of its 14-pixel patch."""
 ADAPT_FROM_PIXELS = 64
 """Smaller images suit a network made for them better than they suit public weights."""
-ADAPTED = {
-    "dinov2": {"keep_blocks": 9, "train_blocks": 2, "learning_rate": "3e-4"}
-    | {"image_size": 112, "view_size": 70},
-    "resnet18": {"keep_blocks": 3, "train_blocks": 1, "image_size": 128, "view_size": 64},
-}
-"""How each is best continued, the better one first."""
 FEWEST_STEPS = {"adapt": 60, "strong": 100, "fast": 500}
 MOST_PASSES = {"adapt": 3, "strong": 800, "fast": 800}
 """Public weights that are continued for long lose more than they gain."""
 FEW_LABELS = 1000
 """Up to here, a validation split would be too small to choose by, and would waste labels."""
+ALL_UP_TO = 10_000
+"""The labels of a usual class up to which the largest budget is all of them."""
+TRAINS_FROM_LABELS = 200
+"""With fewer labels, a network that is trained on them does not catch up with a probe."""
+FEWEST_EPOCHS, TRAINING_SHARE = 3, 0.2
+"""The share of the time that `scratch` may take, and that fine-tuning the encoders may."""
 SECONDS_A_RUN = 35
 """Starting Ray and the workers, and the report."""
-
-TEMPLATE = """\
-# Written by `tradeoff new`, to take about {{ "%.2g" % hours }} hours on {{ machine }}.
-# `tradeoff plan FILE` shows the work, and `tradeoff run FILE` does it.
-{% if sizes %}
-encoders:  # Public weights as they are. They run first, and pre-training has to beat them.
-{% for name, size in sizes.items() %}
-  {{ name }}: {source: {{ public[name][0] }}, image_size: {{ size }}}
-{% endfor %}
-{% endif %}
-{% for name in public if name not in sizes %}
-# Left out, {{ "for lack of time" if has_timm else "since the `timm` extra is missing" }}: \
-the public weights {{ public[name][0] }}.
-{% endfor %}
-{% if not steps %}
-# Left out, for lack of time: pre-training. More --hours would compare it with the above.
-{% elif pools | length > 1 %}
-search:  # Short runs, then a few full ones, look for the best weights to set beside the union.
-  sources: {{ ([target] + pools) | text }}
-{% else %}
-mixtures:  # What to pre-train on. Labels are never used for that.
-  {{ ("only " + target)[:80] | text }}: {{ [target] | text }}
-{% for pool in pools %}
-  {{ ("only " + pool)[:80] | text }}: {{ [pool] | text }}
-  both: {{ [target, pool] | text }}
-{% endfor %}
-{% endif %}
-{% if steps %}
-pretrain:
-{% if recipe == "adapt" %}
-  recipe: adapt  # It continues from public weights, which are also scored untouched.
-  init: {{ public[start][0] }}
-{% for name, value in adapted[start].items() %}
-  {{ name }}: {{ value }}
-{% endfor %}
-{% else %}
-  recipe: {{ recipe }}  # From scratch. With `strong`, the network grows with `steps`.
-  image_size: {{ image_size }}
-{% endif %}
-  batch_size: {{ batch_size }}
-  steps: {{ steps }}  # The same compute for every mixture. This sets the time.
-{% if recipe == "fast" %}
-  augment: {flip: 0}  # A mirrored digit or sign is another.
-{% else %}
-  # augment: {flip: 0.5, vertical_flip: 0.5, quarter_turns: true}  # If no side is up.
-{% endif %}
-seeds: [0, 1, 2]  # Three give intervals.
-{% endif %}
-probe:  # The baselines `pixels` and `patches` are scored too.
-  target: {{ target | text }}
-  labels_per_class: [{{ budgets | join(", ") }}]  # A smaller class gives what it has.
-{% if validation == "folds" %}
-  validation: folds  # Cross-validation chooses among the encoders, so every label counts.
-{% else %}
-  validation: {{ validation }}  # The share of the labels that chooses among the encoders.
-{% endif %}
-  evaluations: [tuned]
-  # others: [cifar100]  # More tasks, to measure universality.
-"""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """What the file's text is filled in with. With no `steps`, it has no pre-training."""
-
-    target: str
-    pools: list[str]
-    hours: float = 0.0
-    machine: str = ""
-    sizes: Mapping[str, int] = field(default_factory=dict)
-    """Of the public weights that it has."""
-    recipe: str = "strong"
-    start: str = "resnet18"
-    """The public weights that `adapt` continues."""
-    image_size: int = 32
-    batch_size: int = 2
-    steps: int = 1000
-    budgets: Sequence[int | str] = (1,)
-    validation: float | str = "folds"
-
-    def text(self) -> str:
-        pages = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
-        pages.filters["text"] = lambda value: json.dumps(value, ensure_ascii=False)
-        known = {"public": PUBLIC, "adapted": ADAPTED, "has_timm": bool(find_spec("timm"))}
-        return pages.from_string(TEMPLATE).render(vars(self) | known)
-
-    def sweep(self) -> Sweep:
-        return load_sweep(yaml.safe_load(self.text()))
 
 
 class Fitting:
     """Fits a draft to its data and to this machine."""
 
     def __init__(self, draft: Draft, store: Store) -> None:
-        sweep = replace(
-            draft, sizes=dict.fromkeys(PUBLIC, 224) if find_spec("timm") else {}
-        ).sweep()
-        self.pins, self.speeds = sweep.pin(store), Speeds()
+        sweep, self.store, self.speeds = draft.sweep(), store, Speeds()
+        self.pins, self.unavailable = sweep.pin(store), dict[str, str]()
         self.datasets = cast(Study, sweep.expand(self.pins)).datasets
         self.data = self.datasets[draft.target]
+
+    def has(self, name: str) -> bool:
+        """Whether these public weights are in the store or can be downloaded. It downloads them."""
+        source = SOURCES[name]
+        if not find_spec("timm"):
+            self.unavailable[name] = "since the `timm` extra is missing"
+        elif name not in self.unavailable and source not in self.pins.weights:
+            try:
+                weights = pin_weights(source, (), Document({}), self.store)
+                if not (weights.in_store or hub.download(source, "model.safetensors")):
+                    raise ValueError("it has no weights")
+                self.pins = replace(self.pins, weights={**self.pins.weights, source: weights})
+            except (InputError, ValueError):
+                self.unavailable[name] = "since they cannot be downloaded here"
+        return name not in self.unavailable
 
     def study(self, draft: Draft) -> Study:
         return cast(Study, draft.sweep().expand(self.pins))
@@ -161,9 +82,8 @@ class Fitting:
         usual = median(count for count in data.class_counts if count)
         budgets = [count for count in (5, 20, 100) if 2 * count <= usual]
         smallest = min(d.train_images + d.unlabeled_images for d in self.datasets.values())
-        most = "all" if usual <= 1000 else 500
-        draft = replace(draft, budgets=[*budgets, most])
-        if data.image_size >= ADAPT_FROM_PIXELS and find_spec("timm"):
+        draft = replace(draft, budgets=[*budgets, "all" if usual <= ALL_UP_TO else 1000])
+        if data.image_size >= ADAPT_FROM_PIXELS and any(map(self.has, ADAPTED)):
             draft, batch = replace(draft, recipe="adapt"), 64
         else:
             draft = replace(draft, image_size=min(data.image_size, 32))
@@ -174,14 +94,37 @@ class Fitting:
         """As large as the time allows, up to 3.5 times the stored size, which adds no more."""
         sizes = {
             name: [size for size in each if size <= 3.5 * self.data.image_size] or each[-1:]
-            for name, (_, each) in (PUBLIC.items() if find_spec("timm") else ())
+            for name, (_, each) in PUBLIC.items()
+            if self.has(name)
         }
         chosen: dict[str, int] = {}
         for turn in zip_longest(*([(name, n) for n in each[::-1]] for name, each in sizes.items())):
             for name, size in filter(None, turn):
                 if self.seconds(replace(draft, sizes=chosen | {name: size})) <= limit:
                     chosen[name] = size
-        return replace(draft, sizes=chosen)
+        has_its_largest_size = chosen.get("dinov2") == sizes.get("dinov2", [0])[0]
+        for name, (_, times) in LARGER.items() if has_its_largest_size else ():
+            small = self.seconds(replace(draft, sizes={"dinov2": chosen["dinov2"]}))
+            guess = times * (small - self.seconds(replace(draft, sizes={}))) / 2
+            more = replace(draft, sizes=chosen | {name: chosen["dinov2"]})
+            # The guess spares a download of weights that cannot fit.
+            if guess < limit and self.has(name) and self.seconds(more) <= limit:
+                chosen = dict(more.sizes)
+        return replace(draft, sizes=chosen, unavailable=self.unavailable)
+
+    def with_training_on_labels(self, draft: Draft, limit: float) -> Draft:
+        """Adds `scratch` and fine-tuning, each if it fits its share of the time."""
+        if self.data.train_images < TRAINS_FROM_LABELS:
+            return draft
+        start, share = self.seconds(draft), TRAINING_SHARE * limit
+        target = self.study(draft).tasks[0]
+        usual = scratch_epochs(target.num_labels(target.budgets[-1]))
+        room = min(limit, start + share)
+        lengths = range(usual, FEWEST_EPOCHS - 1, -max(1, usual // 8))
+        fitting = (n for n in lengths if self.seconds(replace(draft, scratch_epochs=n)) <= room)
+        draft = replace(draft, scratch_epochs=next(fitting, 0))
+        tuned = replace(draft, finetunes=bool(draft.sizes))
+        return tuned if self.seconds(tuned) <= min(limit, self.seconds(draft) + share) else draft
 
     def with_pretraining(self, draft: Draft, limit: float) -> Draft | None:
         """`fast` where it can train twice as much as `strong`, whose features take longer."""
@@ -198,7 +141,7 @@ class Fitting:
     def _longest(self, draft: Draft, limit: float) -> Draft | None:
         """The best start that leaves enough updates, and those. None if too few fit."""
         fewest = FEWEST_STEPS[draft.recipe]
-        starts = ADAPTED if draft.recipe == "adapt" else [draft.start]
+        starts = filter(self.has, ADAPTED) if draft.recipe == "adapt" else [draft.start]
         for start in starts:
             if self.seconds(draft := replace(draft, start=start, steps=fewest)) <= limit:
                 break
@@ -222,12 +165,15 @@ def new(target: str, pools: Sequence[str], hours: float, store: Store, out: Path
         raise InputError(f"{out} exists already. Remove it, or give another file with --out.")
     draft, limit = Draft(names[0], list(dict.fromkeys(names))[1:]), 3600 * hours
     fitting = Fitting(draft, store)
-    frozen = replace(fitting.for_the_data(draft), steps=0)
+    frozen = bare = replace(fitting.for_the_data(draft), steps=0)
     half = (limit + fitting.seconds(frozen)) / 2
-    found = fitting.with_pretraining(fitting.with_public_weights(frozen, half), limit)
+    frozen = fitting.with_training_on_labels(fitting.with_public_weights(frozen, half), limit)
+    found = fitting.with_pretraining(frozen, limit)
+    if not found and draft.pools:  # Comparing mixtures is what was asked for, so it comes first.
+        found = fitting.with_pretraining(replace(frozen, finetunes=False, scratch_epochs=0), limit)
     if not found and (draft.pools or fitting.seconds(frozen) > limit):
         least = fitting.seconds(
-            replace(frozen, steps=FEWEST_STEPS[frozen.recipe] * bool(draft.pools))
+            replace(bare, steps=FEWEST_STEPS[frozen.recipe] * bool(draft.pools))
         )
         raise InputError(
             f"--hours {hours:g} is too little: the shortest study of these data takes about "

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from data_prep.catalog import canonical_name, prepare_command
 from tradeoff.config.document import Document
 from tradeoff.engine.execute import run_here
+from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.herding import herd
@@ -30,8 +31,9 @@ from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.sections.outside import pin_weights
 from tradeoff.study.sources import DatasetInfo
 from tradeoff.training.hardware import Hardware
+from tradeoff.workflow.draft import RESNET
 from tradeoff.workflow.inputs import import_weights
-from tradeoff.workflow.new import RESNET
+from tradeoff.workflow.second_round import picks_of_choice
 
 MOST_PICKS, MOST_CANDIDATES = 5000, 10_000
 """Of a larger set, a seeded sample stands for the rest."""
@@ -39,9 +41,21 @@ SHEET_COLUMNS, SHEET_IMAGES, TILE = 10, 500, 96
 
 
 def suggest(
-    name: str, count: int, by: str | None, out: Path, store: Store, observer: Observer, force: bool
+    name: str,
+    count: int,
+    by: str | None,
+    out: Path,
+    store: Store,
+    observer: Observer,
+    force: bool,
+    survey: Survey | None = None,
 ) -> Path:
-    """Writes the CSV, and returns the path of its contact sheet."""
+    """Writes the CSV, and returns the path of its contact sheet.
+
+    With the `survey` of a sweep, it picks by that sweep's choice, and otherwise `by` an encoder.
+    """
+    if survey and by:
+        raise InputError("Give --by or --sweep, not both.")
     if not (dataset := store.datasets.get(canonical_name(name))):
         raise InputError(
             f"There is no data set `{name}`. Run `{prepare_command(name)} --from PATH`."
@@ -53,12 +67,10 @@ def suggest(
     if len(rows) < count:
         raise InputError(f"--count is {count:,}, but `{name}` has {len(rows):,} unlabeled images.")
     with writing_file(out, force) as table, writing_file(sheet, force) as picture:
-        encoder = _encoder(by, DatasetInfo.of_prepared(dataset), store)
-        observer.say(f"Reading the images with {encoder.columns['mixture']}.")
-        wanted = [store.datasets.rows_in_earliest(dataset, split)[rows]]
-        wanted += [store.datasets.rows_in_earliest(dataset, "train")] * (split != "train")
-        found = _features(encoder, dataset, np.concatenate(wanted), store)
-        picked = rows[herd(found[: len(rows)], found[len(rows) :], count)]
+        if survey:
+            picked = picks_of_choice(survey, dataset, rows, count, observer)
+        else:
+            picked = _picks_of_encoder(by, dataset, split, rows, count, store, observer)
         paths = store.datasets.paths(dataset, split)
         with table.open("w", newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
             lines = ([inert_path(paths[row]), ""] for row in picked)
@@ -66,6 +78,23 @@ def suggest(
         images = read_images(store, dataset, split, picked[:SHEET_IMAGES])
         _sheet(np.concatenate(list(images))).save(picture)
     return sheet
+
+
+def _picks_of_encoder(
+    by: str | None,
+    dataset: Dataset,
+    split: str,
+    rows: np.ndarray,
+    count: int,
+    store: Store,
+    observer: Observer,
+) -> np.ndarray:
+    encoder = _encoder(by, DatasetInfo.of_prepared(dataset), store)
+    observer.say(f"Reading the images with {encoder.columns['mixture']}.")
+    wanted = [store.datasets.rows_in_earliest(dataset, split)[rows]]
+    wanted += [store.datasets.rows_in_earliest(dataset, "train")] * (split != "train")
+    found = _features(encoder, dataset, np.concatenate(wanted), store)
+    return rows[herd(found[: len(rows)], found[len(rows) :], count)]
 
 
 def _candidates(store: Store, dataset: Dataset, split: str) -> np.ndarray:

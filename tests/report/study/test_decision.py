@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from tests.report.simulated import evidence_of, simulate
+from tradeoff.evaluation.classes import Classes
 from tradeoff.report import decision
-from tradeoff.report.decision import Candidate, SampleSizes, paragraphs
+from tradeoff.report.choice import Candidate, choose, winners_curse
+from tradeoff.report.decision import SampleSizes, paragraphs
 from tradeoff.report.scores import Scores
 from tradeoff.study.evidence.candidates import decisions
 
@@ -39,7 +41,7 @@ def test_budgets_with_one_answer_share_a_paragraph_and_a_baseline_can_win(tmp_pa
     probe = PROBE | {"label_fractions": [0.01, 0.1, 1.0], "baselines": ["pixels", "patches"]}
     few, many = paragraphs(decisions(evidence_of(simulate(tmp_path, truth, 0, probe=probe))))
     assert few.startswith("With 90 or 900 labels, use the encoder pre-trained on `own`.")
-    assert "is clear. With 900 labels it is 7.0 points above `patches`, which needs no" in few
+    assert "is clear. With 900 labels it is 7.0 points above `patches`, which needs no pre" in few
     assert many.startswith("With 9,000 labels, do not pre-train: use `patches`")
 
 
@@ -97,15 +99,53 @@ def test_a_small_validation_split_is_named_and_none_gives_no_choice(tmp_path):
     assert (none["choice"], none["encoder"], none["clear"]) == (None, None, False)
 
 
-@pytest.mark.parametrize(("lead", "choice"), [(0.02, "large"), (0.08, "small")])
-def test_weights_on_fewer_pixels_must_lead_by_a_standard_error(lead, choice):
-    def candidate(name, score):
-        runs, flags = np.full((1, 1), score), np.zeros(1, bool)
-        scores = Scores(runs, runs, flags, flags, seeded=False)
-        return Candidate(name, name, False, scores, shrunk=name == "small")
+def answering(name, right, pretrained=False, preference=()):
+    """A candidate that gets just these validation images right."""
+    truth = Classes.of(np.ones(len(right), int))
+    runs, flags = np.full((1, 1), right.mean()), np.zeros(1, bool)
+    influence = {"task": truth.influence(right[None], "accuracy")}
+    scores = Scores(runs, runs, flags, flags, influence, False, influence)
+    return Candidate(name, name, pretrained, scores, preference=preference)
 
-    everyone = candidate("small", 0.8 + lead), candidate("large", 0.8)
+
+def rivals(wins, losses, size=100):
+    """The answers of two models, the first of which wins on some images and loses on others."""
+    order = np.arange(size)
+    return order >= losses, (order < losses) | (order >= losses + wins)
+
+
+@pytest.mark.parametrize(("wins", "choice"), [(7, "known better"), (14, "other")])
+def test_what_is_known_to_be_better_loses_only_by_a_standard_error(wins, choice):
+    ahead, behind = rivals(wins, 5)
+    everyone = (
+        answering("other", ahead, preference=(0,)),
+        answering("known better", behind, preference=(1,)),
+    )
     assert (
-        decision.decide(60, everyone, SampleSizes(60, 60, 0, 0, "accuracy", (60, 0))).choice.name
+        decision.decide(60, everyone, SampleSizes(100, 100, 0, 0, "accuracy", (100, 0))).choice.name
         == choice
     )
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "size", "choice"),
+    [(10, 5, 100, "free"), (20, 5, 100, "paid"), (40, 0, 10_000, "free")],
+)
+def test_pre_training_is_never_advised_on_a_near_tie(wins, losses, size, choice):
+    """The last lead is sure, but under half a point."""
+    ahead, behind = rivals(wins, losses, size)
+    assert (
+        choose([answering("paid", ahead, pretrained=True), answering("free", behind)]).name
+        == choice
+    )
+
+
+def test_the_stated_score_of_the_best_of_many_equals_is_their_true_one():
+    rng, plain, stated, held = np.random.default_rng(0), [], [], []
+    for _ in range(30):
+        everyone = [answering(str(n), rng.random(40) < 0.7) for n in range(20)]
+        made = decision.decide(40, everyone, SampleSizes(40, 40, 0, 0, "accuracy", (40, 0)))
+        plain.append(made.choice.scores.mean), stated.append(made.stated.score)
+        held.append(made.stated.low < 0.7 < made.stated.high)
+    assert np.mean(plain) > 0.8 and abs(np.mean(stated) - 0.7) < 0.025 and np.mean(held) > 0.9
+    assert winners_curse(everyone[:1], everyone[0]) == 0

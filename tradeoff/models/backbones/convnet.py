@@ -38,18 +38,7 @@ class ConvNet(Backbone):
         return whitening_convnet(self.card_fields())
 
     def fit(self, network: nn.Module, images: Tensor) -> None:
-        """The patches' leading principal directions, at unit variance, and their negatives."""
-        import torch
-
-        patches = images.unfold(2, PATCH, PATCH - 1).unfold(3, PATCH, PATCH - 1)
-        rows = patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
-        moments = sum((part.T @ part).double() for part in rows.split(2**14)) / len(rows)
-        variances, directions = torch.linalg.eigh(moments)
-        filters = (directions / (variances.clamp(min=0) + WHITENING_FLOOR).sqrt()).T.flip(0)
-        ramp = torch.arange(1.0, len(filters) + 1).double() ** 2
-        filters *= (filters @ ramp).sgn()[:, None]  # Or each sign would be the solver's choice.
-        stem = network.get_parameter("stem.0.weight")
-        stem.data.copy_(torch.cat([filters[:FILTERS], -filters[:FILTERS]]).view(stem.shape))
+        fit_whitening(network.get_parameter("stem.0.weight"), images)
 
     def forward_flops(self, image_size: int) -> float:
         side, inputs = image_size // 2, 2 * FILTERS
@@ -71,6 +60,24 @@ class ConvNet(Backbone):
 
     def blocks(self) -> list[list[str]]:
         return [[f"block{number + 1}"] for number in range(self.num_blocks)]
+
+
+def fit_whitening(stem: Tensor, images: Tensor) -> None:
+    """Sets a stem's filters to the patches' leading principal directions, and their negatives.
+
+    Each is scaled to give unit variance.
+    """
+    import torch
+
+    count, patch = len(stem) // 2, stem.shape[-1]
+    patches = images.unfold(2, patch, patch - 1).unfold(3, patch, patch - 1)
+    rows = patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
+    moments = sum((part.T @ part).double() for part in rows.split(2**14)) / len(rows)
+    variances, directions = torch.linalg.eigh(moments)
+    filters = (directions / (variances.clamp(min=0) + WHITENING_FLOOR).sqrt()).T.flip(0)
+    ramp = torch.arange(1.0, len(filters) + 1).double() ** 2
+    filters *= (filters @ ramp).sgn()[:, None]  # Or each sign would be the solver's choice.
+    stem.data.copy_(torch.cat([filters[:count], -filters[:count]]).view(stem.shape))
 
 
 def whitening_convnet(card: dict[str, Any]) -> nn.Module:

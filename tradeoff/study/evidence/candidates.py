@@ -1,36 +1,104 @@
-"""Every probed encoder as a candidate, the decision among them, and its part of the report."""
+"""Each encoder and way to fit as a candidate, the decision among them, and its section."""
 
-from itertools import compress
+from collections.abc import Sequence
+from itertools import compress, product
+from statistics import fmean
+from typing import NamedTuple
 
+from tradeoff.config.reading import Combination
 from tradeoff.evaluation.budget import Budget
+from tradeoff.report.choice import RULE, Candidate
 from tradeoff.report.content import Section, Table
-from tradeoff.report.decision import Candidate, Decision, SampleSizes, decide, paragraphs
+from tradeoff.report.decision import Decision, SampleSizes, decide, paragraphs
 from tradeoff.report.intervals import INTERVALS
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.evidence.lookup import Evidence
+from tradeoff.study.evidence.panels import Entry
+from tradeoff.study.sections.finetune import Finetune
 
 METHOD = (
-    "The choice has the highest validation score of all the encoders that are finished and did not "
-    "collapse. Given weights that are also scored on more pixels must lead by a standard error. "
-    "The choice is clear when its interval against every other lies above zero. " + INTERVALS
+    f"{RULE} The choice is clear when its interval against every other lies above zero. {INTERVALS}"
 )
+FINETUNE = "finetune"
+PREFERRED = ["self_trained", "tuned", FINETUNE]
+"""Under `decide_by: best`, these win a near tie in this order, and before any other."""
+FITTED = {"self_trained": "self-trained", FINETUNE: "fine-tuned"}
 
 
-def candidates(evidence: Evidence, budget: Budget, distinct: bool = True) -> list[Candidate]:
-    """The entries of every panel. References come first, so that they win a tie."""
-    found: dict[object, Candidate] = {}
+class Way(NamedTuple):
+    evaluation: str
+    tune: Combination[Finetune] | None = None
+
+
+def candidates(
+    evidence: Evidence, budget: Budget, distinct: bool = True, ways: Sequence[Way] = ()
+) -> list[Candidate]:
+    """The entries of every panel under each of `ways`, by default those that the decision ranks.
+
+    References come first, so that they win a tie. With `distinct`, two names of one are one.
+    """
+    ways = ways or ranked_ways(evidence, budget)
+    tunes = [way.tune.value for way in ways if way.tune]
+    draws = min([evidence.probe.label_draws, *(t.num_draws(evidence.probe) for t in tunes)])
     starts = {panel.start.identity for panel in evidence.panels if panel.start}
-    for kind in ("references", "mixtures"):
-        for panel in evidence.panels:
-            for entry in getattr(panel, kind):
-                ambiguous = kind == "mixtures" or (entry.identity in starts and len(starts) > 1)
-                title = f"`{entry.name}`{evidence.where(panel) if ambiguous else ''}"
-                scores = evidence.target(entry, budget)
-                keys = [plan.step.key for plan in compress(entry.encoders, scores.finished)]
-                shrunk = _is_shrunk(entry.encoders[0], evidence)
-                candidate = Candidate(entry.name, title, kind == "mixtures", scores, keys, shrunk)
-                found.setdefault(entry.identity if distinct else entry, candidate)
+    found: dict[object, Candidate] = {}
+    for kind, panel in product(("references", "scratch", "mixtures", "joined"), evidence.panels):
+        for entry, way in product(getattr(panel, kind), ways):
+            plan = entry.encoders[0]
+            if not (evidence.is_finetuned(entry, way.tune) if way.tune else kind != "scratch"):
+                continue
+            ambiguous = plan.needs_pretraining or (entry.identity in starts and len(starts) > 1)
+            title = f"`{entry.name}`{evidence.where(panel) if ambiguous else ''}"
+            title += _how_fitted(way) if len(ways) > 1 and kind != "scratch" else ""
+            identity = entry.identity if distinct else entry, ways.index(way)
+            found.setdefault(identity, _candidate(evidence, entry, title, way, budget, draws))
     return list(found.values())
+
+
+def ranked_ways(evidence: Evidence, budget: Budget) -> list[Way]:
+    probes = [Way(name) for name in evidence.probe.ranked]
+    return probes + finetunings(evidence, budget) * (evidence.probe.decide_by == "best")
+
+
+def finetunings(evidence: Evidence, budget: Budget) -> list[Way]:
+    grid = evidence.sweep.finetune
+    return [Way(FINETUNE, tune) for tune in grid if budget in tune.value.budgets(evidence.probe)]
+
+
+def _how_fitted(way: Way) -> str:
+    words = FITTED.get(way.evaluation, f"`{way.evaluation}` probe")
+    axes = [f"{name}={value}" for name, value in way.tune.axes.items()] if way.tune else []
+    return f" ({', '.join([words, *axes])})"
+
+
+def _candidate(
+    evidence: Evidence, entry: Entry, title: str, way: Way, budget: Budget, draws: int
+) -> Candidate:
+    plan, axes = entry.encoders[0], tuple(way.tune.axes.values()) if way.tune else ()
+    if way.tune:
+        scores = evidence.finetuned(entry, budget, way.tune, draws)
+    else:
+        scores = evidence.target(entry, budget, way.evaluation, draws)
+    members = plan.members or (plan,)
+    preference: tuple[float, ...] = (not _is_shrunk(plan, evidence),)
+    if evidence.probe.decide_by == "best":
+        is_learnt = bool(way.tune) or any(each.weights or each.setup for each in members)
+        rank = PREFERRED.index(way.evaluation) if way.evaluation in PREFERRED else len(PREFERRED)
+        preference = is_learnt, *preference, -rank, len(members) > 1
+    keys = [each.step.key for each in compress(entry.encoders, scores.finished)]
+    return Candidate(
+        *(entry.name, title, plan.needs_pretraining, scores, keys, way.evaluation, axes),
+        preference=preference,
+        flops=sum(each.forward_flops for each in members),
+        typicality=_typicality(evidence, keys, budget),
+    )
+
+
+def _typicality(evidence: Evidence, keys: Sequence[str], budget: Budget) -> float:
+    """As these encoders' probes measured it. `scratch` has none, and takes that of the others."""
+    measured = evidence.typicalities.get(budget, {})
+    own = [value for key in keys for value in measured.get(key, ())]
+    return fmean(own or [value for each in measured.values() for value in each] or [0])
 
 
 def _is_shrunk(plan: EncoderPlan, evidence: Evidence) -> bool:
@@ -43,16 +111,19 @@ def _is_shrunk(plan: EncoderPlan, evidence: Evidence) -> bool:
 
 
 def sample_sizes(evidence: Evidence) -> SampleSizes:
-    target = evidence.study.tasks[0]
-    num_test = len(target.task.test) if target.task else target.dataset.test_images
-    left_out = target.dataset.test_images - num_test
-    metric = evidence.probe.metric
-    effective = (
-        target.effective_validation_size,
-        target.task.test.effective_size(metric) if target.task else num_test,
-    )
+    target, metric = evidence.study.tasks[0], evidence.probe.metric
+    task = target.task
+    num_test = len(task.test) if task else target.dataset.test_images
+    held = task.train[target.validation_rows] if task else None
     return SampleSizes(
-        target.num_validation, target.validation_groups, num_test, left_out, metric, effective
+        *(target.num_validation, target.validation_groups, num_test),
+        num_left_out=target.dataset.test_images - num_test,
+        metric=metric,
+        effective=(
+            target.effective_validation_size,
+            task.test.effective_size(metric) if task else num_test,
+        ),
+        unscored=(task.unscored(held), task.unscored(task.test)) if task and held else ((), ()),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, cast
 
 import matplotlib.figure
@@ -79,6 +79,24 @@ class Evidence:
         protocol = self.probe.target, "finetune", tuple(tune.axes.values()), budget
         return self._scores(entry, protocol, draws or tune.value.label_draws)
 
+    def is_finetuned(self, entry: Entry, tune: Combination[Finetune]) -> bool:
+        """Whether the sweep plans that fine-tuning for it."""
+        return (entry.encoders[0].step.key, tuple(tune.axes.values())) in self._finetuned
+
+    @cached_property
+    def _finetuned(self) -> set[tuple[str, tuple[Any, ...]]]:
+        fronts = (front for step, front in self.study.results if step.kind == "finetune")
+        return {(f["encoder"], tuple(f[axis] for axis in self._tuning_axes)) for f in fronts}
+
+    @cached_property
+    def typicalities(self) -> dict[Budget, dict[str, list[float]]]:
+        """The target's column `typicality`, by budget and by encoder."""
+        found: dict[Budget, dict[str, list[float]]] = {}
+        for (encoder, task, _, _, budget, _), fit in self.fits.items():
+            if task == self.probe.target and "typicality" in fit.row:
+                found.setdefault(budget, {}).setdefault(encoder, []).append(fit.row["typicality"])
+        return found
+
     def other(self, entry: Entry, task: str, evaluation: str | None = None) -> Scores:
         protocol = task, evaluation or self.probe.headline, (), self.probe.others_budget
         return self._scores(entry, protocol, self.probe.label_draws)
@@ -93,19 +111,26 @@ class Evidence:
     def contest(self, panel: Panel, budget: Budget, evaluation: str | None = None) -> Comparison:
         return Comparison({e.name: self.target(e, budget, evaluation) for e in panel.mixtures})
 
-    def first_fit(self, encoder: str | None, budget: Budget, evaluation: str) -> Fit | None:
-        """On the target, with the first label draw."""
-        return self.fits.get((encoder, self.probe.target, evaluation, (), budget, 0))
+    def first_fit(
+        self, encoder: str | None, budget: Budget, evaluation: str, axes: tuple[object, ...] = ()
+    ) -> Fit | None:
+        """On the target, with the first label draw. `axes` are those of a fine-tuning."""
+        return self.fits.get((encoder, self.probe.target, evaluation, axes, budget, 0))
 
-    def answers(self, fit: Fit, name: str = "predictions") -> tuple[Truth, np.ndarray | None]:
-        """The truth about the scored images, and the fit's array of that name for them."""
+    def answers(
+        self, fit: Fit, name: str = "predictions", on: str | None = None
+    ) -> tuple[Truth, np.ndarray | None]:
+        """The truth about the scored images, and the fit's array of that name for them.
+
+        They are those of `on`: by default `test`, or `validation` for a task with no test split.
+        """
         arrays = self._predictions(fit.marker.key)
         task = self._tasks[fit.row["task"]].task
         assert task is not None
         parts = task.divide(
             arrays.get(name, arrays["predictions"])[fit.position], arrays["validation_rows"]
         )
-        truth, values = parts["test" if len(task.test.labels) else "validation"]
+        truth, values = parts[on or ("test" if len(task.test.labels) else "validation")]
         return truth, values if name in arrays else None
 
     def table(
@@ -168,14 +193,16 @@ class Evidence:
         def column(name: str) -> np.ndarray:
             return np.array([[fit and fit.row.get(name) for fit in each] for each in fits], float)
 
-        answers = [self.answers(fit) for each in fits if all(each) for fit in each if fit]
-        runs = np.array([predicted for _, predicted in answers])
-        influence = {task.name: answers[0][0].influence(runs, metric)} if answers else {}
+        def influence(on: str | None) -> dict[str, np.ndarray]:
+            answers = [self.answers(f, on=on) for each in fits if all(each) for f in each if f]
+            runs = np.array([predicted for _, predicted in answers])
+            return {task.name: answers[0][0].influence(runs, metric)} if runs.size else {}
+
         flags = (column("collapsed") == 1).any(axis=1), (column("converged") == 0).any(axis=1)
         scored, validation = (
             column(metric if task.spec.test else f"val_{metric}"),
             column(f"val_{metric}"),
         )
-        return Scores(
-            scored, validation, *flags, influence, entry.encoders[0].columns["seed"] is not None
-        )
+        seeded = entry.encoders[0].columns["seed"] is not None
+        chooses = influence("validation") if task.is_target else {}
+        return Scores(scored, validation, *flags, influence(None), seeded, chooses)

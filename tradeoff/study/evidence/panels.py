@@ -1,7 +1,7 @@
 """Which encoders may be compared: those of one setup, beside their references."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.plan import Study
@@ -29,7 +29,11 @@ class Panel:
     title: str
     mixtures: list[Entry]
     references: list[Entry]
-    """What pre-training starts from, then the outside encoders, then the baselines."""
+    """What needs no pre-training: its start, outside encoders, baselines, and those joined."""
+    joined: list[Entry] = field(default_factory=list)
+    """The joined encoders that have a pre-trained member."""
+    scratch: list[Entry] = field(default_factory=list)
+    """The network that learns from the labels alone, which is never probed."""
 
     @property
     def start(self) -> Entry | None:
@@ -38,7 +42,13 @@ class Panel:
 
     @property
     def entries(self) -> list[Entry]:
-        return [*self.mixtures, *self.references]
+        """All that are probed."""
+        return [*self.mixtures, *self.joined, *self.references]
+
+    @property
+    def trainable(self) -> list[Entry]:
+        """All that may be fine-tuned."""
+        return [*self.entries, *self.scratch]
 
     def entry(self, name: str) -> Entry:
         return next(entry for entry in self.entries if entry.name == name)
@@ -55,14 +65,19 @@ def find_panels(study: Study) -> list[Panel]:
     backbones = {setup.network.label for setup in sweep.pretrain if "init" not in setup.axes}
     backbones |= {setup.network.label for setup in sweep.pretrain if not setup.init}
     frozen = [entry([plan]) for plan in (*study.outside, *study.baselines)]
-    return [
-        Panel(
-            _title(setup, len(backbones) > 1),
-            [entry(trained[setup, name]) for name in sweep.mixtures],
-            [entry(study.starts[setup]), *frozen],
-        )
-        for setup in sweep.pretrain
-    ] or [Panel("frozen encoders", [], frozen)]
+    scratch = [entry([plan]) for plan in study.scratch]
+
+    def panel(setup: Setup | None) -> Panel:
+        joined = [entry(plans) for plans in study.joined[setup].values()]
+        pairs = [each for each in joined if each.encoders[0].needs_pretraining]
+        references = [*frozen, *(each for each in joined if each not in pairs)]
+        if setup is None:
+            return Panel("frozen encoders", [], references, [], scratch)
+        mixtures = [entry(trained[setup, name]) for name in sweep.mixtures]
+        references = [entry(study.starts[setup]), *references]
+        return Panel(_title(setup, len(backbones) > 1), mixtures, references, pairs, scratch)
+
+    return [panel(setup) for setup in sweep.pretrain or [None]]
 
 
 def _title(setup: Setup, with_backbone: bool) -> str:

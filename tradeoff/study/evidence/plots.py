@@ -41,8 +41,8 @@ def bars_caption(evidence: Evidence) -> str:
 
 def look_of(panel: Panel, entry: Entry) -> Look:
     """The same in every figure. References are grey."""
-    if entry in panel.mixtures:
-        return style.series(panel.mixtures.index(entry))
+    if entry not in panel.references:
+        return style.series(panel.entries.index(entry))
     marker = REFERENCE_MARKERS[panel.references.index(entry) % len(REFERENCE_MARKERS)]
     return {"color": style.GREY, "marker": marker, "linestyle": ":"}
 
@@ -111,19 +111,20 @@ def log_axis(axes: Axes, ticks: Sequence[int], name: str) -> None:
 def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
     def draw(axes: Axes, panel: Panel) -> None:
         count, names = len(panel.mixtures), [entry.name for entry in panel.entries]
+        trained = count + len(panel.joined)
         for index, budget in enumerate(evidence.budgets):
             look = style.series(index)
             scores = [evidence.target(entry, budget) for entry in panel.entries]
-            draw_points(axes, range(count), scores[:count], look | {"linestyle": ""})
+            draw_points(axes, range(trained), scores[:trained], look | {"linestyle": ""})
             hollow = look | {"linestyle": "", "markerfacecolor": "white"}
-            draw_points(axes, range(count, len(names)), scores[count:], hollow)
+            draw_points(axes, range(trained, len(names)), scores[trained:], hollow)
             for left, right in pairwise(range(count)):
                 rung = names[left] in evidence.ladders.below[names[right]]
                 line = {"linestyle": look["linestyle"]} if rung else {"linestyle": ":", "lw": 1}
                 heights = 100 * scores[left].mean, 100 * scores[right].mean
                 axes.plot((left, right), heights, color=look["color"], **line)
         chance(axes, evidence)
-        axes.axvspan(count - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
+        axes.axvspan(trained - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
 
     named = [[entry.name for entry in panel.entries] for panel in panels]
     figure, all_axes = named_panels(panels, draw, named)

@@ -50,9 +50,9 @@ def sections(evidence: Evidence) -> list[Section]:
     tables = [evidence.table("rank", "Effective rank", header, ranks.__getitem__, note)]
     if not any(np.isfinite(grid.shades).any() for grid in grids.values()):
         return [Section(TITLE, problems, [], tables)]
-    names = [name for name, _ in entry_legend(evidence.panels)][
-        : len(_networks(evidence.panels[0]))
-    ]
+    first = evidence.panels[0]
+    legend = zip(first.entries, entry_legend(evidence.panels), strict=True)
+    names = [name for entry, (name, _) in legend if entry in _networks(first)]
     tables.append(evidence.table("cka", "Linear CKA", ["mixture", *names], cka_rows))
     figures = evidence.figures(
         "cka", caption, lambda panels: heat_map([grids[p] for p in panels], "linear CKA", (0, 1))
@@ -61,7 +61,7 @@ def sections(evidence: Evidence) -> list[Section]:
 
 
 def _networks(panel: Panel) -> list[Entry]:
-    return [entry for entry in panel.entries if entry.encoders[0].step.kind != "baseline"]
+    return [e for e in panel.entries if e.encoders[0].step.kind not in ("baseline", "joined")]
 
 
 def _read(evidence: Evidence, entry: Entry, problems: list[str]) -> Samples:

@@ -20,7 +20,7 @@ from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import Reader, plan_readouts
 from tradeoff.specs import Ref, Stored, from_json
 from tradeoff.store.markers import choose
-from tradeoff.study.features.plan import FeaturesSpec
+from tradeoff.study.features.plan import FeaturesSpec, sampled_rows
 from tradeoff.study.inputs import open_encoder, open_split
 from tradeoff.study.training import set_up
 
@@ -40,7 +40,8 @@ def needed(job: Job, images: Ref, device: torch.device, encoder: Ref | None = No
     A step that needs those of several encoders names the `encoder`.
     """
     specs = (from_json(FeaturesSpec, raw) for raw in job.needs.values())
-    [spec] = (s for s in specs if s.images.key == images.key and encoder in (None, s.encoder))
+    own = (spec for spec in specs if encoder is None or spec.encoder.key == encoder.key)
+    spec = next(spec for spec in own if spec.images.key == images.key)
     return features_of(job, spec, device)
 
 
@@ -63,15 +64,15 @@ def _stored(job: Job, spec: FeaturesSpec) -> Features | None:
 
 
 def _write(spec: FeaturesSpec, job: Job, path: Path, device: torch.device) -> dict[str, Any]:
-    """A block at a time, so that a split of any size fits in memory. Returns their layout."""
+    """Writes a block at a time, so that a split of any size fits in memory. Returns the layout."""
     encoder, images = open_encoder(job, spec.encoder), open_split(job, spec.images)
     parts, readouts = plan_readouts(encoder, spec.extra_width)
-    width = sum(parts.values())
+    width, wanted = sum(parts.values()), sampled_rows(len(images), spec.sample)
     earlier = list(_before_relabelling(spec, job))
     with path.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (len(images), width)}
+        header = {"descr": "<f4", "fortran_order": False, "shape": (len(wanted), width)}
         np.lib.format.write_array_header_1_0(file, header)
-        for rows in in_blocks(np.arange(len(images))):
+        for rows in in_blocks(wanted):
             values, new = np.empty((len(rows), width), np.float32), np.ones(len(rows), bool)
             for features, places in earlier:
                 known = places[rows] >= 0
@@ -95,14 +96,16 @@ def _before_relabelling(spec: FeaturesSpec, job: Job) -> Iterator[tuple[Features
     datasets, location = job.store.datasets, job.location(spec.images)
     versions = datasets.versions(location["name"])
     own = next((found for found in versions if found.folder == location["folder"]), None)
-    if not own or not own.same_images_as or own.manifest.splits["train"].digest != spec.images.key:
+    splits = own.manifest.splits if own else {}
+    split = next((name for name in splits if splits[name].digest == spec.images.key), "test")
+    if not own or not own.same_images_as or split == "test":
         return
-    wanted = datasets.rows_in_earliest(own, "train")
+    wanted = datasets.rows_in_earliest(own, split)
     for other in versions:
         same = (other.same_images_as or other).folder == own.same_images_as.folder
         for name in other.manifest.splits.keys() - {"test"} if same else ():
             images = Stored(other.manifest.splits[name].digest)
-            if features := _stored(job, replace(spec, images=images)):
+            if features := _stored(job, replace(spec, images=images, sample=None)):
                 rows = datasets.rows_in_earliest(other, name)
                 places = np.full(max(rows.max(), wanted.max()) + 1, -1)
                 places[rows] = np.arange(len(rows))

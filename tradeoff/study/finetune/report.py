@@ -97,11 +97,12 @@ def side_table(evidence: Evidence) -> Table:
     def cell(sides: Sides, way: str, entry: Entry) -> str:
         if sides.holds(way, entry.name):
             return evidence.cells([sides.contests[way].scores[entry.name]])[0]
-        planned = sides.budget in evidence.budgets if way == PROBING else entry.encoders[0].setup
+        is_probed = sides.budget in evidence.budgets and entry not in evidence.panels[0].scratch
+        planned = is_probed if way == PROBING else entry.encoders[0].setup
         return UNFINISHED if planned else "not run"
 
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for sides, entry in product(all_sides(evidence, panel), panel.entries):
+        for sides, entry in product(all_sides(evidence, panel), panel.trainable):
             if any(sides.holds(way, entry.name) for way in ways[1:]):
                 yield [str(sides.budget), entry.name, *(cell(sides, way, entry) for way in ways)]
 
@@ -140,7 +141,7 @@ def gain_table(evidence: Evidence) -> Table:
     ]
 
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for sides, entry, pair in product(all_sides(evidence, panel), panel.entries, pairs):
+        for sides, entry, pair in product(all_sides(evidence, panel), panel.trainable, pairs):
             if all(sides.holds(way, entry.name) for way in pair):
                 yield [str(sides.budget), entry.name, *pair, *sides.gain(entry.name, *pair).cells()]
 
@@ -150,6 +151,7 @@ def gain_table(evidence: Evidence) -> Table:
 
 def _figure(evidence: Evidence, budget: Budget, panels: list[Panel]) -> Figure:
     names, ways = [*evidence.sweep.mixtures] or [*evidence.sweep.encoders], way_names(evidence)
+    names += [plan.columns["mixture"] for plan in evidence.study.scratch]
     looks = {way: style.series(index) | {"linestyle": ""} for index, way in enumerate(ways)}
     shown: set[str] = set()
 

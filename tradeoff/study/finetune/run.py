@@ -1,108 +1,202 @@
 """The `finetune` step: the whole network trained on one of the probes' label subsets."""
 
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import safetensors.torch
 import torch
+from torch import Tensor, nn
 
 from tradeoff.data.mixture import Mixture
 from tradeoff.engine.job import Job, Outcome
-from tradeoff.evaluation.finetune import FineTune, NetworkModel
+from tradeoff.errors import InputError
+from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.finetune import (
+    FineTune,
+    NetworkModel,
+    balanced_rows,
+    mirror_keeps_the_label,
+)
 from tradeoff.evaluation.fit import Candidate, Model, fit
-from tradeoff.evaluation.labels import LabelSplit
-from tradeoff.models.build import build_method, seeded
+from tradeoff.evaluation.frozen import Frozen, LinearModel
+from tradeoff.evaluation.labels import LabelSplit, ranks_in_stratum
+from tradeoff.evaluation.task import Answers
+from tradeoff.evaluation.tuned import Tuned
+from tradeoff.models.build import build_method, freeze_all_but, seeded
+from tradeoff.models.card import LAYER, WEIGHTS, Card
 from tradeoff.models.classifier import Classifier, Member
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.method import Method
 from tradeoff.models.readouts import OUTPUT
-from tradeoff.seeding import mix
-from tradeoff.specs import from_json
+from tradeoff.seeding import mix, permutation
+from tradeoff.specs import Stored, from_json
+from tradeoff.store.markers import Marker
+from tradeoff.study.features.run import read_parts
 from tradeoff.study.finetune.plan import METRICS, FinetuneSpec, even_batch
 from tradeoff.study.importing import make_importable
 from tradeoff.study.inputs import TaskImages, open_encoder
 from tradeoff.study.pretrain.plan import METHOD_STATE, PretrainSpec
-from tradeoff.study.scoring import save_predictions
+from tradeoff.study.scoring import load_predictions, save_predictions
 from tradeoff.study.training import Training, set_up
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.recipe import Recipe
 from tradeoff.training.step import views_of
 
 LATE_METRICS = METRICS["accuracy"], METRICS["val_accuracy"]
+PROBED_A_CLASS, MIRRORED_IMAGES, THUMBNAIL = 100, 2000, 16
 
 
 def run(spec: FinetuneSpec, job: Job) -> Outcome:
     task, parent = TaskImages.open(job, spec.task), job.parent(spec.encoder)
     split, candidate = task.split, FineTuning(spec, job, task, set_up(job))
-    if split.cross_validated:  # It would take six trainings.
+    if split.cross_validated and not spec.is_candidate:  # It would take six trainings.
         split = replace(split, validation_rows=split.validation_rows[:0])
     fitted = fit(candidate, split, spec.budget, spec.label_draw)
-    predicted = fitted.answers.predicted
-    save_predictions(job.out, predicted[None], split.validation_rows)
+    predicted, confidences = fitted.answers
+    more = {"confidences": confidences[None].astype(np.float16)}
+    save_predictions(job.out, predicted[None], split.validation_rows, **more)
+    collapsed = parent.info["columns"]["collapsed"] or bool(np.all(predicted == predicted[0]))
+    columns, info = parent.info["columns"] | {"collapsed": collapsed}, {}
+    if not spec.label_draw:  # An export takes the first draw.
+        classifier = fitted.model.classifier()
+        card = replace(classifier.cards[0], origin=f"{classifier.cards[0].origin}, then fine-tuned")
+        info = {"card": card.to_json(), "classifier": classifier.save(job.out), "columns": columns}
     row = {"evaluation": "finetune", "contrastive_weight": spec.contrastive_weight}
-    row |= fitted.columns | parent.info["columns"]
-    row["collapsed"] = parent.info["columns"]["collapsed"] or bool(
-        np.all(predicted == predicted[0])
+    metrics = {"loss": candidate.last_loss, "collapsed": collapsed}
+    return Outcome([row | fitted.columns | columns], info, metrics, candidate.ran)
+
+
+def stored_model(job: Job, marker: Marker) -> tuple[Classifier, Answers]:
+    """Opens the network that a finished fine-tuning has kept, with the answers that it gave."""
+    if "classifier" not in marker.info:
+        raise InputError(
+            "This fine-tuning was made by an earlier version, which kept no weights. Set "
+            "`decide_by: best` under `probe`, and run the sweep again."
+        )
+    about, encoder = (
+        marker.info["classifier"],
+        open_encoder(job, Stored(marker.settings["encoder"])),
     )
-    metrics = {"loss": candidate.last_loss, "collapsed": row["collapsed"]}
-    return Outcome([row], metrics=metrics, ran=candidate.ran)
+    encoder.backbone.load_state_dict(safetensors.torch.load_file(job.file(marker, WEIGHTS)))
+    encoder.card, encoder.key = Card.from_json(marker.info["card"]), marker.key
+    layer = safetensors.torch.load_file(job.file(marker, LAYER))
+    arrays = load_predictions(job.store, marker)
+    answers = Answers(arrays["predictions"][0], arrays["confidences"][0])
+    return Classifier([Member(encoder, about["readout"])], layer, about["offset"]), answers
 
 
 class FineTuning(Candidate):
-    """An encoder whose whole network is trained on the labels."""
+    """An encoder whose network is trained on the labels."""
 
     def __init__(self, spec: FinetuneSpec, job: Job, task: TaskImages, hardware: Hardware) -> None:
         self.spec, self.job, self.task, self.hardware = spec, job, task, hardware
         self.truth, self.num_test = task.truth, len(task.test or ())
+        parent = job.parent(spec.encoder)
+        self.before = (
+            from_json(PretrainSpec, parent.settings) if parent.kind == "pretrain" else None
+        )
         self.last_loss, self.ran = 0.0, dict[str, Any]()
+        """Of the first training, which is the one on all the labels."""
+        self._num_trained = 0
 
     def train(self, rows: np.ndarray, split: LabelSplit) -> Model:
-        spec, job, images, truth = self.spec, self.job, self.task.train, self.truth
-        encoder, parent = open_encoder(job, spec.encoder), job.parent(spec.encoder)
-        before = from_json(PretrainSpec, parent.settings) if parent.kind == "pretrain" else None
-        recipe = _recipe(spec, before and before.recipe, encoder.image_size, len(rows))
-        method = Method(encoder.backbone, encoder.num_features)
-        if before:
-            method = _restored(spec, before, job, encoder)
-        with seeded(recipe.seed, "classifier"):
-            task = torch.from_numpy(truth.targets(rows)), truth.num_outputs, truth.loss
-            tuned = FineTune(method, *task, spec.contrastive_weight)
+        spec, before, images, truth = self.spec, self.before, self.task.train, self.truth
+        encoder = open_encoder(self.job, spec.encoder)
+        shown = balanced_rows(rows, split.strata) if spec.fast else rows
+        recipe = self._recipe(encoder.image_size, rows)
+        tuned = self._objective(encoder, recipe, shown)
+        if spec.fast and spec.fast.from_probe:
+            tuned.classifier.load_state_dict(self._probe(encoder, rows, split))
+        elif spec.fast:
+            nn.init.zeros_(tuned.classifier.weight)
 
         regulariser = before.method.settings if before and spec.contrastive_weight else None
         small = regulariser and regulariser.small_crops(recipe.side)
-        progress, self.ran = Training(
+        progress, ran = Training(
             tuned,
             recipe,
             views=views_of(recipe, tuned.num_views, small, encoder.mean, encoder.std),
-            mixture=Mixture([(images, rows)], recipe.feed_size(images.image_size)),
+            mixture=Mixture([(images, shown)], recipe.feed_size(images.image_size)),
             flops_an_image=recipe.flops_an_image(encoder.card.backbone, regulariser),
             extra_columns=dict.fromkeys(LATE_METRICS),  # progress.csv takes its first columns.
-        ).run(job, self.hardware)
-        self.last_loss = progress.history[-1]["loss"]
+        ).run(self._job_for_the_next(), self.hardware)
+        if not self.ran:
+            self.last_loss, self.ran = progress.history[-1]["loss"], ran
 
-        layer = tuned.cpu().classifier.state_dict()
-        network = Classifier([Member(encoder, [OUTPUT])], layer)
+        network = Classifier([Member(encoder, [OUTPUT])], tuned.cpu().classifier.state_dict())
         splits = {"train": images, "test": self.task.test or images}
-        return NetworkModel(network, splits, self.hardware.device, truth, truth.prior_offset(rows))
+        return NetworkModel(network, splits, self.hardware.device, truth, truth.prior_offset(shown))
 
+    def _job_for_the_next(self) -> Job:
+        """A fold has checkpoints of its own, and stays out of the step's history."""
+        job, fold = self.job, self._num_trained
+        self._num_trained += 1
+        if not fold:
+            return job
+        checkpoints = copy(job.checkpoints)
+        checkpoints.folder += f"-fold{fold}"
+        return replace(job, checkpoints=checkpoints, report=lambda record: None)
 
-def _recipe(spec: FinetuneSpec, before: Recipe | None, size: int, num_labels: int) -> Recipe:
-    """Pre-training's augmentation, on views of the size at which the network is scored."""
-    augment = before.augment if before else spec.augment
-    assert augment is not None
-    return Recipe(
-        *(even_batch(num_labels, spec.batch_size), size, spec.learning_rate),
-        warmup=0.0,
-        momentum=spec.momentum,
-        weight_decay=spec.weight_decay,
-        augment=augment,
-        seed=mix(before.seed if before else 0, "finetune", spec.label_draw),
-        epochs=spec.epochs,
-        optimizer=spec.optimizer,
-        views=before.views if before else None,
-        crop_from=before.crop_from if before else "stored",
-    )
+    def _objective(self, encoder: Encoder, recipe: Recipe, rows: np.ndarray) -> FineTune:
+        spec, truth = self.spec, self.truth
+        method = Method(encoder.backbone, encoder.num_features)
+        if self.before and (spec.contrastive_weight or not spec.fast):
+            method = _restored(spec, self.before, self.job, encoder)
+        if recipe.train_blocks:
+            freeze_all_but(encoder.card.backbone, encoder.backbone, recipe.train_blocks)
+        loss = partial(truth.loss, smoothing=spec.fast.smoothing if spec.fast else 0.0)
+        with seeded(recipe.seed, "classifier"):
+            targets = torch.from_numpy(truth.targets(rows))
+            return FineTune(method, targets, truth.num_outputs, loss, spec.contrastive_weight)
+
+    def _probe(self, encoder: Encoder, rows: np.ndarray, split: LabelSplit) -> dict[str, Tensor]:
+        """The layer that `tuned` fits on the encoder's output, for some of the labelled images."""
+        some = rows[ranks_in_stratum(split.strata[rows], 0, "probe") < PROBED_A_CLASS]
+        device, every = self.hardware.device, np.arange(len(some))
+        values = read_parts(encoder, [OUTPUT], self.task.train, some, device)
+        features = {"train": Features(values, {OUTPUT: values.shape[1]})}
+        frozen = Frozen(features, self.truth[some], every, device)
+        model = Tuned(frozen).train(
+            every, LabelSplit.of(split.strata[some], split.groups[some], 0, 0)
+        )
+        return cast(LinearModel, model).linear.layer()
+
+    def _recipe(self, size: int, rows: np.ndarray) -> Recipe:
+        """Its views have the size at which the network is scored."""
+        spec, before = self.spec, self.before.recipe if self.before else None
+        augment = spec.augment or (before.augment if before else None)
+        assert augment is not None
+        recipe = Recipe(
+            *(even_batch(len(rows), spec.batch_size), size, spec.learning_rate),
+            warmup=0.0,
+            momentum=spec.momentum,
+            weight_decay=spec.weight_decay,
+            augment=augment,
+            seed=mix(before.seed if before else 0, "finetune", spec.label_draw),
+            epochs=spec.epochs,
+            optimizer=spec.optimizer,
+            views=before.views if before else None,
+            crop_from=before.crop_from if before else "stored",
+        )
+        if not spec.fast:
+            return recipe
+        some = np.sort(rows[permutation(len(rows), 0, "mirror")[:MIRRORED_IMAGES]])
+        thumbnails = Mixture([(self.task.train, some)], THUMBNAIL).read(np.arange(len(some)))
+        mirrors = mirror_keeps_the_label(
+            thumbnails, self.truth.strata[some], self.truth.groups[some]
+        )
+        return replace(
+            recipe,
+            epochs=None,
+            steps=recipe.num_steps(len(rows)),  # Repeating rare images adds no updates.
+            warmup=spec.fast.warmup,
+            decay="linear",
+            train_blocks=spec.fast.train_blocks,
+            augment=replace(augment, flip=augment.flip * mirrors),
+        )
 
 
 def _restored(spec: FinetuneSpec, before: PretrainSpec, job: Job, encoder: Encoder) -> Method:

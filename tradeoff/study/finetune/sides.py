@@ -33,10 +33,10 @@ class Sides:
     @classmethod
     def of(cls, evidence: Evidence, panel: Panel, budget: Budget) -> "Sides":
         grid = evidence.sweep.finetune
-        draws = min(evidence.probe.label_draws, grid[0].value.label_draws)
+        draws = min(evidence.probe.label_draws, grid[0].value.num_draws(evidence.probe))
         columns = [{e.name: evidence.target(e, budget, draws=draws) for e in panel.entries}]
         columns += [
-            {e.name: evidence.finetuned(e, budget, tune, draws) for e in panel.entries}
+            {e.name: evidence.finetuned(e, budget, tune, draws) for e in panel.trainable}
             for tune in grid
         ]
         ways = zip(way_names(evidence), map(Comparison, columns), strict=True)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from safetensors.numpy import save_file
 
-from data_prep.splits.copies import find_copies
 from tradeoff.data.beton import Beton, Joined
 from tradeoff.data.mixture import Mixture
 from tradeoff.engine.job import Job, Outcome
@@ -26,7 +25,7 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
     anchors, allowed = np.arange(len(target)), np.ones(len(pool), bool)
     for guarded in spec.guarded:
         task = TaskImages.open(job, guarded)
-        allowed[_copies(task, pool)] = False
+        allowed[task.copies_among(Mixture.whole(pool, pool.image_size))] = False
         if guarded.train.key == spec.target.key:
             anchors = task.split.rows
     dropped = np.flatnonzero(~allowed)
@@ -63,13 +62,6 @@ def _sample(num_images: int, in_pool: int) -> np.ndarray:
     """At random: even steps could meet only one kind of a pool that takes its kinds in turn."""
     count = math.ceil(MAX_CLUSTERED * num_images / in_pool)
     return np.sort(permutation(num_images, 0, "pool sample")[:count])
-
-
-def _copies(task: TaskImages, pool: Joined) -> np.ndarray:
-    """The pool's rows that are exact or near copies of the task's test or validation images."""
-    held_out = task.scored(task.split.validation_rows, task.train.image_size)
-    chunks = (chunk.numpy() for chunk in Mixture.whole(pool, pool.image_size).chunks())
-    return find_copies(held_out.read(np.arange(len(held_out))).numpy(), chunks).source_index
 
 
 def _thumbnails(images: Beton | Joined, rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The encoders that a sweep compares, and the kinds of step that make them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from tradeoff.specs import Ref, Unordered, later, to_json
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.sections.outside import card_of
 from tradeoff.study.sections.setups import Setup
-from tradeoff.study.sections.sweep import INITIAL, UNTRAINED
+from tradeoff.study.sections.sweep import INITIAL, SCRATCH, UNTRAINED
 from tradeoff.study.sources import DatasetInfo, DrawnSource, SourceSpec, SubsetSpec
 from tradeoff.training.needs import decoding_seconds, training_gb, view_sides
 from tradeoff.training.recipe import Recipe
@@ -95,7 +95,26 @@ class OutsideSpec(Spec):
     """None for the encoder's own."""
 
 
-SPECS = (SubsetSpec, PretrainSpec, SnapshotSpec, UntrainedSpec, BaselineSpec, OutsideSpec)
+@dataclass(frozen=True)
+class JoinedSpec(Spec):
+    """Encoders that are read side by side. It has no weights, and gives them one key."""
+
+    kind = "joined"
+    runner = "tradeoff.study.pretrain.run:joined"
+    goes_first = True
+
+    members: tuple[Ref, ...]
+
+
+SPECS = (
+    SubsetSpec,
+    PretrainSpec,
+    SnapshotSpec,
+    UntrainedSpec,
+    BaselineSpec,
+    OutsideSpec,
+    JoinedSpec,
+)
 
 
 def source_specs(sources: tuple[DrawnSource, ...]) -> Unordered[SourceSpec]:
@@ -180,6 +199,23 @@ def outside(name: str, weights: Input, image_size: int | None) -> EncoderPlan:
     return EncoderPlan(
         Step(OutsideSpec(weights, image_size), columns), columns, backbone, size, weights=weights
     )
+
+
+def joined(name: str, members: Sequence[EncoderPlan]) -> EncoderPlan:
+    """It takes its method, seed and grid axes from a member that is pre-trained, if one is."""
+    lead = max(members, key=lambda plan: (bool(plan.setup), plan.columns["seed"] is not None))
+    backbones = " + ".join(plan.columns["backbone"] for plan in members)
+    columns = {**lead.columns, "mixture": name, "backbone": backbones}
+    step = Step(JoinedSpec(tuple(plan.step for plan in members)), columns)
+    return EncoderPlan(step, columns, lead.backbone, lead.image_size, members=tuple(members))
+
+
+def scratch(target: DatasetInfo) -> EncoderPlan:
+    """The new network that is trained on the labels alone. Its stem is fitted to the target."""
+    backbone, size = named("supnet"), min(max(target.image_size, 16), BASELINE_SIZE)
+    columns = _columns(SCRATCH, "none", backbone.label, None)
+    step = Step(UntrainedSpec(backbone, size, 0, Unordered([target.whole()])), columns)
+    return EncoderPlan(step, columns, backbone, size)
 
 
 def _columns(

@@ -1,4 +1,4 @@
-"""The steps that make an encoder: `pretrain`, `snapshot`, `untrained` and `outside`."""
+"""The steps that make an encoder: `pretrain`, `snapshot`, `untrained`, `outside`, `joined`."""
 
 import shutil
 from collections.abc import Sequence
@@ -33,6 +33,7 @@ from tradeoff.study.importing import make_importable
 from tradeoff.study.inputs import open_encoder, open_sources
 from tradeoff.study.pretrain.plan import (
     METHOD_STATE,
+    JoinedSpec,
     OutsideSpec,
     PretrainSpec,
     SnapshotSpec,
@@ -177,3 +178,11 @@ def outside(spec: OutsideSpec, job: Job) -> Outcome:
     card = replace(card, image_size=spec.image_size or card.image_size, origin=location["source"])
     info = {"card": card.to_json(), "columns": {"collapsed": False}}
     return Outcome(info=info, metrics={"num_features": card.num_features})
+
+
+def joined(spec: JoinedSpec, job: Job) -> Outcome:
+    columns = [job.parent(member).info["columns"] for member in spec.members]
+    summed = {"updates": sum(own.get("updates", 0) for own in columns)}
+    return Outcome(
+        info={"columns": {"collapsed": any(own["collapsed"] for own in columns)} | summed}
+    )

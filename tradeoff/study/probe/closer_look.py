@@ -1,4 +1,4 @@
-"""The chosen encoder's probe, class by class."""
+"""The chosen model, class by class."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ TITLE = "The choice, class by class"
 
 def closer_look(evidence: Evidence) -> Section:
     choice, budget = decisions(evidence)[-1].choice, evidence.budgets[-1]
-    fit = choice and evidence.first_fit(choice.keys[0], budget, evidence.probe.headline)
+    fit = choice and evidence.first_fit(choice.keys[0], budget, choice.evaluation, choice.axes)
     store, dataset = evidence.survey.store, evidence.study.tasks[0].dataset.prepared
     if not choice or not fit or not dataset:
         return Section(TITLE)

@@ -1,12 +1,12 @@
 """The `probe` step as planning sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tradeoff.engine.graph import Spec, Step
 from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.labels import FOLDS
-from tradeoff.evaluation.ways import WAYS, Evaluation
+from tradeoff.evaluation.ways import LARGEST_POOL, WAYS, Evaluation
 from tradeoff.specs import Ref, later
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.features.plan import FeaturesSpec, extra_width, features
@@ -40,9 +40,28 @@ class ProbeSpec(Spec):
     spanning_groups: bool = later(False)
     """Whether a group holds several classes, for which earlier versions drew wrong folds."""
     features_version: int = later(1)
+    members: tuple[Ref, ...] = later(())
+    """The encoders that a joined one reads."""
+    pool: Ref | None = later(None)
+    """The step that says which unlabeled images it may read."""
+    uncounted: Ref | None = later(None)
+    """For a probe of validation only: the images that its score leaves out."""
 
 
-SPECS = (ProbeSpec,)
+@dataclass(frozen=True)
+class PoolSpec(Spec):
+    """A sample of a task's unlabeled images, without the copies of any image that is scored."""
+
+    kind = "pool"
+    runner = "tradeoff.study.probe.pool:run"
+    goes_first = True
+
+    task: TaskSpec
+    images: Ref
+    sample: int
+
+
+SPECS = (ProbeSpec, PoolSpec)
 
 
 def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
@@ -52,31 +71,49 @@ def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
 def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Planned:
     """The probe steps of an encoder on each task, which share one `features` step a split."""
     for task in tasks:
-        width = _width(task, probe.evaluations)
+        width, members = _width(task, probe.evaluations), encoder.members or [encoder]
         splits = ["train", "test"] if task.spec.test else ["train"]
-        needs = tuple(features(encoder, task.dataset, split, width) for split in splits)
         for evaluations in probe.by_step:
+            spec = _spec(encoder, task, probe, evaluations)
+            needs = [features(m, task.dataset, split, width) for m in members for split in splits]
+            if task.dataset.unlabeled_images and _reads_pool(task, probe, evaluations):
+                spec = replace(spec, pool=_pool(task))
+                needs += [
+                    features(m, task.dataset, "unlabeled", width, LARGEST_POOL) for m in members
+                ]
             prefix = "" if probe.headline in evaluations else f"{evaluations[0]}_"
             step = Step(
-                _spec(encoder, task, probe, evaluations),
+                spec,
                 {**encoder.columns, "task": task.name, "evaluation": evaluations[0]},
-                _fitting_flops(task, probe, evaluations),
+                len(members) * _fitting_flops(task, probe, evaluations),
                 [task.name, encoder.columns["backbone"], encoder.image_size, sorted(evaluations)],
                 _metric_names("task_" * (not task.is_target) + prefix),
                 gpu_gb=_gpu_gb(task, evaluations),
-                needs=needs,
+                needs=tuple(needs),
                 scorer=task.scorer,
             )
             yield step, {"task": task.name}
 
 
+def _reads_pool(task: TaskPlan, probe: Probe, evaluations: tuple[Evaluation, ...]) -> bool:
+    """With no test split, the pool also shows how typical of it the labelled images are."""
+    states_a_score = probe.decide_by == "best" and not task.spec.test
+    return states_a_score or any(WAYS[name].reads_pool for name in evaluations)
+
+
+def _pool(task: TaskPlan) -> Step:
+    spec = PoolSpec(task.spec, task.dataset.input("unlabeled"), LARGEST_POOL)
+    return Step(spec, {"task": task.name}, 1e7 * min(task.dataset.unlabeled_images, LARGEST_POOL))
+
+
 def search_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe, length: str) -> Step:
     """Scores a search's run on validation alone: by the headline, or a `short` one's output."""
-    evaluations = (probe.on_output[:1] or ("linear",)) if length == "short" else (probe.headline,)
+    full = "tuned" if WAYS[probe.headline].reads_pool else probe.headline
+    evaluations = (probe.on_output[:1] or ("linear",)) if length == "short" else (full,)
     labels = probe.label_draws * sum(map(task.num_labels, task.budgets))
     images = min(task.dataset.train_images, task.num_validation + SCALED_BY + labels)
     return Step(
-        _spec(encoder, task, probe, evaluations, validation_only=True),
+        replace(_spec(encoder, task, probe, evaluations, True), uncounted=task.uncounted),
         {**encoder.columns, "task": task.name},
         images * encoder.forward_flops + _fitting_flops(task, probe, evaluations),
         [task.name, encoder.columns["backbone"], encoder.image_size, "short", evaluations],
@@ -107,8 +144,16 @@ def _spec(
     fits = tuple(task.budgets), probe.label_draws, evaluations
     spanning = task.has_spanning_groups and "linear" in evaluations
     width = _width(task, evaluations) if validation_only else 0
+    members = tuple(member.step for member in encoder.members)
     return ProbeSpec(
-        encoder.step, task.spec, *fits, validation_only, width, spanning, FeaturesSpec.version
+        encoder.step,
+        task.spec,
+        *fits,
+        validation_only,
+        width,
+        spanning,
+        FeaturesSpec.version,
+        members,
     )
 
 

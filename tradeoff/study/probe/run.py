@@ -1,6 +1,7 @@
 """The `probe` step: one encoder on one task, for every budget and label draw."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from pkgutil import resolve_name
 
@@ -10,7 +11,7 @@ from safetensors.numpy import save_file
 
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.engine.outcomes import Row
-from tradeoff.evaluation.features import Features, in_blocks
+from tradeoff.evaluation.features import Features, JoinedFeatures, in_blocks
 from tradeoff.evaluation.fit import Candidate, fit
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit
@@ -18,9 +19,11 @@ from tradeoff.evaluation.task import Answers
 from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.readouts import plan_readouts
 from tradeoff.seeding import permutation
+from tradeoff.specs import Ref, Stored
 from tradeoff.study.features.run import needed, read_parts
 from tradeoff.study.inputs import TaskImages, open_encoder
 from tradeoff.study.probe.plan import SCALED_BY, ProbeSpec
+from tradeoff.study.probe.pool import read_pool
 from tradeoff.study.scoring import SAMPLE, means, save_predictions
 from tradeoff.study.training import set_up
 
@@ -39,7 +42,7 @@ def run(spec: ProbeSpec, job: Job) -> Outcome:
     more = {}
     if WAYS[spec.evaluations[0]].reads_readouts:
         more["confidences"] = np.array([each.confidences for each in answers], np.float16)
-    elif parent.kind != "baseline":
+    elif parent.kind not in ("baseline", "joined"):
         shown = frozen.features["test" if task.test else "train"]
         sample = np.sort(permutation(len(shown), 0, "feature sample")[:SAMPLE_SIZE])
         arrays = {"features": shown.read(shown.output, sample).numpy(), "rows": sample}
@@ -51,11 +54,19 @@ def run(spec: ProbeSpec, job: Job) -> Outcome:
 
 def open_frozen(spec: ProbeSpec, job: Job, task: TaskImages, device: torch.device) -> Frozen:
     """Opens the task through the features that the step needs."""
+    members, pool_rows = spec.members or (spec.encoder,), np.zeros(0, int)
     splits = {"train": spec.task.train, "test": spec.task.test}
-    features = {name: needed(job, images, device) for name, images in splits.items() if images}
-    return Frozen(
-        features, task.truth, task.split.rows, device, [lambda: open_encoder(job, spec.encoder)]
-    )
+    if spec.pool:
+        digest, pool_rows = read_pool(job, spec.pool)
+        splits["unlabeled"] = Stored(digest)
+
+    def features(images: Ref) -> Features:
+        each = [needed(job, images, device, member) for member in members]
+        return JoinedFeatures(each) if spec.members else each[0]
+
+    by_split = {name: features(images) for name, images in splits.items() if images}
+    encoders = [partial(open_encoder, job, member) for member in members]
+    return Frozen(by_split, task.truth, task.split.rows, device, encoders, pool_rows)
 
 
 def candidate(frozen: Frozen, evaluation: str) -> Candidate:
@@ -87,7 +98,8 @@ def _validate(spec: ProbeSpec, job: Job, task: TaskImages, device: torch.device)
         values[rows] = read_parts(encoder, list(parts), task.train, rows, device)
     features = {"train": Features(values, parts, readouts)}
     frozen = Frozen(features, task.truth, np.intersect1d(read, split.rows), device)
-    truth = task.truth[split.validation_rows]
+    uncounted = np.array(job.location(spec.uncounted)["rows"] if spec.uncounted else [], int)
+    truth = task.truth.without(uncounted)[split.validation_rows]
     return means(
         [
             row | {f"val_{name}": truth.score(answers.predicted, name) for name in truth.metrics}

@@ -11,27 +11,40 @@ from tradeoff.study.sections.probe import Probe
 
 @dataclass(frozen=True)
 class Finetune:
+    """What is None follows the recipe, and the kind of weights that it starts from."""
+
+    recipe: Literal["paper", "fast"] | None = None
+    """By default `fast` under `decide_by: best`, and otherwise `paper`."""
     label_fractions: tuple[Fraction, ...] | None = None
     labels_per_class: tuple[PerClass, ...] | None = None
-    label_draws: LabelDraws = 1
+    label_draws: LabelDraws | None = None
     contrastive_weight: NonNegative = 0.0
-    epochs: Count = 200
-    batch_size: BatchSize = 256
-    optimizer: Literal["sgd", "adamw"] | None = None
-    """By default AdamW for weights that began as public ones, and otherwise SGD."""
+    epochs: Count | None = None
+    batch_size: BatchSize | None = None
+    optimizer: Literal["sgd", "adamw", "muon"] | None = None
     learning_rate: Positive | None = None
-    """By default the optimiser's."""
-    momentum: BelowOne = 0.9
-    weight_decay: NonNegative = 5e-4
-    outside: bool = False
-    """Whether the sweep's `encoders` are fine-tuned too."""
+    momentum: BelowOne | None = None
+    weight_decay: NonNegative | None = None
+    outside: bool | None = None
+    """Whether the sweep's `encoders` are fine-tuned too. By default only under `fast`."""
+    scratch: Literal["only"] | bool = False
+    """Whether a small new network is also trained on the labels alone, or `only` that."""
+    scratch_epochs: Count | None = None
+    """For that network. By default `epochs`, if that is given."""
 
     def __post_init__(self) -> None:
         budgets(self.label_fractions, self.labels_per_class)
 
+    def is_fast(self, probe: Probe) -> bool:
+        return self.recipe == "fast" if self.recipe else probe.decide_by == "best"
+
     def budgets(self, probe: Probe) -> list[Budget]:
-        """The probe's smallest budget, unless some are given."""
-        return budgets(self.label_fractions, self.labels_per_class) or probe.budgets[:1]
+        """Unless some are given: the probe's largest under `fast`, and else its smallest."""
+        usual = probe.budgets[-1 if self.is_fast(probe) else 0]
+        return budgets(self.label_fractions, self.labels_per_class) or [usual]
+
+    def num_draws(self, probe: Probe) -> int:
+        return self.label_draws or (probe.label_draws if probe.decide_by == "best" else 1)
 
 
 def finetune_columns(combination: Combination[Finetune]) -> dict[str, Any]:

@@ -22,8 +22,8 @@ class Probe:
     label_draws: LabelDraws = 3
     validation: Annotated[float, Limits(ge=0, le=0.5)] | Literal["folds"] = 0.1
     evaluations: tuple[Evaluation, ...] = ("tuned", "linear", "knn")
-    decide_by: Evaluation | None = None
-    """The headline, where it is not to be the usual one."""
+    decide_by: Literal[Evaluation, "best"] | None = None
+    """The evaluation that the decision ranks. `best` ranks all that can be exported."""
     baselines: tuple[Baseline, ...] = ("pixels", "patches")
     metric: Metric = "balanced_accuracy"
     seed: Seed = 0
@@ -35,8 +35,10 @@ class Probe:
         budgets(self.label_fractions, self.labels_per_class)
         if not self.evaluations:
             raise ValueError("list at least one of `evaluations`")
-        if self.decide_by and self.decide_by not in self.evaluations:
+        if self.decide_by not in (None, "best", *self.evaluations):
             raise ValueError(f"`decide_by` is `{self.decide_by}`, so add that to `evaluations`")
+        if self.decide_by == "best" and not any(WAYS[name].exports for name in self.evaluations):
+            raise ValueError("`best` needs an evaluation that can be exported. Add `tuned`")
         if self.target in self.others:
             raise ValueError(f"`{self.target}` is the target, so remove it from `others`")
 
@@ -59,7 +61,7 @@ class Probe:
     def on_output(self) -> tuple[Evaluation, ...]:
         """The evaluations that read only the encoder's output, with the first linear one first."""
         listed = [name for name in self.evaluations if not WAYS[name].reads_readouts]
-        first = [self.decide_by] if self.decide_by in listed else []
+        first = [name for name in listed if name == self.decide_by]
         first += [name for name in listed if name != "knn"]
         return tuple(dict.fromkeys([*first[:1], *sorted(listed)]))
 
@@ -77,5 +79,11 @@ class Probe:
 
     @property
     def headline(self) -> Evaluation:
-        """The evaluation that the decision and Tune's `accuracy` use."""
-        return self.decide_by or self.by_step[0][0]
+        """The evaluation of the main figures and of Tune's `accuracy`."""
+        return self.by_step[0][0] if self.decide_by in (None, "best") else self.decide_by
+
+    @property
+    def ranked(self) -> list[Evaluation]:
+        """The evaluations that the decision ranks, besides any fine-tuning."""
+        exported = [name for name in self.evaluations if WAYS[name].exports]
+        return exported if self.decide_by == "best" else [self.headline]

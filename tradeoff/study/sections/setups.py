@@ -36,9 +36,9 @@ from tradeoff.study.sections.outside import read_source
 from tradeoff.training.named_recipes import RECIPES
 from tradeoff.training.recipe import CropFrom, Decay, Recipe
 
-DEFAULT_EPOCHS = 800
-USUAL_IMAGES = 50_000
-"""Of an epoch, where a network is sized for its training: all mixtures must get the same."""
+DEFAULT_EPOCHS, USUAL_IMAGES = 800, 50_000
+"""All mixtures must get the same network, and by default the same updates. So both are sized for
+epochs of this many images, as CIFAR-10 has."""
 CHOICES = ("recipe", "init", "method", "backbone", "optimizer")
 Side = Annotated[int, Limits(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)]
 
@@ -100,7 +100,7 @@ class Setup:
         defaults = preset.defaults(method, self.optimizer.spec, given.batch_size, size)
         defaults["train_blocks"] = preset.train_blocks if self.init else None
         if not given.steps and not given.epochs:
-            defaults |= {"steps": preset.steps} if preset.steps else {"epochs": DEFAULT_EPOCHS}
+            defaults["steps"] = preset.steps or DEFAULT_EPOCHS * (USUAL_IMAGES // given.batch_size)
         places = self.method.rates, self.optimizer.rates, given
         values: dict[str, Any] = {
             name: next((v for p in places if (v := getattr(p, name, None)) is not None), default)

@@ -1,14 +1,16 @@
 """The sections of a sweep file on images."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from data_prep.catalog import MIN_IMAGE_SIZE
 from tradeoff.config.document import Document, Where
-from tradeoff.config.reading import Combination, read, read_grid, refuse_repeats
+from tradeoff.config.reading import Combination, as_list, read, read_grid, read_name, refuse_repeats
+from tradeoff.config.spelling import suggest
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import Pins, Sweep
+from tradeoff.evaluation.ways import WAYS
 from tradeoff.fields import Limits
 from tradeoff.observer import Observer
 from tradeoff.specs import hints
@@ -27,8 +29,9 @@ from tradeoff.study.sections.outside import card_of, pin_weights, read_source
 from tradeoff.study.sections.probe import Probe
 from tradeoff.study.sections.setups import Setup, read_pretrain
 
-UNTRAINED, INITIAL = "untrained", "initial"
-LABEL_FIELDS = {"label_fractions", "labels_per_class", "label_draws", "outside"}
+UNTRAINED, INITIAL, SCRATCH = "untrained", "initial", "scratch"
+LABEL_FIELDS = {"label_fractions", "labels_per_class", "label_draws", "outside", "recipe"}
+LABEL_FIELDS |= {"scratch", "scratch_epochs"}
 """The fields of `finetune` that choose what is fine-tuned, and not how."""
 
 
@@ -48,7 +51,7 @@ class Sections(Sweep):
 
     kind = "contrastive"
     findings = "tradeoff.study.findings:findings"
-    keys = ("mixtures", "search", "pretrain", "probe", "finetune", "encoders")
+    keys = ("mixtures", "search", "pretrain", "probe", "finetune", "encoders", "joined")
     result_columns = (
         *("mixture", "method", "backbone", "seed", "encoder", "evaluation", "task"),
         *("label_fraction", "label_draw", "num_labels", "num_test"),
@@ -64,6 +67,8 @@ class Sections(Sweep):
     probe: Probe
     finetune: tuple[Combination[Finetune], ...]
     encoders: Mapping[str, Outside]
+    joined: Mapping[str, tuple[str, ...]]
+    """The names of the encoders that each of these reads side by side."""
 
     @classmethod
     def read_own(cls, document: Document, raw: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,6 +88,11 @@ class Sections(Sweep):
         )
         baselines = {UNTRAINED, *(INITIAL for setup in setups if setup.init)}
         baselines |= set(search.names if search else ())
+        finetune = _read_finetune(document, raw.get("finetune"))
+        members = [*mixtures, *encoders, *probe.baselines, *(search.names if search else ())]
+        members += sorted({INITIAL if setup.init else UNTRAINED for setup in setups})
+        baselines |= {SCRATCH for tune in finetune if tune.value.scratch}
+        joined = _read_joined(document, raw.get("joined"), members, baselines)
         for section, names in (("mixtures", mixtures), ("encoders", encoders)):
             for name in names:
                 if name.lower() in baselines or (name in mixtures and section == "encoders"):
@@ -96,7 +106,8 @@ class Sections(Sweep):
             "search": search,
             "pretrain": setups,
             "probe": probe,
-            "finetune": _read_finetune(document, raw.get("finetune")),
+            "finetune": finetune,
+            "joined": joined,
             "encoders": encoders,
         }
 
@@ -123,20 +134,28 @@ class Sections(Sweep):
         return "mixtures", mixture, index
 
     def max_steps(self) -> int:
-        tunings = sum(len(p.value.budgets(self.probe)) * p.value.label_draws for p in self.finetune)
+        tunings = sum(
+            len(p.value.budgets(self.probe)) * p.value.num_draws(self.probe) for p in self.finetune
+        )
         subsets = sum(s.needs_subset for sources in self.mixtures.values() for s in sources)
         starts = len({(str(s.backbone), s.init, s.given.image_size) for s in self.pretrain})
         search = self.search
         found, tried = (search.confirm, search.trials + search.full_runs) if search else (0, 0)
-        a_task = 2 + len(self.probe.by_step)
+        pooled = any(WAYS[name].reads_pool for name in self.probe.evaluations)
+        a_task = 2 + 2 * pooled + len(self.probe.by_step)
         probed, trained = (
             1 + a_task * len(self.tasks),
             (len(self.mixtures) + found) * len(self.pretrain),
         )
         judges, early = len(list(self._picked())), (1 + a_task) * len(self.probe.earlier)
         a_seed = subsets + judges + trained * (probed + early + tunings) + starts * probed
-        references = len(self.encoders) + len(self.probe.baselines)
-        return len(self.seeds) * a_seed + references * probed + tried * (1 + len(self.tasks))
+        a_seed += len(self.joined) * max(1, len(self.pretrain)) * probed
+        references = len(self.encoders) + len(self.probe.baselines) + 1
+        return (
+            len(self.seeds) * a_seed
+            + references * (probed + tunings)
+            + tried * (1 + len(self.tasks))
+        )
 
     @property
     def outside_weights(self) -> dict[str, Where]:
@@ -197,6 +216,27 @@ def _read_encoders(document: Document, raw: Any) -> dict[str, Outside]:
         given["source"] = read_source(document, weights, where)
         encoders[name] = read(document, Outside, given, where)
     return encoders
+
+
+def _read_joined(
+    document: Document, raw: Any, members: Sequence[str], reserved: Collection[str]
+) -> dict[str, tuple[str, ...]]:
+    if not isinstance(raw, dict | None):
+        raise document.error(("joined",), "must map names to lists, as in `both: [dino, resnet]`")
+    joined = {}
+    for name, items, where in named(document, raw or {}, "joined"):
+        if name in members or name.lower() in reserved:
+            raise document.error(where, "this name is taken. Choose another")
+        listed = tuple(read_name(document, item, where) for item in as_list(items))
+        refuse_repeats(document, listed, where)
+        for member in listed:
+            if member not in members:
+                problem = f"`{member}` is none of this sweep's encoders, mixtures or baselines"
+                raise document.error(where, f"{problem}. {suggest(member, members)}")
+        if len(listed) < 2:
+            raise document.error(where, "list at least two encoders, as in `[dino, resnet]`")
+        joined[name] = listed
+    return joined
 
 
 def _read_probe(document: Document, raw: Any) -> Probe:

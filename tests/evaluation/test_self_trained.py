@@ -1,0 +1,127 @@
+"""Self-training, joined encoders and ordered classes, on scikit-learn's handwritten digits."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.metrics import balanced_accuracy_score
+
+from tests.evaluation.probing import probe
+from tradeoff.evaluation import self_trained
+from tradeoff.evaluation.budget import ALL_LABELS, Budget
+from tradeoff.evaluation.classes import Classes
+from tradeoff.evaluation.features import Features, JoinedFeatures
+from tradeoff.evaluation.frozen import Frozen
+from tradeoff.evaluation.labels import LabelSplit
+
+PIXELS, LABELS = load_digits(return_X_y=True)
+RNG = np.random.default_rng(0)
+ORDER = RNG.permutation(len(LABELS))
+PIXELS, LABELS = PIXELS[ORDER] / 16 - 0.3, LABELS[ORDER]
+GOOD = np.maximum(PIXELS @ RNG.normal(size=(64, 120)), 0)
+NOISE = RNG.normal(size=GOOD.shape)
+TEST, FEW = np.arange(1300, len(LABELS)), Budget(per_class=4)
+
+
+def features(values, rows):
+    if isinstance(values, tuple):
+        return JoinedFeatures([features(each, rows) for each in values])
+    return Features(values[rows].astype(np.float32), {"output": values.shape[1]})
+
+
+def fitted(evaluation, values=GOOD, rows=slice(1300), budget=FEW, labels=LABELS, seed=0):
+    split = LabelSplit.of(labels[rows], None, 0, seed)
+    return probe(evaluation, features(values, rows), features(values, TEST), split, budget)
+
+
+def score(evaluation, labels=LABELS, **named):
+    each = (fitted(evaluation, labels=labels, seed=seed, **named) for seed in range(3))
+    return np.mean([balanced_accuracy_score(labels[TEST], one.answers.predicted) for one in each])
+
+
+def test_it_gains_from_the_images_whose_labels_are_hidden():
+    assert score("self_trained") > score("tuned") + 0.03
+
+
+def test_a_pool_whose_classes_differ_thirty_to_one_does_no_harm():
+    kept = np.round(125 * 30 ** -np.linspace(0, 1, 10)).astype(int) + 4
+    rows = np.concatenate([np.flatnonzero(LABELS[:1300] == n)[:k] for n, k in enumerate(kept)])
+    assert score("self_trained", rows=rows) > score("tuned", rows=rows) - 0.01
+
+
+def test_with_no_pool_it_is_tuned():
+    ours, tuned = (
+        fitted(way, rows=slice(200), budget=ALL_LABELS) for way in ("self_trained", "tuned")
+    )
+    assert ours.columns["pool_images"] == 0
+    np.testing.assert_array_equal(ours.answers.confidences, tuned.answers.confidences)
+
+
+def test_hidden_labels_steer_nothing():
+    split, train = LabelSplit.of(LABELS[:600], None, 0, 0), features(GOOD, slice(600))
+    rows = split.draw(FEW, 0)
+    spoilt = np.where(np.isin(np.arange(600), rows), LABELS[:600], RNG.permutation(LABELS[:600]))
+    found = []
+    for labels in (LABELS[:600], spoilt):
+        truth = Classes.of(labels)
+        frozen = Frozen({"train": train}, truth, split.rows, "cpu")
+        found.append(
+            self_trained.SelfTrained(frozen).train(rows, split).outputs("train", split.rows)
+        )
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("validation", [0.3, "folds"])
+def test_no_image_that_scores_a_fit_is_in_its_pool(validation, monkeypatch):
+    def spy(self, split):
+        pooled.append((set(rows := real(self, split)), set(split.validation_rows), split))
+        return rows
+
+    pooled, real = [], self_trained.SelfTrained._pooled_rows
+    monkeypatch.setattr(self_trained.SelfTrained, "_pooled_rows", spy)
+    split = LabelSplit.of(LABELS[:400], None, validation, 0)
+    probe("self_trained", features(GOOD, slice(400)), None, split, Budget(per_class=2))
+    scoring = [(rows, held) for rows, held, own in pooled if not own.cross_validated]
+    assert set().union(*(held for _, held in scoring)) == set(split.validation_rows)
+    assert all(rows and not rows & held for rows, held in scoring)
+
+
+def test_a_larger_pool_is_sampled(monkeypatch):
+    monkeypatch.setattr(self_trained, "LARGEST_POOL", 300)
+    assert 260 <= fitted("self_trained").columns["pool_images"] <= 300
+
+
+@pytest.mark.parametrize("each", [2, 4, 20])
+def test_a_useless_encoder_counts_for_nothing(each):
+    budget = Budget(per_class=each)
+    joined, alone = fitted("tuned", (NOISE, GOOD), budget=budget), fitted("tuned", budget=budget)
+    assert joined.columns["shares"] == "0.00 | 1.00"
+    np.testing.assert_array_equal(joined.answers.predicted, alone.answers.predicted)
+
+
+@pytest.mark.parametrize("evaluation", ["tuned", "self_trained", "linear", "knn"])
+def test_two_halves_of_an_image_beat_either(evaluation):
+    halves, budget = (PIXELS[:, :32], PIXELS[:, 32:]), Budget(per_class=10)
+    best = max(score(evaluation, values=half, budget=budget) for half in halves)
+    assert score(evaluation, values=halves, budget=budget) > best + 0.05
+
+
+@pytest.mark.parametrize("evaluation", ["tuned", "self_trained"])
+@pytest.mark.parametrize("each", [1, 2, 5, 40, 250])
+def test_the_middle_grades_of_an_ordered_scale_are_not_masked(evaluation, each):
+    grades = np.arange(len(LABELS)) % 5
+    brightness = grades[:, None] + np.random.default_rng(1).normal(0, 0.35, (len(grades), 1100))
+    found = fitted(evaluation, brightness, budget=Budget(per_class=each), labels=grades)
+    assert np.mean(found.answers.predicted == grades[TEST]) > 0.97
+
+
+@pytest.mark.parametrize("evaluation", ["tuned", "self_trained"])
+def test_the_confidence_of_a_rare_answer_is_how_often_it_is_right(evaluation):
+    rng = np.random.default_rng(2)
+    labels = (rng.random(12_000) < 0.05).astype(int)
+    values = rng.normal(size=(len(labels), 8)) + 0.6 * labels[:, None]
+    train, test = (features(values, rows) for rows in (slice(3000), slice(3000, None)))
+    split = LabelSplit.of(labels[:3000], None, 0, 0)
+    predicted, confidences = probe(evaluation, train, test, split, Budget(per_class=100)).answers
+    rare = predicted == 1
+    assert labels[3000:][rare].mean() < 0.3 and rare[labels[3000:] == 1].mean() > 0.7
+    assert confidences[rare].mean() == pytest.approx(labels[3000:][rare].mean(), abs=0.06)
