@@ -87,6 +87,8 @@ class Job:
     """The patterns of --exclude that have matched."""
     folder: str = ""
     """What the images' paths are stored from: the source, or the folder that holds it."""
+    original: Callable[[str], np.ndarray | None] = lambda path: None
+    """Reads an image again by its path, in more detail. None where there is no more."""
 
     def say(self, topic: str, text: str) -> None:
         if text not in self.summary.setdefault(topic, []):

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache, lru_cache
 from statistics import median_low
 
 import numpy as np
@@ -56,6 +57,10 @@ def collect_splits(
                 f"Skipped {len(skipped):,} unreadable in {split}: {listing(skipped, 20)}."
             )
     job.scale.update(asdict(scale))
+    if job.size < (largest := min(max(seen.sides), MAX_IMAGE_SIZE)):
+        job.original = _reader_by_path(
+            job, splits, decode, replace(form, size=largest, keep_aspect=False)
+        )
     job.say("Values", describe(scale))
     job.notes.extend(cautions(scale, seen))
     if (side := median_low(seen.sides.elements())) > job.size and job.name not in KNOWN:
@@ -77,6 +82,25 @@ def default_size(sides: Counter[int], num_images: int) -> int:
         x for x in (*DEFAULT_SIZES, *own) if x <= side and 3 * x**2 * num_images <= DEFAULT_BYTES
     )
     return max(DEFAULT_SIZES[0], *fitting, 0)
+
+
+def _reader_by_path(
+    job: Job, splits: Mapping[str, Sequence[Entry]], decode: Decoder, form: Form
+) -> Callable[[str], np.ndarray | None]:
+    """Reads an image as uint8 [1, S, S, 3], where S is its own size or at most the form's."""
+
+    @cache
+    def files() -> dict[str, Entry]:
+        return {job.path_of(file): file for some in splits.values() for file in some}
+
+    @lru_cache(maxsize=64)
+    def read(path: str) -> np.ndarray | None:
+        [run] = decode([files()[path]], form)
+        if not run.failures and (side := min(run.seen.sides)) < form.size:
+            [run] = decode([files()[path]], replace(form, size=side))
+        return None if run.failures else np.asarray(run.images)
+
+    return read
 
 
 def _checked(

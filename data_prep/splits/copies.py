@@ -3,9 +3,20 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
+from data_prep.splits.confirm import (
+    Confirm,
+    Greys,
+    confirmed_links,
+    confirmed_matches,
+    keeping_greys,
+)
+from data_prep.splits.detail import greys, same_in_detail
 from data_prep.splits.likeness import (
     FINE_FREQUENCIES,
     alike,
@@ -35,24 +46,35 @@ class Copies:
     exact: np.ndarray
 
 
-def copy_groups(chunks: Iterable[np.ndarray]) -> np.ndarray:
+def copy_groups(
+    chunks: Iterable[np.ndarray], originals_agree: Confirm | None = None, folder: Path | None = None
+) -> np.ndarray:
     """For each image, the index of the first image in its group of exact and near copies.
 
     Images are uint8 [n, S, S, 3]. Where much of a set looks alike, as parts on a production line
-    do, only exact copies count among those images.
+    do, only exact copies count among those images. `originals_agree` gets the last word on near
+    copies that were shrunk from larger files. A third of the images' bytes waits in `folder`.
     """
     hashes, found = [], bytearray()  # It grows in place, where joining arrays would double them.
-    for block in _blocks(chunks):
-        hashes.append(fingerprints(block))
-        found += (last := spectra(block, min(FINE_FREQUENCIES, block.shape[1]))).tobytes()
-    if not hashes:
-        return np.empty(0, np.int64)
-    every = np.frombuffer(found, last.dtype)
-    exact = by_first_index(np.concatenate(hashes))
-    is_first = exact == np.arange(len(exact))
-    near = _linked(len(exact), _near_pairs(every, np.flatnonzero(is_first & has_contrast(every))))
-    are_lookalikes = np.bincount(near)[near] > max(MANY_IMAGES, LARGE_SHARE * is_first.sum())
-    return np.where(are_lookalikes, exact, near)[exact]
+    with keeping_greys(folder) as kept:
+        for block in _blocks(chunks):
+            hashes.append(fingerprints(block))
+            found += (last := spectra(block, min(FINE_FREQUENCIES, block.shape[1]))).tobytes()
+            kept.add(block)
+        if not hashes:
+            return np.empty(0, np.int64)
+        every = np.frombuffer(found, last.dtype)
+        exact = by_first_index(np.concatenate(hashes))
+        is_first = exact == np.arange(len(exact))
+        pairs = _near_pairs(every, np.flatnonzero(is_first & has_contrast(every)))
+        near = _linked(len(exact), pairs)
+        is_few = np.bincount(near)[near] <= max(MANY_IMAGES, LARGE_SHARE * is_first.sum())
+
+        def confirm(row: int, other: int) -> bool:
+            same = _same_picture(kept[row], kept[other])
+            return same and (not originals_agree or originals_agree(row, other))
+
+        return _linked(len(exact), confirmed_links(pairs[:, is_few[pairs[0]]], confirm))[exact]
 
 
 def merged_groups(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -84,7 +106,11 @@ def find_copies(test_images: np.ndarray, source_chunks: Iterable[np.ndarray]) ->
     near_room, exact_room = np.full((2, len(hashes)), MAX_MATCHES)
     found = [np.empty((3, 0), np.int32)]
     tests, start = None, 0
-    for source_hashes, sources in _runs(source_chunks if len(hashes) else (), test_images):
+    confirmed = np.zeros(len(hashes), int)
+
+    for source_hashes, sources, source_greys in _runs(
+        source_chunks if len(hashes) else (), test_images
+    ):
         if tests is None:
             count = sources["luma"].shape[1]
             tests = np.concatenate([spectra(x, count) for x in _blocks([test_images])])[distinct]
@@ -93,15 +119,31 @@ def find_copies(test_images: np.ndarray, source_chunks: Iterable[np.ndarray]) ->
         same[hashes[same] != source_hashes] = -1
         rows = np.flatnonzero(same >= 0)
         exact_pairs = _within_room(np.stack([rows, same[rows]]), exact_room)
-        for exact, pairs in enumerate((_near_tests(sources, tests, same, near_room), exact_pairs)):
+        confirm = partial(_source_is_test, source_greys, test_images, distinct)
+        near_pairs = [
+            _within_room(confirmed_matches(some, confirm, confirmed), near_room)
+            for some in _near_tests(sources, tests, same, near_room)
+        ]
+        for exact, pairs in ((1, exact_pairs), *((0, some) for some in near_pairs)):
             columns = start + pairs[0], pairs[1], np.full(pairs.shape[1], exact)
             found.append(np.array(columns, np.int32))
         start += len(sources)
     return _for_every_test_image(np.concatenate(found, axis=1), test_ids)
 
 
+def _same_picture(a: np.ndarray, b: np.ndarray) -> bool:
+    """The spectra have already compared all that there is of a small image."""
+    return min(len(a), len(b)) <= FINE_FREQUENCIES or same_in_detail(a, b)
+
+
+def _source_is_test(
+    sources: Greys, test_images: np.ndarray, distinct: np.ndarray, source: int, test: int
+) -> bool:
+    return _same_picture(sources[source], greys(test_images[distinct[[test]]])[0])
+
+
 def _near_pairs(every: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """Each image of `index` over its near copies among the `NEAREST` earlier ones."""
+    """Each image of `index` over those that look like it among the `NEAREST` earlier ones."""
     pairs, points = [np.empty((2, 0), int)], coarse(every)[index].astype(np.float32)
     for rows, others, excess in neighbours(points, points):
         if np.count_nonzero(excess < 0) > CROWDED * len(rows):  # Too many to sort.
@@ -117,16 +159,18 @@ def _near_pairs(every: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 def _near_tests(
     sources: np.ndarray, tests: np.ndarray, same: np.ndarray, room: np.ndarray
-) -> np.ndarray:
-    """Rows of the spectra `sources` over rows of `tests`, apart from the exact pairs in `same`."""
-    pairs, wanted = [np.empty((2, 0), int)], np.flatnonzero(room)
+) -> Iterator[np.ndarray]:
+    """Rows of the spectra `sources` over rows of `tests` that look alike, some at a time.
+
+    It leaves out the exact pairs in `same`, and the test images that have no `room` left.
+    """
+    wanted = np.flatnonzero(room)
     for rows, others, excess in neighbours(coarse(sources), coarse(tests)[wanted]):
         row, other = _inside(excess)
         some = np.stack([rows[row], wanted[others[other]]])
         some = some[:, (same[some[0]] != some[1]) & (room[some[1]] > 0)]
         if some.size:
-            pairs.append(_within_room(alike(sources, tests, some), room))
-    return np.concatenate(pairs, axis=1)
+            yield alike(sources, tests, some)
 
 
 def _inside(excess: np.ndarray) -> np.ndarray:
@@ -147,17 +191,20 @@ def _linked(count: int, pairs: np.ndarray) -> np.ndarray:
 
 def _runs(
     chunks: Iterable[np.ndarray], test_images: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Fingerprints and spectra, in runs that are long enough for the search to pay."""
-    hashes, found = [], []
-    for block in _blocks(chunks):
-        hashes.append(fingerprints(block))
-        found.append(spectra(block, min(FINE_FREQUENCIES, block.shape[1], test_images.shape[1])))
-        if sum(map(len, hashes)) >= max(SEARCHED_AT_ONCE, 2 * len(test_images)):
-            yield np.concatenate(hashes), np.concatenate(found)
-            hashes, found = [], []
-    if hashes:
-        yield np.concatenate(hashes), np.concatenate(found)
+) -> Iterator[tuple[np.ndarray, np.ndarray, Greys]]:
+    """Fingerprints, spectra and greys, in runs that are long enough for the search to pay."""
+    blocks = _blocks(chunks)
+    for first in blocks:
+        hashes, found = [], []
+        count = min(FINE_FREQUENCIES, first.shape[1], test_images.shape[1])
+        with keeping_greys() as kept:
+            for block in chain([first], blocks):
+                hashes.append(fingerprints(block))
+                found.append(spectra(block, count))
+                kept.add(block)
+                if sum(map(len, hashes)) >= max(SEARCHED_AT_ONCE, 2 * len(test_images)):
+                    break
+            yield np.concatenate(hashes), np.concatenate(found), kept
 
 
 def _blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Whether two images are one picture, re-encoded or resized, and a quick search for such pairs.
+"""A quick search for images that may be one picture, re-encoded or resized. `detail` confirms it.
 
 Images are compared on the low frequencies of the brightness, which JPEG and resizing keep and
 which compare across image sizes, and then on the lowest of the colour. `docs/validation.md` has the
@@ -88,15 +88,21 @@ def neighbours(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
 
 
 def alike(a: np.ndarray, b: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Those of the `pairs` [2, n], rows of the spectra `a` over rows of `b`, that are copies."""
-    found = [pairs[:, :0]]
+    """Those of the `pairs` [2, n], rows of the spectra `a` over rows of `b`, that look alike.
+
+    They are ordered by their row of `a`, and then from the most alike to the least.
+    """
+    found, distances = [pairs[:, :0]], [np.empty(0)]
     for first in range(0, pairs.shape[1], VERIFIED_AT_ONCE):
         some = pairs[:, first : first + VERIFIED_AT_ONCE]
         for part, agree in (("chroma", _colours_agree), ("luma", _shapes_agree)):
             sides = a[part][some[0]].astype(np.float32), b[part][some[1]].astype(np.float32)
             some = some[:, agree(*sides)] if some.size else some
         found.append(some)
-    return np.concatenate(found, axis=1)
+        apart = a["luma"][some[0]].astype(np.float32) - b["luma"][some[1]]
+        distances.append(np.square(apart).sum(axis=(1, 2)))
+    kept = np.concatenate(found, axis=1)
+    return kept[:, np.lexsort((np.concatenate(distances), kept[0]))]
 
 
 def _excess(a: np.ndarray, b: np.ndarray, b_squares: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from data_prep.images.scratch import Scratch, as_stored, chunks
 from data_prep.job import Job, RawSet, Samples
 from data_prep.splits.copies import by_first_index, copy_groups, merged_groups
+from data_prep.splits.detail import greys, same_in_detail
 
 TRAIN, TEST, UNLABELED, LEFT_OUT = range(4)
 
@@ -34,6 +35,13 @@ class Rows:
         places = np.repeat([TRAIN, TEST, UNLABELED], sizes)
         index = np.arange(len(places))
         given = np.concatenate([_or(x.groups, x, -1) for x in parts])
+        paths = np.concatenate([_or(x.paths, x, None) for x in parts])
+
+        def originals_agree(*rows: int) -> bool:
+            a, b = (job.original(paths[row]) for row in rows)
+            if a is None or b is None or min(a.shape[1], b.shape[1]) <= job.size:
+                return True
+            return same_in_detail(greys(a)[0], greys(b)[0])
 
         def images() -> Iterator[np.ndarray]:
             done = 0
@@ -45,9 +53,9 @@ class Rows:
             raw,
             places,
             np.concatenate([x.labels for x in parts]),
-            np.concatenate([_or(x.paths, x, None) for x in parts]),
+            paths,
             np.where(given < 0, -1 - index, given),
-            copy_groups(images()) if find_copies else index,
+            copy_groups(images(), originals_agree, job.scratch) if find_copies else index,
         )
 
     @cached_property

@@ -11,9 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_sample_image
 
+from data_prep.images.geometry import square
 from data_prep.splits.copies import MAX_MATCHES, copy_groups, find_copies, merged_groups
 from data_prep.splits.likeness import COARSE_RADIUS, neighbours
-from tests.data_prep.betons import real_data
+from tests.data_prep.betons import real_data, run
 
 
 def jpeg(images, quality):
@@ -149,3 +150,44 @@ def test_the_tree_finds_each_pair_that_a_full_search_finds():
         found[np.ix_(rows, others)] += excess < 0
     is_clear = abs(distances - COARSE_RADIUS) > 1e-3
     assert np.array_equal(found[is_clear], distances[is_clear] < COARSE_RADIUS)
+
+
+def plates(count):
+    """Parts of six kinds. Each has faint scratches of its own, and every other a hairline crack."""
+    rng, found = np.random.default_rng(1), np.empty((count, 128, 128))
+    for number, plate in enumerate(found):
+        plate[:] = 100 + 18 * (kind := number // 2 % 6)
+        plate[:, 12 + 4 * kind :: 40] = plate[:6] = plate[-6:] = 35
+        for top, left in rng.integers(10, 96, (4, 2)):
+            plate[top, left : left + 20] -= 22
+        top, left = rng.integers(10, 85, 2)
+        plate[top + np.arange(30), left + np.arange(30)] -= 55 * (number % 2)
+    return np.rint(found + rng.normal(0, 2, found.shape)).astype(np.uint8)[..., None].repeat(3, 3)
+
+
+def test_parts_that_differ_only_in_detail_are_no_copies_and_their_copies_still_are():
+    parts = plates(48)
+    copies = np.concatenate([jpeg(parts[:4], 50), resized(resized(parts[4:8], 64), 128)])
+    assert copy_groups([parts, copies]).tolist() == [*range(48), *range(8)]
+    found = find_copies(parts[:12], [parts[12:], copies])
+    assert pairs(found) == [(36 + n, n, False) for n in range(8)]
+
+
+@pytest.mark.parametrize("size", [128, 32])
+def test_prepare_compares_the_files_themselves_whatever_size_it_stores(tmp_path, size):
+    parts, names = plates(36), ("sound", "cracked")
+    for number, part in enumerate(parts):
+        path = tmp_path / f"parts/{'test' if number < 12 else 'train'}/{names[number % 2]}"
+        path.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(part).save(path / f"{number}.png")
+    Image.fromarray(parts[0]).save(tmp_path / "parts/train/sound/again.jpg", quality=75)
+    prepared = run(tmp_path, "own", tmp_path / "parts", size=size)
+    assert len(prepared.paths("train")) == 24 and "disagree" not in prepared.notes
+    assert "again.jpg" in prepared.notes
+
+
+def test_a_photograph_that_was_shrunk_before_its_centre_was_cut_is_a_copy():
+    photo = Image.fromarray(load_sample_image("china.jpg"))
+    sizes = (640, 427), (321, 214), (483, 322), (240, 161)
+    squares = np.stack([square(photo.resize(size), 160, stretch=False) for size in sizes])
+    assert copy_groups([squares]).tolist() == [0, 0, 0, 0]
