@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from statistics import median_low
 
@@ -56,7 +56,7 @@ def collect_splits(
             job.notes.append(
                 f"Skipped {len(skipped):,} unreadable in {split}: {listing(skipped, 20)}."
             )
-    job.scale.update(asdict(scale))
+    job.scale.update(scale.to_json())
     if job.size < (largest := min(max(seen.sides), MAX_IMAGE_SIZE)):
         job.original = _reader_by_path(
             job, splits, decode, replace(form, size=largest, keep_aspect=False)

@@ -1,4 +1,4 @@
-"""DICOM as a viewer shows it: rescaled, in its window, and with inverted greys put right."""
+"""Reads a DICOM file's first frame."""
 
 from typing import IO, Any
 
@@ -7,53 +7,61 @@ from PIL import Image
 
 from data_prep.errors import MissingPackageError
 from data_prep.images.bands import Alpha, to_image, to_pixels
+from data_prep.images.dicom_greys import shown_greys
 from data_prep.images.geometry import check_pixels
-from data_prep.images.values import DICOM, Scale, Seen, to_uint8
+from data_prep.images.values import Scale, Seen
 
-FAR = 1 << 30
+
+def read_tags(file: IO[bytes], only: list[str] | None = None) -> Any:
+    """A pydicom data set. With `only`, it has just those tags and no pixels."""
+    try:
+        from pydicom import dcmread
+    except ImportError:
+        raise MissingPackageError("DICOM", "pydicom") from None
+    return dcmread(file, stop_before_pixels=bool(only), specific_tags=only)
 
 
 def read_dicom(file: IO[bytes], scale: Scale, seen: Seen) -> Image.Image:
-    """The first frame. The user's range is in rescaled units, and replaces the file's window."""
-    try:
-        from pydicom import dcmread
-        from pydicom.pixels import apply_color_lut, pixel_array
-    except ImportError:
-        raise MissingPackageError("DICOM", "pydicom") from None
-    tags = dcmread(file)
+    tags = read_tags(file)
+    from pydicom.pixels import apply_color_lut
+
     if "Rows" not in tags:
         raise ValueError("it is a DICOM file without an image")
     check_pixels(tags.Columns, tags.Rows)
-    if int(tags.get("NumberOfFrames") or 1) > 1:
-        seen.remarks["have several frames, of which the first was read"] += 1
-    values = pixel_array(tags, index=0)
+    if (num_frames := int(tags.get("NumberOfFrames") or 1)) > 1:
+        seen.remarks["have several frames, of which only the first was read"] += 1
+    values = _first_frame(tags, num_frames)
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         values = apply_color_lut(values, tags)[..., :3]
     if values.ndim == 2:
-        values = _greys(values, tags, scale, seen)[..., None]
-    else:
-        values = to_pixels(values, scale, seen, Alpha.NO)
-    return to_image(255 - values if tags.PhotometricInterpretation == "MONOCHROME1" else values)
+        return Image.fromarray(shown_greys(values, tags, scale, seen))
+    return to_image(to_pixels(values, scale, seen, Alpha.NO))
 
 
-def _greys(stored: np.ndarray, tags: Any, scale: Scale, seen: Seen) -> np.ndarray:
-    from pydicom.pixels import apply_modality_lut, apply_voi_lut
+def _first_frame(tags: Any, num_frames: int) -> np.ndarray:
+    """The stored values, [H, W] or RGB. imagecodecs decodes the JPEGs that Pillow cannot."""
+    from pydicom import uid
+    from pydicom.encaps import get_frame
+    from pydicom.pixels import convert_color_space, pixel_array
 
-    # An enhanced file keeps its rescaling and its window among its frames' tags.
-    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-        for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
-            for found in (x for first in tags.get(groups, [])[:1] for x in first.get(name, [])[:1]):
-                tags.update(found)
-    values = apply_modality_lut(stored, tags)
-    if values.dtype.kind == "f" and (values == np.rint(values)).all():
-        values = values.astype(np.int64)
-    is_free = scale.range_is_found or not scale.range
-    if is_free and (tags.get("WindowWidth") or tags.get("VOILUTSequence")):
-        ends = apply_voi_lut(np.array([-FAR, FAR]), tags).astype(float)
-        shown = to_uint8(apply_voi_lut(values, tags), ends.max(), ends.min())
-    elif is_free and stored.dtype.kind == "u" and tags.BitsStored < 16 and (values == stored).all():
-        shown = to_uint8(stored, 2**tags.BitsStored - 1)
-    else:
-        return to_pixels(values[..., None], scale, seen, Alpha.NO)[..., 0]
-    seen.see(DICOM, 0, 255)
-    return shown
+    syntax = tags.file_meta.get("TransferSyntaxUID")
+    is_deep = syntax == uid.JPEGExtended12Bit and tags.BitsStored > 8
+    is_ls = syntax in uid.JPEGLSTransferSyntaxes
+    if not (is_deep or is_ls or syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1)):
+        return pixel_array(tags, index=0)
+    try:
+        import imagecodecs
+    except ImportError:
+        raise MissingPackageError(syntax.name, "imagecodecs") from None
+    frame = get_frame(tags.PixelData, 0, number_of_frames=num_frames)
+    if is_ls:
+        values = imagecodecs.jpegls_decode(frame)
+    else:  # The tags say what the colours are, so the decoder must not convert them.
+        space = "RGB" if tags.SamplesPerPixel == 3 else None
+        values = imagecodecs.jpeg_decode(frame, colorspace=space, outcolorspace=space)
+    if tags.PhotometricInterpretation.startswith("YBR"):
+        return convert_color_space(values, "YBR_FULL", "RGB")
+    if not tags.PixelRepresentation:
+        return values
+    sign = 1 << (tags.BitsStored - 1)  # JPEG holds a signed value's two's complement.
+    return ((values.astype(np.int32) & (2 * sign - 1)) ^ sign) - sign

@@ -1,7 +1,7 @@
 """From any container's bands and numbers to 8-bit colour, by one rule for the whole set."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from statistics import median_high
 from typing import Any
 
@@ -14,6 +14,10 @@ DARKEST_WHITE = 64
 WHITES = (1, 255, 1023, 4095, 16383, 65535)
 """Of the depths that cameras, scanners and programs put into wider integers."""
 BYTE, INTEGER, FLOAT, DICOM = "8-bit", "integer", "floating-point", "DICOM"
+Window = tuple[float, float, str]
+"""A DICOM window's centre, width and function."""
+ODD_WINDOWS = 0.05
+"""The share of CT slices, at each end, whose windows may reach beyond the set's."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,12 @@ class Scale:
     """Whether the range is the integers' depth, and not the user's choice."""
     spans: dict[str, Any] = field(default_factory=dict, compare=False)
     """The lowest and the highest value that the set had, by kind of number."""
+    ct_window: Window | None = None
+    """The one window of all CT slices, which replaces their own."""
+
+    def to_json(self) -> dict[str, Any]:
+        """A field that was added later is left out while unset, so that versions keep their ids."""
+        return {k: v for k, v in asdict(self).items() if v is not None or k != "ct_window"}
 
     def span(self, kind: str) -> tuple[float, float]:
         """Black and white. A range that is not one of bytes is meant for the deeper images."""
@@ -52,6 +62,8 @@ class Seen:
     """Images, by their shorter side."""
     remarks: Counter[str] = field(default_factory=Counter)
     """Images, by what the user should know of them."""
+    ct_windows: Counter[Window] = field(default_factory=Counter)
+    """CT slices, by their own window."""
 
     def see(self, kind: str, low: float, high: float) -> None:
         before = self.spans.get(kind, (low, high))
@@ -64,6 +76,7 @@ class Seen:
         self.alphas += other.alphas
         self.sides += other.sides
         self.remarks += other.remarks
+        self.ct_windows += other.ct_windows
 
 
 def check_range(span: tuple[float, float] | None) -> None:
@@ -73,6 +86,22 @@ def check_range(span: tuple[float, float] | None) -> None:
 
 def white_for(peak: float) -> int:
     return next((white for white in WHITES if peak <= white), WHITES[-1])
+
+
+def window_ends(window: Window) -> tuple[float, float]:
+    """The values that a window shows as black and as white (DICOM PS3.3, C.11.2.1.2)."""
+    centre, width, function = window
+    return centre - width / 2, centre + width / 2 - (function == "LINEAR")
+
+
+def _common_window(windows: Counter[Window]) -> Window:
+    """The narrowest window that holds those of nearly all slices."""
+    if len(windows) == 1:
+        return next(iter(windows))
+    blacks, whites = np.sort([window_ends(window) for window in windows.elements()], axis=0).T
+    odd = int(ODD_WINDOWS * len(blacks))
+    black, white = float(blacks[odd]), float(whites[-1 - odd])
+    return (black + white + 1) / 2, white - black + 1, "LINEAR"
 
 
 def to_uint8(values: np.ndarray, white: float, black: float = 0) -> np.ndarray:
@@ -106,6 +135,8 @@ def to_bytes(values: np.ndarray, scale: Scale, seen: Seen) -> np.ndarray:
 def settled(scale: Scale, seen: Seen) -> Scale:
     """The scale that fits all that was seen. If it differs, the images must be read again."""
     scale = replace(scale, spans=seen.spans)
+    if seen.ct_windows and not scale.ct_window:
+        return replace(scale, ct_window=_common_window(seen.ct_windows))
     if seen.alphas[True] > seen.alphas[False]:
         scale = replace(scale, alpha_is_band=True)
     for kind, (low, high) in seen.spans.items() if not scale.range else ():
@@ -128,9 +159,16 @@ def describe(scale: Scale) -> str:
     for kind, (low, high) in sorted(scale.spans.items()):
         found = kind if kind == BYTE else f"{kind} from {low:g} to {high:g}"
         text = "{}, with {:g} black and {:g} white".format(found, *scale.span(kind))
-        parts.append("DICOM, in each file's own window or depth" if kind == DICOM else text)
+        if kind == DICOM and scale.ct_window:
+            ends = window_ends(scale.ct_window)
+            text = "DICOM, with {:g} HU black and {:g} HU white in every CT slice".format(*ends)
+        elif kind == DICOM:
+            text = "DICOM, in each file's own window or depth"
+        parts.append(text)
     bands = f"; bands {','.join(map(str, scale.bands))}" if scale.bands else ""
-    return "; ".join(parts) + bands + " (see --range)" * scale.range_is_found
+    return (
+        "; ".join(parts) + bands + " (see --range)" * bool(scale.range_is_found or scale.ct_window)
+    )
 
 
 def cautions(scale: Scale, seen: Seen) -> list[str]:
