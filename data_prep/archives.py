@@ -6,6 +6,7 @@ import stat
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -17,6 +18,7 @@ MAX_MEMBERS = 5_000_000
 MAX_EXPANSION = 500
 """Unpacked over packed size. Images stay far below it; deflated zeros reach 1,000."""
 ALWAYS_ALLOWED_BYTES = 1 << 28
+ZIP_UTF8_FLAG = 1 << 11
 
 Member = tuple[str, int, IO[bytes]]
 
@@ -51,10 +53,18 @@ def _zip_members(file: IO[bytes], shown: str) -> Iterator[Member]:
         for info in archive.infolist():
             if stat.S_ISLNK(info.external_attr >> 16):
                 raise _link_error(shown, info.filename)
-            name = info.filename.replace("\\", "/")  # as PowerShell writes them
+            name = _zip_name(info).replace("\\", "/")  # as PowerShell writes them
             if not name.endswith("/"):
                 with archive.open(info) as content:
                     yield name, info.file_size, content
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """The Finder and Linux's zip write UTF-8 without its flag, and Python then assumes cp437."""
+    if not info.flag_bits & ZIP_UTF8_FLAG:
+        with suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
 
 
 def _tar_members(file: IO[bytes], shown: str) -> Iterator[Member]:

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,15 +14,17 @@ import numpy as np
 
 from data_prep.catalog import is_stretched
 from data_prep.errors import DataError
-from data_prep.images.form import Form
+from data_prep.images.form import Form, StoredImages
 from data_prep.images.photos import ScratchPhotos
 from data_prep.images.scratch import CHUNK_BYTES, Scratch, ScratchImages
-from data_prep.images.values import Scale
+from data_prep.images.values import Scale, Seen
 from data_prep.options import Options
 
 Progress = Callable[[str, int, int], None]
 Batch = tuple[np.ndarray | list[bytes], np.ndarray]
 """uint8 images, [n, H, W] or [n, H, W, 1, 3 or 4], or finished photographs; and their labels."""
+DecodeAgain = Callable[[Sequence[str], Form], Iterator[tuple[np.ndarray, StoredImages, Seen]]]
+"""Reads images by their paths in another form. It yields runs, with their places in the list."""
 
 MAX_CLASSES = 25_000
 
@@ -33,6 +35,14 @@ class IncompleteError(DataError):
 
 class NoSpaceError(DataError):
     """The files may be whole, but the disk is too full to prepare them."""
+
+
+@dataclass(frozen=True)
+class AddedLabel:
+    path: str
+    label: str
+    in_files: str
+    """The label that the files gave that image, or empty."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +97,11 @@ class Job:
     """The patterns of --exclude that have matched."""
     folder: str = ""
     """What the images' paths are stored from: the source, or the folder that holds it."""
-    original: Callable[[str], np.ndarray | None] = lambda path: None
-    """Reads an image again by its path, in more detail. None where there is no more."""
+    decode_again: DecodeAgain | None = None
+    """Set once the user's own images have been read."""
+    added_labels: list[AddedLabel] = field(default_factory=list)
+    lost_labels: list[AddedLabel] = field(default_factory=list)
+    """The labels from `tradeoff label` that this version has, and those that it could not keep."""
 
     def say(self, topic: str, text: str) -> None:
         if text not in self.summary.setdefault(topic, []):

@@ -1,23 +1,37 @@
 """Adds labels from a table to a stored data set, as a new version of it."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from data_prep.catalog import KNOWN
 from data_prep.class_names import in_order
 from data_prep.errors import DataError
-from data_prep.job import Job, Progress, RawSet, check_num_classes, counted, listing, working_in
+from data_prep.job import (
+    AddedLabel,
+    Job,
+    Progress,
+    RawSet,
+    check_num_classes,
+    counted,
+    listing,
+    working_in,
+)
 from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.output.folder import write_folder
-from data_prep.own.labels import meaning_no_label
+from data_prep.own.labels import caution_on_classes, meaning_no_label, name_blanks
+from data_prep.own.spellings import class_meant
 from data_prep.own.tables.columns import image_column, label_column
 from data_prep.own.tables.find import read_table
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.rows import check_labels, note_strays
-from data_prep.splits.rows import TEST, TRAIN, UNLABELED, Rows
+from data_prep.splits.added import added_labels
+from data_prep.splits.confirm import Confirm
+from data_prep.splits.rows import TEST, Rows
 from data_prep.splits.stored import Stored
 from data_prep.tree import Entry, Home
 
@@ -37,11 +51,26 @@ def add_labels(
         for topic, _, text in (line.removesuffix(".").partition(": ") for line in before.summary):
             if topic in ("Layout", "Values", "Groups") or (topic == "Splits" and before.classes):
                 job.say(topic, text)
-        rows = Rows.of(job, _with_test_groups_apart(earlier[0].read()), find_copies=True)
-        rows = _labelled(job, rows, _read_labels(job, table, rows), table)
-        places = np.select([rows.places == TEST, rows.labels >= 0], [TEST, TRAIN], UNLABELED)
-        raw = replace(rows.split(job, places), test_share=before.test_share)
+        raw = _with_test_groups_apart(earlier[0].read())
+        was_searched = bool(before.classes) and before.name not in KNOWN
+        rows = Rows.of(
+            job, raw, find_copies=True, agree=_stored_together(raw) if was_searched else None
+        )
+        rows = _labelled(job, rows, _read_labels(job, table, rows), table, added_labels(earlier))
+        raw = replace(rows.split(job, rows.places), test_share=before.test_share)
         return write_folder(job, raw, out, earlier)
+
+
+def _stored_together(raw: RawSet) -> Confirm:
+    """Whether two images share a stored group. `prepare` has compared their files."""
+    numbers, start = [], 0
+    for name, samples in raw.splits.items():
+        own = np.arange(len(samples.labels))
+        alone = -1 - own if name == "test" else start + own
+        numbers.append(alone if samples.groups is None else samples.groups)
+        start += len(own) * (name != "test")
+    groups = np.concatenate(numbers)
+    return lambda row, other: bool(groups[row] == groups[other])
 
 
 def _with_test_groups_apart(raw: RawSet) -> RawSet:
@@ -70,11 +99,15 @@ def _read_labels(job: Job, path: Path, rows: Rows) -> dict[int, str]:
             f"{rows.paths[-1]}, and a column `label`."
         )
     classes = rows.raw.classes
-    spelled = {name.casefold(): name for name in classes if len(name) > 1}
     values = [GUARD.sub("", value) for value in labels.values]
-    values = [x if x in classes else spelled.get(x.casefold(), x) for x in values]
-    blanks = meaning_no_label(job, {*values, *classes}, classes) - set(classes)
-    values = ["" if value in blanks else value for value in values]
+    first_row = {value: row for row, value in reversed(list(enumerate(values)))}
+    meant = {x: class_meant(x, classes, table.where(row)) for x, row in first_row.items()}
+    for written, name in meant.items():
+        if written != name:
+            job.say("Labels", f"`{written}` read as the class `{name}`")
+    blanks = meaning_no_label(job, {*meant.values(), *classes}, classes) - set(classes)
+    name_blanks(job, Counter(meant[value] for value in values), blanks)
+    values = ["" if meant[value] in blanks else meant[value] for value in values]
     check_labels(table, values)
     note_strays(job, table, ["" if value in classes else value for value in values])
     found: dict[int, str] = {}
@@ -95,25 +128,30 @@ def _read_labels(job: Job, path: Path, rows: Rows) -> dict[int, str]:
     return found
 
 
-def _labelled(job: Job, rows: Rows, found: dict[int, str], table: Path) -> Rows:
-    """New classes follow the old ones. A class that has lost its last image goes."""
-    old = rows.raw.classes
-    names = np.array([*old, ""], object)[rows.labels]
-    changed = [row for row, name in found.items() if names[row] != name]
+def _labelled(
+    job: Job, rows: Rows, found: dict[int, str], table: Path, earlier: list[AddedLabel]
+) -> Rows:
+    """Also lists, for a later `prepare`, which of the set's labels are not those of its files."""
+    old, names = rows.raw.classes, rows.names
+    changed = {row: found[row] for row in sorted(found) if names[row] != found[row]}
     if tests := [rows.paths[row] for row in changed if rows.places[row] == TEST]:
         raise DataError(
             f"{table} changes the labels of test images: {listing(tests)}. Remove those rows, or "
             "correct the raw files and run `prepare` again."
         )
-    had_images, num_added = set(names), sum(not names[row] for row in changed)
-    names[list(found)] = list(found.values())
-    lost, new = had_images - set(names), in_order(set(found.values()) - set(old))
-    classes = (*(name for name in old if name not in lost), *new)
-    check_num_classes(table, len(classes))
-    corrected = len(changed) - num_added
-    job.say("Labels", f"{counted(num_added, 'label')} added and {corrected:,} corrected")
+    new = in_order(set(found.values()) - set(old))
+    check_num_classes(table, len(old) + len(new))
+    num_added = sum(not names[row] for row in changed)
+    job.say(
+        "Labels", f"{counted(num_added, 'label')} added and {len(changed) - num_added:,} corrected"
+    )
     if new and old:
         job.notes.append(f"These classes are new: {listing(new, 10)}. Check their spelling.")
-    number = {"": -1} | {name: label for label, name in enumerate(classes)}
-    labels = np.array([number[name] for name in names])
-    return replace(rows, raw=replace(rows.raw, classes=classes), labels=labels)
+    caution_on_classes(job, new)
+    listed = {one.path: one for one in earlier}
+    for row, name in changed.items():
+        before = listed.get(path := rows.paths[row])
+        listed[path] = AddedLabel(path, name, before.in_files if before else names[row])
+    labelled = rows.relabelled(changed, new)
+    job.added_labels = [listed[path] for path in labelled.paths if path in listed]
+    return labelled

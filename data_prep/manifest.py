@@ -9,6 +9,7 @@ from typing import Any
 
 MANIFEST = "manifest.json"
 COPIES = "copies.json"
+ADDED_LABELS, LOST_LABELS = "added-labels.json", "labels-not-kept.csv"
 CONTACT_SHEET = "contact-sheet.png"
 
 
@@ -87,6 +88,8 @@ class Manifest:
     """The share with which `prepare` drew the test split, if it did."""
     same_images_as: str | None = None
     """The earliest other version with the same images in `train` and `unlabeled` together."""
+    added_labels: File | None = None
+    """A JSON list of the labels that came from `tradeoff label`, and not from the files."""
 
     @property
     def version(self) -> str:
@@ -95,6 +98,7 @@ class Manifest:
         if not any(split.paths for split in splits):
             return self.digest
         files = [file and file.sha256 for split in splits for file in (split.groups, split.paths)]
+        files += [self.added_labels.sha256] if self.added_labels else []
         return _short_hash([self.digest, files, self.value_range, self.bands, self.scale])
 
     @property
@@ -123,6 +127,7 @@ class Manifest:
             scale=raw.get("scale", {}),
             test_share=raw.get("test_share", drawn and float(drawn[1]) / 100),
             same_images_as=raw.get("same_images_as"),
+            added_labels=File(**raw["added_labels"]) if raw.get("added_labels") else None,
         )
 
 

@@ -7,6 +7,8 @@ from data_prep.errors import DataError
 from data_prep.images.values import check_range
 
 TOP_FOLDER, LAST_FOLDER, SIDECARS = "top-folder", "last-folder", "sidecars"
+NO_GROUPS = "none"
+PATIENT_COLUMNS = ("patient_id", "patient", "subject_id", "participant_id")
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Options:
     labels_from: tuple[str, ...] = ()
     """Tables by name, `sidecars`, `top-folder` or `last-folder`: what to believe."""
     group_by: str | None = None
-    """A column, or a regular expression on the file's name."""
+    """A column, a DICOM tag, a regular expression on the file's name, or NO_GROUPS."""
     range: tuple[float, float] | None = None
     """The values that stand for black and for white."""
     bands: tuple[int, ...] | None = None
@@ -57,6 +59,13 @@ class Options:
         """The flags that were given."""
         given = (name for name, x in vars(self).items() if x is not False and x not in (None, ()))
         return [f"--{name.replace('_', '-')}" for name in given]
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns, keys or arrays that give groups, in order of preference."""
+        if self.group_by:
+            return () if self.group_by == NO_GROUPS else (self.group_by,)
+        return PATIENT_COLUMNS
 
     @property
     def folder_level(self) -> str | None:

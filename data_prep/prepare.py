@@ -53,6 +53,11 @@ def prepare(
         raw = balanced(job, raw) if name == "gtsrb-balanced" else raw
         if name in KNOWN:
             _note_counts(job, raw)
+        elif not (raw.classes or options.unlabeled):
+            job.notes.append(
+                "The images have no labels, so they can be pre-trained on but not scored on. "
+                "`tradeoff suggest` picks some to label, and `tradeoff label` adds the labels."
+            )
         return write_folder(job, raw, out, earlier)
 
 
@@ -95,12 +100,7 @@ def _read(job: Job, source: Source | None, downloads: Path) -> RawSet:
     else:
         raw = BUILT_IN[job.name](job) if job.name in BUILT_IN else read_download(job, downloads)
     if not raw.classes:
-        job.summary.update(Labels=["none"], Splits=["one, named train"])
-        if not (job.options.unlabeled or is_known):
-            job.notes.append(
-                "The images have no labels: they can be pre-trained on, but not probed. "
-                "`tradeoff label` adds some."
-            )
+        job.summary.update(Labels=["none in the files"], Splits=["no test split"])
     return raw
 
 

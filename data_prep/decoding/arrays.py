@@ -14,6 +14,7 @@ import numpy as np
 
 from data_prep import archives
 from data_prep.decoding.files import Decoded
+from data_prep.decoding.hdf5 import datasets_in, files_of
 from data_prep.errors import DataError, MissingPackageError
 from data_prep.images.bands import BandsError
 from data_prep.images.form import MOST_CHANNELS, Form, channels_lead
@@ -23,7 +24,8 @@ from data_prep.images.values import Seen
 from data_prep.job import Progress, parsing
 from data_prep.tree import Entry, Home
 
-SUFFIXES = ("npz", "npy", "h5", "hdf5")
+HDF5_SUFFIXES = ("h5", "hdf5")
+SUFFIXES = ("npz", "npy", *HDF5_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -88,16 +90,22 @@ def open_arrays(file: Entry, scratch: Path, progress: Progress) -> list[Array]:
             Path(file.path), str(file), target, partial(progress, f"Unpacking {file.name}")
         )
         return [_npy(x.stem, f"{file}/{x.stem}", str(x)) for x in sorted(target.glob("*.npy"))]
-    found: list[Array] = []
-
-    def visit(key: str, node: Any) -> None:
-        if shape := getattr(node, "shape", None):
-            read = partial(_read_hdf5, file, key)
-            found.append(Array(key, f"{file}/{key}", shape, read, (node.chunks or (1,))[0]))
-
     with _hdf5(file) as opened:
-        opened.visititems(visit)
-    return found
+        return [
+            Array(
+                key, f"{file}/{key}", x.shape, partial(_read_hdf5, file, key), (x.chunks or (1,))[0]
+            )
+            for key, x in datasets_in(opened, file)
+        ]
+
+
+def linked_files(file: Entry) -> set[Path]:
+    """The other files from which an HDF5 file takes arrays."""
+    if file.suffix not in HDF5_SUFFIXES:
+        return set()
+    with _hdf5(file) as opened:
+        found = {path for _, array in datasets_in(opened, file) for path in files_of(array)}
+    return found - {Path(file.path).resolve()}
 
 
 def decode_rows(

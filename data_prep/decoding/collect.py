@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from statistics import median_low
 
 import numpy as np
@@ -15,7 +14,7 @@ from data_prep.errors import DataError
 from data_prep.images.form import Form
 from data_prep.images.like_stored import spread
 from data_prep.images.values import Scale, Seen, cautions, describe, settled
-from data_prep.job import Batch, Job, Samples, listing
+from data_prep.job import Batch, DecodeAgain, Job, Samples, listing
 from data_prep.tree import Entry
 
 Decoder = Callable[[Sequence[Entry], Form], Generator[Decoded, None, None]]
@@ -57,10 +56,7 @@ def collect_splits(
                 f"Skipped {len(skipped):,} unreadable in {split}: {listing(skipped, 20)}."
             )
     job.scale.update(scale.to_json())
-    if job.size < (largest := min(max(seen.sides), MAX_IMAGE_SIZE)):
-        job.original = _reader_by_path(
-            job, splits, decode, replace(form, size=largest, keep_aspect=False)
-        )
+    job.decode_again = _by_path(job, splits, decode)
     job.say("Values", describe(scale))
     job.notes.extend(cautions(scale, seen))
     if (side := median_low(seen.sides.elements())) > job.size and job.name not in KNOWN:
@@ -68,8 +64,8 @@ def collect_splits(
             job.size < MAX_IMAGE_SIZE
         )
         job.notes.append(
-            f"Most images have {side:,} pixels a side or more, and are stored at {job.size}, "
-            f"which throws pixels away.{more}"
+            f"Most images have {side:,} pixels a side or more, and are stored at {job.size}. "
+            f"Detail finer than that is lost, which matters if it decides the label.{more}"
         )
     return found
 
@@ -84,23 +80,14 @@ def default_size(sides: Counter[int], num_images: int) -> int:
     return max(DEFAULT_SIZES[0], *fitting, 0)
 
 
-def _reader_by_path(
-    job: Job, splits: Mapping[str, Sequence[Entry]], decode: Decoder, form: Form
-) -> Callable[[str], np.ndarray | None]:
-    """Reads an image as uint8 [1, S, S, 3], where S is its own size or at most the form's."""
-
+def _by_path(job: Job, splits: Mapping[str, Sequence[Entry]], decode: Decoder) -> DecodeAgain:
     @cache
     def files() -> dict[str, Entry]:
         return {job.path_of(file): file for some in splits.values() for file in some}
 
-    @lru_cache(maxsize=64)
-    def read(path: str) -> np.ndarray | None:
-        [run] = decode([files()[path]], form)
-        if not run.failures and (side := min(run.seen.sides)) < form.size:
-            [run] = decode([files()[path]], replace(form, size=side))
-        return None if run.failures else np.asarray(run.images)
-
-    return read
+    return lambda paths, form: (
+        (run.positions, run.images, run.seen) for run in decode([files()[x] for x in paths], form)
+    )
 
 
 def _checked(

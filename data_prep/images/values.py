@@ -13,6 +13,8 @@ DARKEST_WHITE = 64
 """Values that peak between 1 and this are more likely on another scale than a dark 0 to 255."""
 WHITES = (1, 255, 1023, 4095, 16383, 65535)
 """Of the depths that cameras, scanners and programs put into wider integers."""
+FEW_BRIGHT, VERY_DARK = 0.1, 16
+"""A share of the images, and a factor by which white may lie above an image's own."""
 BYTE, INTEGER, FLOAT, DICOM = "8-bit", "integer", "floating-point", "DICOM"
 Window = tuple[float, float, str]
 """A DICOM window's centre, width and function."""
@@ -149,9 +151,19 @@ def settled(scale: Scale, seen: Seen) -> Scale:
             )
         if kind == FLOAT:
             scale = replace(scale, float_white=white_for(high))
-        elif kind == INTEGER and white_for(high) < 65535 and FLOAT not in seen.spans:
-            scale = replace(scale, range=(0.0, float(white_for(high))), range_is_found=True)
+        elif kind == INTEGER and (white := _depth(seen)) < 65535 and FLOAT not in seen.spans:
+            scale = replace(scale, range=(0.0, float(white)), range_is_found=True)
+    if scale.range_is_found and scale.range and INTEGER in seen.spans:
+        low, high = seen.spans[INTEGER]  # New images are not judged by the few that were clipped.
+        scale = replace(scale, spans=seen.spans | {INTEGER: (low, min(high, int(scale.range[1])))})
     return scale
+
+
+def _depth(seen: Seen) -> int:
+    """The white that the brightest image needs, unless a few would make all others very dark."""
+    depths = sorted(seen.depths.elements())
+    usual = depths[-1 - int(FEW_BRIGHT * len(depths))]
+    return usual if 1 < usual <= depths[-1] / VERY_DARK else depths[-1]
 
 
 def describe(scale: Scale) -> str:
@@ -174,10 +186,17 @@ def describe(scale: Scale) -> str:
 def cautions(scale: Scale, seen: Seen) -> list[str]:
     notes = [f"{count:,} images {remark}." for remark, count in seen.remarks.items()]
     usual = median_high(seen.depths.elements()) if seen.depths else WHITES[-1]
-    if (scale.range_is_found or not scale.range) and 16 * usual <= scale.span(INTEGER)[1]:
+    if (scale.range_is_found or not scale.range) and VERY_DARK * usual <= scale.span(INTEGER)[1]:
         notes.append(
-            f"Most images reach only {usual}, so they are stored very dark. If the brighter ones "
-            f"are faulty, prepare them again with --range 0:{usual}."
+            f"Most images have no value over {usual}, but many have far higher ones, so the first "
+            f"are stored very dark. If the brighter ones are faulty, pass --range 0:{usual}."
+        )
+    white = scale.span(INTEGER)[1]
+    if scale.range_is_found and (brighter := [x for x in seen.depths.elements() if x > white]):
+        notes.append(
+            f"{len(brighter):,} of the images have values far above those of the others, as a hot "
+            f"pixel gives. Everything over {white:g} is stored as white. To keep those values, and "
+            f"darken all other images, pass --range 0:{max(brighter)}."
         )
     if scale.alpha_is_band:
         notes.append(

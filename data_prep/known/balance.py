@@ -34,7 +34,9 @@ def balanced(job: Job, raw: RawSet) -> RawSet:
     tracks = raw.train.groups
     groups = np.searchsorted(originals, sources) if tracks is None else tracks[sources]
     scored = np.sort(np.random.RandomState(1).permutation(len(raw.test.labels))[:TEST_IMAGES])
-    job.notes.append(f"{len(copied):,} training images are warped copies of {len(originals):,}.")
+    job.notes.append(
+        f"{len(copied):,} training images are warped copies of {len(originals):,} originals."
+    )
     return RawSet(raw.classes, replace(train, groups=groups), raw.test.select(scored))
 
 

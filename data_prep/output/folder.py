@@ -1,6 +1,8 @@
 """Writes a data set's folder: its betons, what is known of each image, and the manifest."""
 
+import csv
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,18 +12,28 @@ import numpy as np
 
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, listing
-from data_prep.manifest import CONTACT_SHEET, COPIES, MANIFEST, File, Manifest, Split
+from data_prep.manifest import (
+    ADDED_LABELS,
+    CONTACT_SHEET,
+    COPIES,
+    LOST_LABELS,
+    MANIFEST,
+    File,
+    Manifest,
+    Split,
+)
 from data_prep.output.contact_sheet import save_contact_sheet
 from data_prep.splits.stored import Stored, rows_among
 
 TOPICS = ("Layout", "Labels", "Splits", "Groups", "Copies", "Values", "Stored", "Passed over")
+FORMULA = re.compile(r"^(?=\s*[-=+@])")
+"""Where an apostrophe keeps a spreadsheet from running a cell."""
 
 
 def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) -> Manifest:
     """`earlier` are the stored versions of the same name, newest first."""
     splits = {name: _write_split(job, out, name, x, raw) for name, x in raw.splits.items()}
-    if absent := np.setdiff1d(np.arange(len(raw.classes)), raw.train.labels).tolist():
-        job.notes.append(f"No training image is of: {listing(raw.classes[i] for i in absent)}.")
+    _name_absent_classes(job, raw)
     if job.options.keep_aspect:
         job.say("Stored", f"whole, as JPEGs whose shorter side is {job.size} pixels")
     else:
@@ -33,6 +45,7 @@ def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) ->
         tuple(f"{topic}: {listing(said[topic], 8, '; ')}." for topic in TOPICS if said.get(topic)),
         *(scale.pop("range", None), scale.pop("bands", None), job.options.keep_aspect, scale),
         raw.test_share,
+        added_labels=_write_label_lists(job, out),
     )
     manifest = _with_earliest(manifest, raw, out, earlier)
     save_contact_sheet(out / CONTACT_SHEET, raw)
@@ -40,6 +53,29 @@ def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) ->
         (out / COPIES).write_text(json.dumps(job.copies, indent=2, ensure_ascii=False), "utf-8")
     (out / MANIFEST).write_text(json.dumps(manifest.to_json(), indent=2) + "\n")
     return manifest
+
+
+def _name_absent_classes(job: Job, raw: RawSet) -> None:
+    for samples, lack in (
+        (raw.train, "no training image, so they cannot be learned"),
+        (raw.test, "no test image, so the test score says nothing of them"),
+    ):
+        if samples and (absent := sorted({*range(len(raw.classes))} - {*samples.labels.tolist()})):
+            job.notes.append(
+                f"These classes have {lack}: {listing(raw.classes[i] for i in absent)}."
+            )
+
+
+def _write_label_lists(job: Job, out: Path) -> File | None:
+    """Returns the list of added labels, if there are any."""
+    if job.lost_labels:
+        with (out / LOST_LABELS).open("w", newline="", encoding="utf-8-sig") as file:
+            rows = ([FORMULA.sub("'", cell) for cell in (x.path, x.label)] for x in job.lost_labels)
+            csv.writer(file).writerows([("path", "label"), *rows])
+    if not job.added_labels:
+        return None
+    (out / ADDED_LABELS).write_text(json.dumps([vars(x) for x in job.added_labels], indent=0))
+    return File.of(out / ADDED_LABELS)
 
 
 def _write_split(job: Job, out: Path, name: str, samples: Samples, raw: RawSet) -> Split:

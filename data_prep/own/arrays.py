@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.decoding.arrays import Array, decode_rows, open_arrays
+from data_prep.decoding.arrays import Array, decode_rows, linked_files, open_arrays
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, listing
 from data_prep.own.items import Item
@@ -48,6 +48,8 @@ class Named:
 
 def read_array_files(job: Job, source: object, files: Sequence[Entry]) -> RawSet:
     """An array's split is in its own name, or else among several files in its file's path."""
+    linked = {path for file in files for path in linked_files(file)}
+    files = [file for file in files if Path(file.path).resolve() not in linked] or files
     job.say("Layout", f"arrays in {listing(dict.fromkeys(file.suffix for file in files))} files")
     splits = {file: split_along(file.parts) if len(files) > 1 else "" for file in files}
     default = "" if "train" in splits.values() else "train"
@@ -148,19 +150,22 @@ def _items(
                 f"Found no labels for {images} among the arrays: {choices}. Pass --label-column "
                 "with the name of one, or --unlabeled if none holds labels."
             )
-    if options.group_by and (found := _find(others, [options.group_by])):
+    if found := _find(
+        [x for x in others if options.group_by or x.array not in used], options.group_columns
+    ):
+        job.say("Groups", f"by the array `{found.key}`")
         groups = _texts(found.read(...).reshape(-1))
         used.append(found)
         if len(groups) != count:
             raise DataError(f"{found} has {len(groups):,} groups for {count:,} images.")
-    elif options.group_by and split == "train":
+    elif options.group_by and options.group_columns and split == "train":
         raise DataError(f"--group-by `{options.group_by}` is not among the arrays: {choices}.")
     return [Item(row, split, *pair) for row, *pair in zip(rows, labels, groups, strict=True)]
 
 
 def _may_be_labels(job: Job, others: list[Named], count: int) -> bool:
     """Whether an array has a value for each image, and repeats some."""
-    arrays = [x.array for x in others if x.role != header_key(job.options.group_by or "")]
+    arrays = [x.array for x in others if x.role not in map(header_key, job.options.group_columns)]
     flat = (x for x in arrays if x.shape[:1] == (count,) and math.prod(x.shape) == count)
     return any(len(set(_texts(array.read(...).reshape(-1)))) < count for array in flat)
 

@@ -10,8 +10,16 @@ from data_prep.job import Job
 from data_prep.own.items import Item
 
 
+def group_in(pattern: re.Pattern[str], item: Item) -> str | None:
+    """What the pattern's brackets match, or else all that it matches.
+
+    It is searched for in the file's name or, if it has a slash, in the file's path.
+    """
+    match = pattern.search("/".join(item.file.parts) if "/" in pattern.pattern else item.file.name)
+    return match and ("/".join(part or "" for part in match.groups()) or match[0])
+
+
 def group_by_name(job: Job, items: Sequence[Item], text: str) -> None:
-    """The group is what the pattern's brackets match, or else all that it matches."""
     try:
         pattern = re.compile(text)
     except re.error as error:
@@ -20,15 +28,14 @@ def group_by_name(job: Job, items: Sequence[Item], text: str) -> None:
             "the part of a name before its first underscore, write '^[^_]+'."
         ) from None
     for item in items:
-        name = "/".join(item.file.parts) if "/" in text else item.file.name
-        if match := pattern.search(name):
-            item.group = "/".join(part or "" for part in match.groups()) or match[0]
+        if (group := group_in(pattern, item)) is not None:
+            item.group = group
         elif item.label and not item.unused:
             raise DataError(
                 f"--group-by `{text}` is not a column of any table, and as a regular expression "
-                f"it does not match {name}. Name a column, or a pattern such as '^[^_]+'."
+                f"it does not match {item.file.name}. Name a column, or a pattern such as '^[^_]+'."
             )
-    job.say("Groups", f"the pattern {text}")
+    job.say("Groups", f"by the pattern {text}")
 
 
 def group_tracks(job: Job, items: Sequence[Item]) -> None:
@@ -39,7 +46,7 @@ def group_tracks(job: Job, items: Sequence[Item]) -> None:
         if all(tracks):
             for item, track in zip(some, filter(None, tracks), strict=True):
                 item.group = f"{split}/{item.label}/{track[1]}"
-            job.say("Groups", "the tracks in the files' names")
+            job.say("Groups", "by the tracks in the files' names")
         elif split == "train":
             job.notes.append(NO_TRACKS)
             return
@@ -60,8 +67,11 @@ def number_groups(job: Job, names: Mapping[str, Sequence[str]]) -> dict[str, np.
     }
     if not numbers:
         return {}
-    job.say("Groups", f"{len(numbers):,} in all, each on one side of every split")
+    job.say("Groups", f"{len(numbers):,} groups in all, of which none is divided by a split")
     for split in ("train", "test") if job.options.group_by else ():
         if lacking := sum(not name for name in names.get(split, ())):
-            job.notes.append(f"{lacking:,} {split} images have no group, so each is its own.")
+            job.notes.append(
+                f"--group-by gives no group for {lacking:,} {split} images, so each of them is "
+                "taken to be unrelated to all others."
+            )
     return groups

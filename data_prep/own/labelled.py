@@ -42,6 +42,11 @@ def read_items(
     caution_on_classes(job, names)
     official = official_labels(job.name, names) if names else None
     label_of = {"": -1} | dict(zip(names, official or range(len(names)), strict=True))
+    named = [item.group for some in splits.values() for item in some if item.group]
+    if not job.options.group_by and job.name not in KNOWN and len(set(named)) == len(named):
+        job.summary.pop("Groups", None)  # No patient has two images.
+        for item in items:
+            item.group = ""
     groups = number_groups(job, {s: [item.group for item in some] for s, some in splits.items()})
     decoded = collect_splits(job, {s: [x.file for x in some] for s, some in splits.items()}, decode)
     samples = {}
@@ -75,7 +80,7 @@ def _choose_splits(
     if not (train or splits["unlabeled"]):
         if len(held_out) != 1:
             raise DataError(f"{source} has no training images. Give some the split `train`.")
-        job.say("Splits", f"only {held_out[0]}, which serves as train")
+        job.say("Splits", f"the files have only `{held_out[0]}`, so it is used for training")
         train = splits[held_out.pop()]
     chosen = {"train": [item for item in train if item.label], "test": []}
     for name in held_out:
@@ -87,9 +92,11 @@ def _choose_splits(
         elif labelled:
             chosen["test"] = labelled
             if name != "test":
-                job.say("Splits", f"{name} serves as test")
+                job.say("Splits", f"`{name}` is used as the test split")
     if (lacking := [item for item in train if not item.label]) and chosen["train"]:
-        job.say("Labels", f"none for {counted(len(lacking), 'image')}, which join `unlabeled`")
+        job.say(
+            "Labels", f"none for {counted(len(lacking), 'image')}, to be used only in pre-training"
+        )
     return chosen | {"unlabeled": lacking + splits["unlabeled"]}
 
 
@@ -104,8 +111,10 @@ def _joined_on_request(job: Job, splits: Splits, declared: tuple[str, ...]) -> S
         problem, remedy = f"{problem}{strangers[0].file}", "pass --unlabeled to read no labels"
         remedy = f"spell them as train does, or {remedy}" if train else remedy
     elif shared:
-        problem = f"{len(shared):,} groups have images in both train and test"
-        remedy = "move each group to one side"
+        problem = (
+            f"{len(shared):,} groups have images in both train and test, as `{min(shared)}` has"
+        )
+        remedy = "move each group to one side. If the groups are wrong, pass --group-by none"
     if problem and job.options.test_share is None:
         raise DataError(
             f"{problem}, so test scores would be wrong. Pass --test-share 0.2 to join the two and "

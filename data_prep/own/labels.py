@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from data_prep.errors import DataError
 from data_prep.job import Job, counted, listing
 from data_prep.own.items import Item
 from data_prep.splits.names import HELD_OUT, UNLABELED
@@ -18,6 +19,7 @@ DOUBTFUL = (
 """Among names these may be classes, as in none, mild and severe."""
 ACCOUNTING = ("(1)", "1-")
 """-1 in a spreadsheet's formats for money."""
+CODE = re.compile(r"[A-Z]{1,4}")
 NUMBER = re.compile(r"-?\d+")
 
 
@@ -32,6 +34,7 @@ def meaning_no_label(job: Job, labels: Collection[str], declared: Sequence[str] 
     marks = set(filter(MARKS.fullmatch, labels))
     doubtful = {label for label in labels if label.lower() in DOUBTFUL + ACCOUNTING}
     others = labels - blanks - marks - doubtful | set(declared)
+    _refuse_unclear(labels, others)
     if not any(len(label) == 1 and not label.isalnum() for label in others):  # No set of symbols.
         blanks |= marks
     if others and all(map(NUMBER.fullmatch, others)):
@@ -44,6 +47,28 @@ def meaning_no_label(job: Job, labels: Collection[str], declared: Sequence[str] 
     return blanks
 
 
+def _refuse_unclear(labels: set[str], others: set[str]) -> None:
+    """Among codes such as EU and SA, `NA` may as well be one more."""
+    if "NA" in labels and others and all(CODE.fullmatch(label) for label in others):
+        raise DataError(
+            f"Beside the labels {listing(sorted(others))}, `NA` may be a class or may mean no "
+            "label. If it is a class, pass --no-label ''. If not, pass --no-label NA."
+        )
+
+
+def name_blanks(job: Job, counts: Counter[str], blanks: set[str]) -> None:
+    """Says which labels were taken for none, and warns of those that may be classes."""
+    if taken := sorted(blanks & set(counts) - {""}):
+        job.say("Labels", f"{listing(f'`{label}`' for label in taken)} for no label")
+    is_ternary = {int(label) for label in counts if NUMBER.fullmatch(label)} == {-1, 0, 1}
+    for label in () if job.options.no_label else taken:
+        if label.lower() in DOUBTFUL or (label == "-1" and is_ternary):
+            job.notes.append(
+                f"The label {label}, of {counted(counts[label], 'image')}, was taken for no label. "
+                "If it is a class, pass --no-label ''."
+            )
+
+
 def clear_blanks(job: Job, items: Sequence[Item], declared: Sequence[str] = ()) -> None:
     """Takes the label off each image whose label means none."""
     counts = Counter(item.label for item in items)
@@ -52,14 +77,7 @@ def clear_blanks(job: Job, items: Sequence[Item], declared: Sequence[str] = ()) 
     for item in items:  # A test split that is all -1 is hidden, even where -1 is a class.
         if item.label in blanks or (item.label == "-1" and held_out.get(item.split) == {"-1"}):
             item.label = ""
-    if blanks:
-        job.say("Labels", f"{listing(f'`{label}`' for label in sorted(blanks))} for no label")
-    numbers = {int(label) for label in counts if NUMBER.fullmatch(label)}
-    if "-1" in blanks and numbers == {-1, 0, 1} and not job.options.no_label:
-        job.notes.append(
-            f"The label -1, of {counted(counts['-1'], 'image')}, was taken for no label. If it is "
-            "a class, pass --no-label ''."
-        )
+    name_blanks(job, counts, blanks)
 
 
 def caution_on_classes(job: Job, classes: Sequence[str]) -> None:
@@ -73,6 +91,6 @@ def caution_on_classes(job: Job, classes: Sequence[str]) -> None:
         if len(parts) > 1 and (set(parts) <= known or "|" in name):
             job.notes.append(
                 f"`{name}` looks like several labels, and was taken as one class. If images have "
-                "several, the set is no task: pass --unlabeled."
+                "several labels each, pass --unlabeled to pre-train on them without labels."
             )
             return

@@ -21,6 +21,7 @@ UNREAD_DATA = (
     *("jp2", "jxl", "nii", "exr", "dng", "cr2", "nef", "arw", "svg", "psd", "tga"),
 )
 """Files that may hold labels or images. Passing over one deserves a warning."""
+VOLUME = re.compile(r"\.(nii(\.gz)?|nrrd|mh[ad]|mgz)$", re.IGNORECASE)
 OF_LABELS = re.compile(r"label|annot|truth|(?<![a-z])(train|test|val|split)", re.IGNORECASE)
 LABEL_WORDS = {*LABEL_HEADERS, "annotations", "annotationid", "categories"} - {"y"}
 
@@ -63,6 +64,16 @@ def account_for(
         job.notes.append(f"Not used: {listing(warned, 10)}.{hint}")
     if passed:
         job.say("Passed over", listing(passed, 10))
+
+
+def refuse_volumes(files: Sequence[Entry]) -> None:
+    if volumes := [file for file in files if VOLUME.search(file.name)]:
+        raise DataError(
+            f"{volumes[0]} is a 3D volume, and only 2D images are read. Save the slices that you "
+            "want as PNG, TIFF or arrays, for which nibabel or SimpleITK will do. Name each file "
+            "after its volume, as in sub-01_slice12.png, and pass --group-by '^(.+)_slice' to keep "
+            "a volume's slices on one side of every split."
+        )
 
 
 def refuse_labels_of_folders(job: Job, files: Sequence[Entry], items: Sequence[Item]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from data_prep.decoding import arrays
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, listing
+from data_prep.options import NO_GROUPS
 from data_prep.own.arrays import partners, read_array_files
 from data_prep.own.evidence import combine
 from data_prep.own.folders import Folder, Placed, read_folders
@@ -16,7 +17,8 @@ from data_prep.own.items import Item
 from data_prep.own.labelled import read_items
 from data_prep.own.labels import clear_blanks
 from data_prep.own.left_out import find_left_out
-from data_prep.own.others import account_for, refuse_labels_of_folders
+from data_prep.own.others import account_for, refuse_labels_of_folders, refuse_volumes
+from data_prep.own.patients import group_by_tags, suggest_groups
 from data_prep.own.shards import caution_on_archives, merge_shards
 from data_prep.own.tables.find import PROSE, SUFFIXES, no_images_in, read_table, read_tables
 from data_prep.own.tables.lookup import Lookup
@@ -50,6 +52,7 @@ def read_own(job: Job, source: Path) -> RawSet:
     lookup = Lookup(lambda: list(folder_of), left_out=[x for x in left_out if x.is_image])
     tables = read_tables(job, tree, lookup, folder_of)
     if not (images or tables.listings):
+        refuse_volumes(tree.files)
         only = f", only {listing(file.name for file in tree.files)}" if tree.files else ""
         raise DataError(
             f"Found no images in {source}{only}. Pass --from a folder of images, a table that "
@@ -142,8 +145,17 @@ def _read(
             f"--label-column `{options.label_column}` is not a column with labels in any table "
             f"or sidecar of {source}. {choices}."
         )
-    if any(one.has_groups for one in listings):
-        job.say("Groups", f"the column `{options.group_by}`")
-    elif options.group_by:
-        group_by_name(job, items, options.group_by)
+    _group(job, items, listings)
     return read_items(job, source, items, classes)
+
+
+def _group(job: Job, items: list[Item], listings: Sequence[Listing]) -> None:
+    wanted = job.options.group_by
+    if column := next((one.groups for one in listings if one.groups), ""):
+        job.say("Groups", f"by the column {column}" + " (see --group-by)" * (not wanted))
+    elif wanted == NO_GROUPS or group_by_tags(job, items):
+        return
+    elif wanted:
+        group_by_name(job, items, wanted)
+    elif not job.options.unlabeled:
+        suggest_groups(job, items)

@@ -1,15 +1,16 @@
 """All of a set's images in one sequence, from which they can be put into splits anew."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from data_prep.images.scratch import Scratch, as_stored, chunks
 from data_prep.job import Job, RawSet, Samples
+from data_prep.splits.confirm import Confirm
 from data_prep.splits.copies import by_first_index, copy_groups, merged_groups
-from data_prep.splits.detail import greys, same_in_detail
+from data_prep.splits.originals import originals_agree
 
 TRAIN, TEST, UNLABELED, LEFT_OUT = range(4)
 
@@ -26,22 +27,21 @@ class Rows:
     """The groups that the files or the user gave."""
     copies: np.ndarray
     """The groups of copies."""
+    late: tuple[int, ...] = ()
+    """Images that had no label in the files. They end `train`, in this order."""
 
     @classmethod
-    def of(cls, job: Job, raw: RawSet, find_copies: bool) -> "Rows":
-        """`raw` numbers its groups across all splits. An image without one is its own."""
+    def of(cls, job: Job, raw: RawSet, find_copies: bool, agree: Confirm | None = None) -> "Rows":
+        """`raw` numbers its groups across all splits. An image without one is its own.
+
+        `agree` has the last word on near copies, in place of their files.
+        """
         parts = list(raw.splits.values())
         sizes = [len(x.labels) if x else 0 for x in (raw.train, raw.test, raw.unlabeled)]
         places = np.repeat([TRAIN, TEST, UNLABELED], sizes)
         index = np.arange(len(places))
         given = np.concatenate([_or(x.groups, x, -1) for x in parts])
         paths = np.concatenate([_or(x.paths, x, None) for x in parts])
-
-        def originals_agree(*rows: int) -> bool:
-            a, b = (job.original(paths[row]) for row in rows)
-            if a is None or b is None or min(a.shape[1], b.shape[1]) <= job.size:
-                return True
-            return same_in_detail(greys(a)[0], greys(b)[0])
 
         def images() -> Iterator[np.ndarray]:
             done = 0
@@ -55,16 +55,44 @@ class Rows:
             np.concatenate([x.labels for x in parts]),
             paths,
             np.where(given < 0, -1 - index, given),
-            copy_groups(images(), originals_agree, job.scratch) if find_copies else index,
+            copy_groups(images(), agree or originals_agree(job, paths), job.scratch)
+            if find_copies
+            else index,
         )
 
     @cached_property
     def groups(self) -> np.ndarray:
         return merged_groups(self.given, self.copies)
 
+    @property
+    def names(self) -> np.ndarray:
+        """Each image's class, or an empty string."""
+        return np.array([*self.raw.classes, ""], object)[self.labels]
+
+    def relabelled(self, found: dict[int, str], new: Sequence[str]) -> "Rows":
+        """Gives rows those labels, which moves unlabeled images to `train`.
+
+        The `new` classes follow the old ones. A class that has lost its last image goes.
+        """
+        before, names = self.names, self.names
+        names[list(found)] = list(found.values())
+        lost = set(before) - set(names)
+        classes = (*(name for name in self.raw.classes if name not in lost), *new)
+        number = {"": -1} | {name: label for label, name in enumerate(classes)}
+        labels = np.array([number[name] for name in names])
+        stays = np.isin(self.places, (TEST, LEFT_OUT))
+        return replace(
+            self,
+            raw=replace(self.raw, classes=classes),
+            labels=labels,
+            places=np.select([stays, labels >= 0], [self.places, TRAIN], UNLABELED),
+            late=tuple(row for row in found if not (before[row] or stays[row])),
+        )
+
     def split(self, job: Job, places: np.ndarray) -> RawSet:
         """The set with each image in its new place, and the groups numbered as they are stored."""
         train, test, unlabeled = (np.flatnonzero(places == x) for x in (TRAIN, TEST, UNLABELED))
+        train = np.concatenate([train[~np.isin(train, self.late)], np.array(self.late, int)])
         numbers = by_first_index(self.groups[np.concatenate([train, unlabeled])])
         parts = *np.split(numbers, [len(train)]), by_first_index(self.groups[test])
         samples = []

@@ -4,11 +4,15 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from data_prep.beton import BetonFile
+from data_prep.catalog import is_stretched
+from data_prep.images.form import Form
 from data_prep.images.scratch import as_stored
+from data_prep.images.values import Scale
 from data_prep.job import RawSet, Samples
 from data_prep.manifest import File, Manifest, numbered_paths
 from data_prep.splits.copies import fingerprints
@@ -24,6 +28,22 @@ class Stored:
         splits = {name: self._samples(name) for name in self.manifest.splits}
         parts = splits["train"], splits.get("test"), splits.get("unlabeled")
         return RawSet(self.manifest.classes, *parts, self.manifest.test_share)
+
+    @property
+    def form(self) -> Form:
+        """How its images were stored."""
+        stored = self.manifest
+        scale = Scale(cast(Any, stored.value_range), stored.bands, **stored.scale)
+        return Form(stored.image_size, is_stretched(stored.name), stored.keep_aspect, scale)
+
+    def labels_by_path(self) -> dict[str, str]:
+        """Each image's class, or an empty string."""
+        names = [*self.manifest.classes, ""]
+        return {
+            path: names[label]
+            for samples in self.read().splits.values()
+            for path, label in zip(cast(np.ndarray, samples.paths), samples.labels, strict=True)
+        }
 
     def _samples(self, name: str) -> Samples:
         split = self.manifest.splits[name]

@@ -11,6 +11,7 @@ from data_prep.errors import DataError
 from data_prep.options import Options, parse_bands, parse_range, parse_share
 from tests.data_prep import layouts
 from tests.data_prep.betons import decode, run
+from tests.data_prep.test_like_stored import card_of, read
 
 IMAGES = layouts.samples(3, 1, (16, 16, 3))[0]
 IMAGES[2] //= 8  # A dark image must stay darker than the others.
@@ -123,6 +124,18 @@ def test_one_bright_image_in_a_dark_set_is_said_with_a_range_that_mends_it(tmp_p
     assert "--range 0:4095" in prepared_from(tmp_path, save).notes
     stored = prepared_from(tmp_path, save, range=(0, 4095)).split("train")[0]
     assert np.array_equal(stored[:3, ..., 0], IMAGES[..., 0])
+
+
+def test_one_hot_pixel_does_not_darken_a_set_or_widen_what_predict_accepts(tmp_path):
+    values = np.random.default_rng(0).integers(0, 4096, (20, 16, 16)).astype(np.uint16)
+    values[3, 0, 0] = 65535
+    prepared = run(tmp_path, "own", {"images": values}, size=16)
+    assert (
+        np.abs(prepared.split("train")[0][..., 0] - (values / 4095).clip(0, 1) * 255).max() < 0.51
+    )
+    assert "--range 0:65535" in prepared.notes
+    with pytest.raises(DataError, match="--range 0:65535"):
+        read(values * 16, card_of(prepared.manifest))
 
 
 def test_a_cut_out_tiff_is_still_laid_on_white(tmp_path):

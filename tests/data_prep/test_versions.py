@@ -143,10 +143,99 @@ def test_moving_images_into_their_classes_keeps_the_test_split(place, flags):
     assert place.current.same_images_as is None
 
 
-def test_preparing_again_says_that_added_labels_are_dropped(place):
+@pytest.fixture
+def relabelled(place):
+    """After two rounds, of which one corrects a label and one adds a class."""
     place.prepare()
-    place.label([("unlabeled/im015.png", "ant")])
-    assert "had 13 training labels, and now has only 12" in place.prepare()
+    wrong = next(path for path, label in place.labels("train").items() if label == "bee")
+    place.label([("unlabeled/im020.png", "ant"), (wrong, "cow")])
+    said = place.label([("unlabeled/im016.png", "emu"), ("unlabeled/im017.png", "emu")])
+    assert "no test image, so the test score says nothing of them: emu" in said
+    return place.labels("train")
+
+
+def test_preparing_the_same_files_again_keeps_added_labels_and_every_key(place, relabelled):
+    before = place.current
+    assert "4 kept from `tradeoff label`" in place.prepare()
+    assert place.current.manifest.digest == before.manifest.digest
+
+
+@pytest.mark.parametrize("flags", [("--size", 16), ("--keep-aspect",), ("--bands", 2)])
+def test_added_labels_outlast_another_form_and_more_images(place, relabelled, flags):
+    own.files(place.raw, own.pictures(train=40)[24:27], "unlabeled/a{id}.png")
+    for _ in range(2):
+        place.prepare(*flags)
+        assert place.labels("train") == relabelled
+
+
+def test_added_labels_follow_their_pixels_and_not_their_paths(place, relabelled):
+    (place.raw / "unlabeled/im016.png").rename(place.raw / "unlabeled/moved.png")
+    (place.raw / "unlabeled/im018.png").replace(place.raw / "unlabeled/im017.png")
+    (place.raw / "ant").rename(place.raw / "ants")
+    assert "1 label from `tradeoff label` could not be kept" in place.prepare("--size", 16)
+    now = place.labels("train")
+    assert (now["unlabeled/moved.png"], now["unlabeled/im020.png"]) == ("emu", "ants")
+    assert "unlabeled/im017.png" not in now
+    lost = place.store.files.path(f"{place.current.folder}/labels-not-kept.csv")
+    place.command("label", "own", "--from", lost)
+    assert place.labels("train")["unlabeled/im017.png"] == "emu"
+
+
+def test_a_label_that_the_files_have_changed_since_is_theirs(place, relabelled):
+    (place.raw / "unlabeled/im020.png").rename(place.raw / "bee/im020.png")
+    assert "is `bee`, not `ant`" in place.prepare()
+    assert (place.labels("train") | place.labels("test"))["bee/im020.png"] == "bee"
+
+
+def test_labels_that_a_release_added_without_listing_them_are_kept(place, relabelled):
+    for version in place.datasets.versions("own"):
+        path = Path(place.store.files.path(f"{version.folder}/manifest.json"))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"added_labels": None}))
+    place.prepare("--size", 16)
+    assert place.labels("train") == relabelled
+
+
+def test_an_unlabeled_array_keeps_its_labels_when_its_rows_move(place):
+    location = place.store.location
+    tradeoff.prepare("own", IMAGES[:20], size=8, unlabeled=True, store=location)
+    place.label([("images/0", "a"), ("images/5", "b")])
+    tradeoff.prepare("own", IMAGES[::-1], size=16, unlabeled=True, store=location)
+    assert place.labels("train") == {"images/23": "a", "images/18": "b"}
+
+
+def two_rounds(place, first, second, *flags):
+    place.prepare("--unlabeled")
+    for names, some in ((first, SET[15:18]), (second, SET[18:21])):
+        rows = "".join(f"{p.id}.png,{name}\n" for p, name in zip(some, names, strict=True))
+        write(place.folder / "picks.csv", "path,label\n" + rows)
+        place.command("label", "own", "--from", place.folder / "picks.csv", *flags)
+    return list(place.labels("train").values())
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("01", "02", "03"), ("1", "2", "3")),
+        (("0.50", "1.5", "20%"), ("0.5", "1.50", "0.2")),
+        (("true", "false", "unsure"), ("TRUE", "FALSE", "Unsure ")),
+        (("None", "Mild", "Severe"), ("None", "Mild", "Severe")),
+    ],
+)
+def test_a_spreadsheets_spelling_of_a_class_is_that_class(place, first, second):
+    assert two_rounds(place, first, second) == [*first, *first]
+
+
+@pytest.mark.parametrize("date", ["02-Jan", "1/2/2027", "2027-01-02 00:00:00", "46389"])
+def test_a_class_that_became_a_date_is_refused(place, date):
+    with pytest.raises(InputError, match=f"line 2: `{date}` is no class"):
+        two_rounds(place, ("1-2", "3-5", "6-10"), (date, "3-5", "11-20"))
+
+
+def test_na_among_other_codes_stops_until_a_flag_settles_it(place):
+    regions = "EU", "NA", "SA"
+    with pytest.raises(InputError, match="--no-label ''"):
+        two_rounds(place, regions, regions)
+    assert two_rounds(place, regions, regions, "--no-label", "") == [*regions, *regions]
 
 
 def test_the_old_version_comes_back_without_its_raw_files(place):

@@ -53,8 +53,8 @@ def prepare(
         str | None,
         typer.Option(
             metavar="X",
-            help="A column, or a regular expression on the file's name. "
-            "A group stays on one side of every split.",
+            help="What keeps images together in every split: a column, a DICOM tag, a regular "
+            "expression on the file's name, or none. Default: the patients that files name.",
         ),
     ] = None,
     value_range: Annotated[

@@ -22,7 +22,7 @@ def announce(verb: str, dataset: Dataset, before: Dataset | None, observer: Obse
     way_back = f"`{shlex.join(['tradeoff', 'restore', name, before.version])}` brings it back"
     earliest = {(x.same_images_as or x).folder for x in (before, dataset)}
     counts = [sum(x.manifest.splits["train"].class_counts) for x in (before, dataset)]
-    if len(earliest) == 1 and counts[0] > counts[1]:  # As when `prepare` follows `label`.
+    if len(earliest) == 1 and counts[0] > counts[1]:
         observer.warn(f"{name} had {counts[0]:,} training labels, and now has only {counts[1]:,}.")
     if before.manifest.digest == manifest.digest:
         observer.say(f"{replaces}. The images and labels are the same, so nothing is outdated.")

@@ -60,6 +60,13 @@ def image_column(table: Table, lookup: Lookup) -> int | None:
     return best if best is not None and fit(best)[0] else None
 
 
+def group_column(job: Job, table: Table, images: int | None) -> int | None:
+    """The column that --group-by names, or else one of patients that is not asked for as labels."""
+    taken = () if job.options.group_by else (images, table.find(job.options.label_column or ""))
+    found = (table.find(name) for name in job.options.group_columns)
+    return next((column for column in found if column is not None and column not in taken), None)
+
+
 def split_column(table: Table, taken: Collection[int | None]) -> tuple[int | None, list[str]]:
     """The column, and each row's split. Without one, every row's split is empty."""
     keys = table.keys

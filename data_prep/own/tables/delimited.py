@@ -86,7 +86,16 @@ def read_delimited(file: Entry, lookup: Lookup) -> Table | None:
         names_image: Test = IMAGE.search if has_paths else lookup.knows
         separator = max(SEPARATORS, key=lambda one: _fit(samples[one], names_image))
         lines = _split(text, separator, lookup)
-    except (UnicodeDecodeError, csv.Error) as error:
+    except UnicodeDecodeError as error:
+        line = (before := error.object[: error.start]).count(b"\n")
+        shown = (
+            error.object[before.rfind(b"\n") + 1 :].splitlines()[0][:200].decode(errors="replace")
+        )
+        kind = "UTF-8" if file.suffix == "txt" else "CSV UTF-8"
+        raise DataError(
+            f"Cannot read {file}: line {line + 1}, {shown!r}, is not in UTF-8. Save it as {kind}."
+        ) from error
+    except csv.Error as error:
         kind = "UTF-8" if file.suffix == "txt" else "CSV UTF-8"
         raise DataError(f"Cannot read {file}: {error}. Save it as {kind}.") from error
     return _rows(str(file), lines, lookup, has_paths, separator)

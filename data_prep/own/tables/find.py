@@ -10,14 +10,21 @@ from data_prep.job import Job, listing, parsing
 from data_prep.options import LAST_FOLDER, SIDECARS, TOP_FOLDER
 from data_prep.own.items import Item
 from data_prep.own.labels import clear_blanks
-from data_prep.own.tables.delimited import SHEETS, mentions_images, read_delimited, read_workbook
+from data_prep.own.tables.columns import group_column
+from data_prep.own.tables.delimited import (
+    SHEETS,
+    first_cells,
+    mentions_images,
+    read_delimited,
+    read_workbook,
+)
 from data_prep.own.tables.joined import JoinError, join_by_id
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.parquet import count_images, read_parquet
 from data_prep.own.tables.records import read_json, read_json_lines
 from data_prep.own.tables.rows import Listing, list_rows
 from data_prep.own.tables.sidecars import find_sidecars, read_sidecars
-from data_prep.own.tables.table import Table, plain
+from data_prep.own.tables.table import Table, header_key, plain
 from data_prep.splits.names import HELD_OUT, split_along
 from data_prep.tree import Entry, Tree, ambiguous
 
@@ -69,8 +76,9 @@ def read_tables(job: Job, tree: Tree, lookup: Lookup, placed: Mapping[Entry, Ite
         (one.labels or one.table.files) and one.file and split_along(one.file.parts) == "train"
         for one in found.listings
     )
-    for file in sorted(set(files) - set(named)) if not is_done or job.options.group_by else ():
-        _add(job, found, file, lookup, placed, chosen=False, with_labels=not is_done)
+    for file in sorted(set(files) - set(named)):
+        if not is_done or job.options.group_by or _names_patients(job, file):
+            _add(job, found, file, lookup, placed, chosen=False, with_labels=not is_done)
     if pairs and (
         job.options.unlabeled or job.options.folder_level or (chosen and not wants_sidecars)
     ):
@@ -84,6 +92,11 @@ def read_tables(job: Job, tree: Tree, lookup: Lookup, placed: Mapping[Entry, Ite
     found.accounted |= found.joined
     _name_classes(job, found, tree)
     return found
+
+
+def _names_patients(job: Job, file: Entry) -> bool:
+    wanted = set(map(header_key, job.options.group_columns))
+    return file.suffix != "parquet" and bool(wanted & set(map(header_key, first_cells(file))))
 
 
 def _chosen(job: Job, tree: Tree, files: list[Entry], has_sidecars: bool) -> list[Entry]:
@@ -132,7 +145,7 @@ def _add(
             beside = [other for other in found.candidates if other.home == file.home]
             table, joined = join_by_id(table, file, beside)
             found.joined.update(joined)
-        if table and not with_labels and table.find(job.options.group_by or "") is None:
+        if table and not with_labels and group_column(job, table, None) is None:
             return
         one = table and list_rows(
             job, table, file, lookup, placed, chosen=chosen, with_labels=with_labels

@@ -9,6 +9,9 @@ from data_prep.job import parsing
 from data_prep.own.tables.table import LABEL_HEADERS, Table, header_key
 from data_prep.tree import Entry
 
+DISPUTED = "\0disputed: "
+"""Starts the cell of a task whose annotators disagree. Only the labels' column must have none."""
+
 
 def read_json_lines(file: Entry) -> Table:
     return Table.of_records(str(file), _lines(file))
@@ -32,13 +35,18 @@ def _flat(record: dict) -> dict:
     """A task of Label Studio's as its data, with what its annotators chose as the label."""
     if not (isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list)):
         return record
-    chosen: dict[str, dict[str, None]] = {}
+    chosen: dict[str, dict[tuple[str, ...], None]] = {}
     for annotation in record["annotations"]:
         for result in () if annotation.get("was_cancelled") else annotation.get("result", ()):
             if choices := result.get("value", {}).get("choices"):
-                chosen.setdefault(str(result["from_name"]), {}).update(dict.fromkeys(choices))
+                chosen.setdefault(str(result["from_name"]), {})[tuple(sorted(choices))] = None
     images = {key: x for key, x in record["data"].items() if header_key(key) not in LABEL_HEADERS}
-    return images | {name: list(choices) for name, choices in chosen.items()}
+    return images | {
+        name: DISPUTED + " and ".join(map(", ".join, answers))
+        if len(answers) > 1
+        else [*min(answers)]
+        for name, answers in chosen.items()
+    }
 
 
 def load_json(file: Entry) -> object:

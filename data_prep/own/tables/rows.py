@@ -7,12 +7,19 @@ from dataclasses import dataclass
 from statistics import median
 
 from data_prep.errors import DataError
-from data_prep.job import Job
+from data_prep.job import Job, counted
 from data_prep.own.items import Item
 from data_prep.own.labels import MISSING, meaning_no_label
-from data_prep.own.tables.columns import Labels, image_column, label_column, split_column
+from data_prep.own.tables.columns import (
+    Labels,
+    group_column,
+    image_column,
+    label_column,
+    split_column,
+)
 from data_prep.own.tables.delimited import SHEETS
 from data_prep.own.tables.lookup import Lookup
+from data_prep.own.tables.records import DISPUTED
 from data_prep.own.tables.table import USUAL_HEADERS, Table
 from data_prep.splits.names import names_a_part, split_along, split_in
 from data_prep.tree import IMAGE, Entry
@@ -30,8 +37,8 @@ class Listing:
     items: list[Item]
     labels: str
     splits: str
-    """Where the labels and the splits came from, or empty."""
-    has_groups: bool
+    groups: str
+    """Where the labels, the splits and the groups came from, or empty."""
     leads: bool
     """Whether it decides the images and their order, even beside class folders."""
 
@@ -64,7 +71,7 @@ def list_rows(
             raise DataError(
                 f"{table.where(row)}: `{cell}` is not an image's path. Correct or remove the row."
             )
-    groups = table.find(options.group_by) if options.group_by else None
+    groups = group_column(job, table, images)
     splits, row_splits = split_column(table, {images, table.find(options.label_column or "")})
     by_name = split_in(file.stem) if file else ""
     row_splits = [split or by_name for split in row_splits]
@@ -102,7 +109,9 @@ def list_rows(
         return None
 
     note_strays(job, table, values)
-    row_groups = [""] * len(files) if groups is None else _checked_groups(table, groups, values)
+    row_groups = (
+        [""] * len(files) if groups is None else _checked_groups(job, table, groups, values)
+    )
     # The cells stay, since only all the tables together show whether -1 is a class.
     items = list(map(Item, files, row_splits, cells, row_groups))
     if images is not None:
@@ -111,7 +120,8 @@ def list_rows(
     label_origin = f"{labels.origin} of {where}" if labels and any(values) else ""
     split_origin = f"column {table.title(splits)} of {where}" if splits is not None else ""
     split_origin = split_origin or (by_name and f"the name{'s' * bool(table.files)} of {where}")
-    return Listing(table, file, items, label_origin, split_origin, groups is not None, leads)
+    group_origin = "" if groups is None else table.title(groups)
+    return Listing(table, file, items, label_origin, split_origin, group_origin, leads)
 
 
 def _leads(table: Table, file: Entry | None, folders: set[str], beside_classes: bool) -> bool:
@@ -143,9 +153,15 @@ def check_labels(table: Table, values: list[str]) -> None:
     """Refuses several labels in a cell, and a class that is spelled in two ways."""
     spellings: dict[str, int] = {}
     for row, value in enumerate(values):
+        if value.startswith(DISPUTED):
+            raise DataError(
+                f"{table.where(row)}: the annotators of {table.columns[0][row]} chose different "
+                f"labels: {value.removeprefix(DISPUTED)}. In Label Studio, delete or change the "
+                "wrong annotation, and export again."
+            )
         if re.fullmatch(r"\[.*,.*\]|\{.*\}", value):
             raise DataError(
-                f"{table.where(row)}: the labels are {value[:60]}, and a task needs one an image. "
+                f"{table.where(row)}: the labels are {value[:60]}, but an image can have only one. "
                 "Pass --label-column for another column, or --unlabeled to pre-train on them."
             )
         alike = spellings.setdefault(value.casefold().rstrip(".,;\0") or value, row)
@@ -162,17 +178,19 @@ def note_strays(job: Job, table: Table, values: list[str]) -> None:
     counts = Counter(filter(None, values))
     strays = [label for label, count in counts.items() if count == 1]
     if strays and not table.classes and median(counts.values()) >= 3:
+        more = f" That also holds for {counted(len(strays) - 1, 'other label')}." * (
+            len(strays) > 1
+        )
         job.notes.append(
             f"{table.where(values.index(strays[0]))}: no other image there has the label "
-            f"{strays[0]!r}{f', or {len(strays) - 1} more labels' * (len(strays) > 1)}. Check the "
-            "spelling, since each label becomes a class."
+            f"{strays[0]!r}.{more} Check the spelling, since each label becomes a class."
         )
 
 
-def _checked_groups(table: Table, column: int, labels: list[str]) -> list[str]:
+def _checked_groups(job: Job, table: Table, column: int, labels: list[str]) -> list[str]:
     """An image without a label may lack a group, as it is on neither side of a split."""
     groups = ["" if NO_GROUP.fullmatch(name) else name for name in table.names(column)]
-    for row, group in enumerate(groups):
+    for row, group in enumerate(groups if job.options.group_by else ()):
         if not group and (labels[row] or not any(labels)):
             raise DataError(
                 f"{table.where(row)}: `{table.columns[column][row]}` in the column "
@@ -190,6 +208,6 @@ def _each_once(job: Job, table: Table, items: list[Item], cells: list[str]) -> l
             remedy = "" if job.options.unlabeled else ", or pass --unlabeled to read no labels"
             raise DataError(
                 f"{table.where(row)}: {cells[row]} is also in {table.where(first)}. "
-                f"List each image once{remedy}."
+                f"List each image once: if two annotators differ, keep the right row{remedy}."
             )
     return [items[row] for row in rows.values()]

@@ -36,7 +36,7 @@ def find_sidecars(files: Sequence[Entry]) -> list[Pair]:
 def read_sidecars(job: Job, pairs: list[Pair]) -> Table | None:
     """One row an image, with only the keys that can matter: the others would fill the memory."""
     options = job.options
-    asked = [header_key(name) for name in (options.label_column, options.group_by) if name]
+    asked = [header_key(name) for name in (options.label_column, *options.group_columns) if name]
     wanted = {*LABEL_HEADERS, *SPLIT_HEADERS, *asked}
     images: list[Entry] = []
     passed: dict[str, None] = {}
