@@ -12,6 +12,7 @@ from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.features import Features, JoinedFeatures
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit
+from tradeoff.evaluation.tuned import Tuned
 
 PIXELS, LABELS = load_digits(return_X_y=True)
 RNG = np.random.default_rng(0)
@@ -125,3 +126,12 @@ def test_the_confidence_of_a_rare_answer_is_how_often_it_is_right(evaluation):
     rare = predicted == 1
     assert labels[3000:][rare].mean() < 0.3 and rare[labels[3000:] == 1].mean() > 0.7
     assert confidences[rare].mean() == pytest.approx(labels[3000:][rare].mean(), abs=0.06)
+
+
+@pytest.mark.parametrize("each", [2, 3])
+def test_a_few_labels_of_unordered_classes_do_not_look_masked(each):
+    """Discriminants can learn how leave-one-out scores depend on each other, and then do harm."""
+    split, train = LabelSplit.of(LABELS[:600], None, 0, 0), features(GOOD + 4 * NOISE, slice(600))
+    tuned = Tuned(Frozen({"train": train}, Classes.of(LABELS[:600]), split.rows, "cpu"))
+    draws = (split.draw(Budget(per_class=each), draw) for draw in range(25))
+    assert not any(tuned.choose(rows, rows).calibration.masked for rows in draws)

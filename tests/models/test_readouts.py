@@ -64,3 +64,17 @@ def test_patches_is_the_slow_sum_over_normalised_patches():
     expected = F.avg_pool2d(F.avg_pool2d(maps, 2).clamp(min=1e-4).sqrt(), 3).flatten(1)
     assert 0.05 < (maps > 0).float().mean() < 0.5
     torch.testing.assert_close(encoder(images[:2]), expected, atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["hiera_tiny_224", "sam2_hiera_tiny", "botnet26t_256"])
+def test_models_that_stop_early_or_take_only_one_size_give_every_readout(name):
+    backbone = named(f"timm/{name}")
+    size = backbone.image_size
+    with torch.device("meta"):
+        card = Card(backbone, size, backbone.num_features(size), *backbone.normalisation)
+        encoder = Encoder(backbone.skeleton(), card)
+        parts, readouts = plan_readouts(encoder, 8192)
+        for readout in readouts:
+            found = Reader(encoder, readout)(torch.zeros(2, 3, size, size))
+            assert found.shape == (2, sum(parts[part] for part in readout))
+    assert len(readouts) > 1

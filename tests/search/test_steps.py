@@ -25,7 +25,7 @@ from tradeoff.engine.outcomes import last_records
 from tradeoff.engine.survey import Survey
 from tradeoff.engine.sweep import Ended
 from tradeoff.errors import InputError
-from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.extraction import extract
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect

@@ -12,7 +12,7 @@ from tools.fake_cuda import DEVICE, fake_cuda_process, faked
 from tools.fake_step import Tally, count, method_of
 from tradeoff.bench.sides import Side, fast_side, strong_side
 from tradeoff.data.augment import MEAN, STD, Augment
-from tradeoff.evaluation import features
+from tradeoff.evaluation import extraction
 from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.backbones import named
@@ -100,9 +100,9 @@ def test_the_planned_memory_covers_the_counted_peak(call, method, backbone, size
 
 def extraction_peak(backbone, size, room):
     network, tally = named(backbone).build(), Tally()
-    with faked(), patch.object(features, "gpu_room", lambda device: room), tally:
+    with faked(), patch.object(extraction, "gpu_room", lambda device: room), tally:
         images = torch.empty(2048, size, size, 3, dtype=torch.uint8, device=DEVICE)
-        found = features.outputs(network, [images], MEAN, STD, DEVICE)
+        found = extraction.outputs(network, [images], MEAN, STD, DEVICE)
     return len(found), found.dtype, tally.peak_bytes
 
 

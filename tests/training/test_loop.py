@@ -21,7 +21,7 @@ from tests.training.small import (
 )
 from tradeoff.data.augment import MEAN, STD
 from tradeoff.errors import DivergedError, StoreError
-from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.extraction import extract
 from tradeoff.training.accelerate import FIRST_COMPILE_FLOPS, FastStep, worth_compiling
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import spread

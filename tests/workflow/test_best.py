@@ -80,7 +80,7 @@ def test_the_pool_has_no_copy_of_a_scored_image(study):
     [pool] = (marker for marker in study.survey.markers.values() if marker.kind == "pool")
     rows = load_file(study.store.files.path(f"{pool.folder}/pool.safetensors"))["rows"]
     assert set(range(370)) < set(rows)
-    copied = set(study.survey.graph.tasks[0].validation_rows) & set(range(7))
+    copied = set(study.survey.graph.tasks[0].split.validation_rows) & set(range(7))
     assert copied and not {380 + row for row in copied} & set(rows)
 
 

@@ -22,7 +22,8 @@ from tradeoff.data.mixture import ArrayReader, Mixture
 from tradeoff.data.order import SampleOrder
 from tradeoff.evaluation.budget import ALL_LABELS, Budget
 from tradeoff.evaluation.classes import Classes
-from tradeoff.evaluation.features import Features, extract
+from tradeoff.evaluation.extraction import extract
+from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.fit import Candidate, fit
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit

@@ -73,15 +73,19 @@ def predict(
     force: Force = False,
 ) -> None:
     """Label images with an export."""
+    import torch
+
     from data_prep.errors import DataError
     from data_prep.options import parse_range
     from tradeoff.deploy.predict import predict_to_files
     from tradeoff.terminal import Terminal
+    from tradeoff.training.hardware import idle_cores
 
     try:
         span = None if value_range is None else parse_range(value_range)
     except DataError as error:
         raise InputError(str(error)) from None
+    torch.set_num_threads(idle_cores())
     with Terminal() as terminal:
         found = predict_to_files(exported, images, out, terminal, features, span, force)
     print(f"Labelled {len(found.table):,} images: {out}")

@@ -92,6 +92,7 @@ def final_model(
         "num_scored": len(truth),
         "unscored_classes": task.unscored(truth),
         "metric": metric,
+        "precision": "fp32" if survey.sweep.runtime.precision == "fp32" else "auto",
         **{name: each.score for name, each in stated.items()},
         "interval": [stated[metric].low, stated[metric].high],
         "optimism": 0 if tested else optimism,
@@ -122,7 +123,10 @@ def _fit_again(
         needs_folds = split.cross_validated or not tested or not WAYS[evaluation].reads_readouts
         validation: Validation = "folds" if needs_folds else 0
         split = LabelSplit.of(split.strata, target.task.train.groups, validation, split.seed)
-    frozen = open_frozen(spec, job, replace(images, split=split), Hardware.best_available().device)
+    device = Hardware.best_available().device
+    frozen = open_frozen(
+        spec, job, replace(images, split=split), device, whole=split is not images.split
+    )
     budget = evidence.budgets[-1] if largest_budget else ALL_LABELS
     fitted = fit(candidate(frozen, evaluation), split, budget, 0)
     return Scored(fitted.model.classifier(), fitted.answers, split, budget)

@@ -2,9 +2,9 @@
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from data_prep.errors import DataError
 from data_prep.manifest import File
 from tradeoff.data.views import resize
 from tradeoff.errors import InputError
-from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.extraction import extract, fast_reader
 from tradeoff.models.card import CARD, LAYER, WEIGHTS
 from tradeoff.models.classifier import Classifier, answer_scores
 from tradeoff.observer import Observer
@@ -49,7 +49,7 @@ def predict(
     with_features: bool = False,
 ) -> Predictions:
     model, about = _open(exported)
-    device = Hardware.best_available().device
+    read = feature_reader(model, about.get("precision", "auto"))
     rows: list[tuple[str, str, float]] = []
     features, unreadable = [np.empty((0, model.layer.in_features), np.float32)], 0
     try:
@@ -58,7 +58,7 @@ def predict(
                 observer.warn(f"Cannot read {name}: {problem.rstrip('.')}.")
             unreadable += len(batch.unreadable)
             if batch.names:
-                found = read_features(model, torch.tensor(batch.pixels), device)
+                found = read(torch.tensor(batch.pixels))
                 scores = answer_scores(model.layer(found).detach(), model.offset)
                 confidences, best = scores.exp().max(dim=1)
                 labels = [about["classes"][index] for index in best.tolist()]
@@ -71,14 +71,21 @@ def predict(
     return Predictions(table.astype({"confidence": float}), np.concatenate(features), unreadable)
 
 
-def read_features(model: Classifier, pixels: Tensor, device: torch.device) -> Tensor:
-    """What the model's layer reads of stored images, on the CPU."""
-    each = []
-    for reader, card in zip(model.readers, model.cards, strict=True):
-        parts = pixels.split(max(1, BATCH_PIXELS // card.image_size**2))
-        chunks = (resize(part, card.image_size) for part in parts)
-        each.append(extract(reader, chunks, card.mean, card.std, device).cpu())
-    return torch.cat(each, dim=1)
+def feature_reader(model: Classifier, precision: str = "auto") -> Callable[[Tensor], Tensor]:
+    """Returns the function from stored images to what the model's layer reads, on the CPU."""
+    hardware = Hardware.best_available()
+    hardware = replace(hardware, precision="fp32") if precision == "fp32" else hardware
+    readers = [fast_reader(*member, hardware) for member in model.members]
+
+    def read(pixels: Tensor) -> Tensor:
+        each = []
+        for reader, card in zip(readers, model.cards, strict=True):
+            parts = pixels.split(max(1, BATCH_PIXELS // card.image_size**2))
+            chunks = (resize(part, card.image_size) for part in parts)
+            each.append(extract(reader, chunks, card.mean, card.std, hardware.device).cpu())
+        return torch.cat(each, dim=1)
+
+    return read
 
 
 def predict_to_files(

@@ -200,7 +200,7 @@ def _versions() -> dict[str, str]:
     return found
 
 
-def run_here(step: Step, store: Store, cpus: int, gpus: int) -> dict[str, Marker]:
+def run_here(step: Step, store: Store, cpus: int, gpus: int, report: Report) -> dict[str, Marker]:
     """Finishes a step and its ancestors in this process, with no Ray. Gives their markers."""
     graph, markers = Graph(), dict[str, Marker]()
     graph.add(step)
@@ -211,5 +211,5 @@ def run_here(step: Step, store: Store, cpus: int, gpus: int) -> dict[str, Marker
     for each in graph.steps:
         marker = choose(store.markers.of(each.key), parent_digests(each, markers))
         order = Order.of(each, markers, cpus, gpus)
-        markers[order.key] = marker or execute(order, submission, lambda record: None)
+        markers[order.key] = marker or execute(order, submission, report)
     return markers

@@ -106,7 +106,7 @@ class Calibration:
         held_out = torch.empty_like(scores)
         for fold in (ranks % DISCRIMINANT_FOLDS).unique():
             held = ranks % DISCRIMINANT_FOLDS == fold
-            matrix, shift = _discriminants(scores[~held], y[~held])
+            matrix, shift = discriminants(scores[~held], y[~held])
             held_out[held] = scores[held] @ matrix + shift
         centred = held_out - held_out.mean(dim=1, keepdim=True)
         found = Calibration.fit(centred, y, torch.ones_like(counts))
@@ -114,11 +114,11 @@ class Calibration:
         is_clear = gains.mean() > CLEARLY * gains.std() / np.sqrt(len(gains))
         if not is_clear or found.accuracy < self.accuracy + FEWEST_POINTS:
             return self
-        matrix, shift = found.applied(*_discriminants(scores, y))
+        matrix, shift = found.applied(*discriminants(scores, y))
         return replace(found, matrix=matrix, shift=shift, masked=True)
 
 
-def _discriminants(scores: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def discriminants(scores: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Returns C^-1 m and -m'C^-1 m / 2 for each class's mean m, which give its logit.
 
     C is the covariance within the classes, shrunk towards a multiple of the identity.

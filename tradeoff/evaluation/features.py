@@ -1,73 +1,19 @@
-"""Running a frozen encoder over images."""
+"""An encoder's features of some images, and those of several encoders side by side."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tradeoff.data.feed import gpu_room
-from tradeoff.data.views import plain_view
-from tradeoff.models.activations import output_sizes
-
-# Small batches stay in a CPU's cache; a GPU wants large ones.
-BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
 BLOCK = 4096
-CPU_BYTES, BYTES_A_VALUE = 2**25, 4 * 4
-"""Of the largest layer's output: float32, and up to four such tensors are alive at once."""
 
 
 def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
     """Cuts rows into blocks of some thousands. No rows give one empty block."""
     return np.split(rows, range(BLOCK, len(rows), BLOCK))
-
-
-def extract(
-    encoder: nn.Module,
-    chunks: Iterable[Tensor],
-    mean: Sequence[float],
-    std: Sequence[float],
-    device: torch.device,
-) -> Tensor:
-    """float32 [N, F] on the device, for uint8 chunks [n, S, S, 3], unaugmented."""
-    features = outputs(encoder, chunks, mean, std, device)
-    if not features.isfinite().all():
-        raise FloatingPointError("the encoder gives features that are NaN or infinite")
-    return features
-
-
-@torch.no_grad()
-@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # TF32 has three digits.
-def outputs(
-    encoder: nn.Module,
-    chunks: Iterable[Tensor],
-    mean: Sequence[float],
-    std: Sequence[float],
-    device: torch.device,
-) -> Tensor:
-    """The same, unchecked. A batch that runs out of memory is halved, which changes no feature."""
-    encoder = encoder.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    found, batch = [], 0
-    for chunk in chunks:
-        rest = chunk.to(device)
-        batch = batch or _batch_size(encoder, plain_view(rest[:1], mean, std))
-        while len(rest):
-            try:
-                found.append(encoder(plain_view(rest[:batch], mean, std)))
-                rest = rest[batch:]
-            except torch.OutOfMemoryError:
-                if not (batch := min(batch, len(rest)) // 2):
-                    raise
-    return torch.cat(found)
-
-
-def _batch_size(encoder: nn.Module, image: Tensor) -> int:
-    """No more than fills half of what this trial has left of a GPU, or suits a CPU's cache."""
-    room = gpu_room(image.device) / 2 if image.is_cuda else CPU_BYTES
-    fitting = room / BYTES_A_VALUE / max(output_sizes(encoder, image))
-    return max(1, int(min(fitting, BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2)))
 
 
 @dataclass(frozen=True)
@@ -104,12 +50,55 @@ class Features:
     def read(self, readout: Sequence[str], rows: np.ndarray) -> Tensor:
         """[rows, the readout's width], on the CPU."""
         ends = dict(zip(self.parts, accumulate(self.parts.values()), strict=True))
-        each = [self.values[rows, ends[part] - self.parts[part] : ends[part]] for part in readout]
-        return torch.from_numpy(each[0] if len(each) == 1 else np.concatenate(each, axis=1))
+        each = [
+            self._cut(rows, slice(ends[part] - self.parts[part], ends[part])) for part in readout
+        ]
+        return (each[0] if len(each) == 1 else torch.cat(each, dim=1)).float()
+
+    def _cut(self, rows: np.ndarray, columns: slice) -> Tensor:
+        return torch.from_numpy(self.values[rows, columns])
 
     def blocks(self, readout: Sequence[str], rows: np.ndarray) -> Iterator[Tensor]:
         """The same, some thousands of rows at a time."""
         return (self.read(readout, some) for some in in_blocks(rows))
+
+
+class PiecedFeatures(Features):
+    """A split's features, of which only some rows exist, or which lie in several arrays.
+
+    An array of int16 holds the bits of bfloat16, for which NumPy has no type.
+    """
+
+    def __init__(self, num_images: int, pieces: Sequence[tuple[np.ndarray, Features]]) -> None:
+        """Each piece has its rows in the split, with -1 for any other image, and their features."""
+        super().__init__(np.empty((num_images, 0)), pieces[0][1].parts, pieces[0][1].readouts)
+        self._arrays = [features.values for _, features in pieces]
+        self._piece, self._place = np.full(num_images, -1), np.zeros(num_images, int)
+        for number, (rows, _) in enumerate(pieces):
+            places = np.flatnonzero(rows >= 0)
+            self._piece[rows[places]], self._place[rows[places]] = number, places
+
+    def has(self, rows: np.ndarray) -> np.ndarray:
+        return self._piece[rows] >= 0
+
+    def _cut(self, rows: np.ndarray, columns: slice) -> Tensor:
+        if not self.has(rows).all():
+            raise LookupError("these images' features were not extracted")
+        pieces, places = self._piece[rows], self._place[rows]
+        each = [_unpacked(x[places[pieces == n], columns]) for n, x in enumerate(self._arrays)]
+        if len(each) == 1:
+            return each[0]
+        return torch.cat([x.float() for x in each])[np.argsort(np.argsort(pieces, kind="stable"))]
+
+
+def packed(values: Tensor, half: bool) -> np.ndarray:
+    """float32 features as they are stored."""
+    return (values.bfloat16().view(torch.int16) if half else values).numpy()
+
+
+def _unpacked(stored: np.ndarray) -> Tensor:
+    found = torch.from_numpy(stored)
+    return found.view(torch.bfloat16) if stored.dtype == np.int16 else found
 
 
 class JoinedFeatures(Features):
@@ -117,7 +106,7 @@ class JoinedFeatures(Features):
 
     def __init__(self, members: Sequence[Features]) -> None:
         parts = {f"{n}/{p}": w for n, each in enumerate(members) for p, w in each.parts.items()}
-        super().__init__(members[0].values[:, :0], parts)
+        super().__init__(np.empty((len(members[0]), 0)), parts)
         self.members = members
 
     @property

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tradeoff.data.mixture import Mixture, Reader
-from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.extraction import extract
 from tradeoff.evaluation.fit import Model, SplitName
 from tradeoff.evaluation.task import Truth
 from tradeoff.models.classifier import Classifier

@@ -65,7 +65,7 @@ class Linear:
 
     def __call__(self, features: Features, rows: np.ndarray) -> Tensor:
         blocks = (block.to(self.mean.device) for block in features.blocks(self.readout, rows))
-        return torch.cat([(block - self.mean) @ self.weight + self.bias for block in blocks])
+        return torch.cat([self.bias.addmm(block.sub_(self.mean), self.weight) for block in blocks])
 
     def layer(self) -> dict[str, Tensor]:
         """The state of an `nn.Linear` that gives the same outputs."""

@@ -134,6 +134,10 @@ class LabelSplit:
         order = np.lexsort((ties[strata], ranks / counts[strata]))
         return np.sort(self.rows[order[: max(budget.num_labels(self.counts), np.sum(counts > 0))]])
 
+    def sample(self, count: int, purpose: str) -> np.ndarray:
+        """Some of the rows that may be labelled, ascending. A larger sample holds a smaller one."""
+        return np.sort(self.rows[permutation(len(self.rows), 0, purpose)[:count]])
+
     def describe(self, budget: Budget, draw: int) -> dict[str, Any]:
         """The columns of results that say which labels a fit had."""
         num_labels = budget.num_labels(self.counts)

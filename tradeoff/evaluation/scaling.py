@@ -9,9 +9,10 @@ from torch import Tensor
 
 from tradeoff.evaluation.features import Features
 from tradeoff.evaluation.frozen import Frozen, Readout
+from tradeoff.evaluation.ways import SCALED_BY
 from tradeoff.seeding import permutation
 
-SCALED_BY, SCALE_FLOOR = 4096, 0.05
+SCALE_FLOOR = 0.05
 
 
 class Blend(NamedTuple):

@@ -16,18 +16,21 @@ from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit, fold_masks
 from tradeoff.evaluation.logistic import class_weights
 from tradeoff.evaluation.scaling import Blend
-from tradeoff.evaluation.tuned import INTERCEPT, SAFE_PENALTY, Choice, Tuned
+from tradeoff.evaluation.tuned import INTERCEPT, SAFE_PENALTY, Tuned
 from tradeoff.evaluation.ways import LARGEST_POOL
 from tradeoff.models.build import seeded
 from tradeoff.seeding import permutation
 
-ROUNDS, SHARPNESS, CONFIDENCE_POWER, PENALTY = 10, 3.0, 4, 0.2
-POOL_WEIGHT, FEWEST_POOL_LABELS = 4, 400
-"""The pool counts as so many times the labels, and as at least so many labels."""
+ROUNDS, SHARPNESS, CONFIDENCE_POWER, PENALTY = 10, 2.5, 4, 0.2
+POOL_WEIGHT, FEWEST_POOL_LABELS, POOL_IMAGE_WEIGHT = 4, 400, 0.15
+"""The pool counts as so many times the labels, or as so many labels if that is more. But its mean
+image counts as at most this share of a label, or the errors in a long tail would outweigh them."""
 DIRECTIONS, DIRECTIONS_A_CLASS = 256, 12
 """The principal directions that are kept of each encoder."""
 SAMPLE = 3000
 """The pool images from which those are found, and with which self-training is tried out."""
+LONG_TAIL = 6
+"""The ratio of the commonest predicted class to the rarest, from which a pool has a long tail."""
 CHECK_FOLDS, MANY_LABELS_A_CLASS = 5, 40
 
 
@@ -55,20 +58,27 @@ class SelfTrained(Tuned):
         pooled = self._pooled_rows(split)
         hidden = ~np.isin(pooled, rows)
         if (pool_size := int(hidden.sum()) + len(self.pool_rows)) < len(rows):
-            return self.model(tuned, rows, pool_images=0)
+            return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
         axes, of_train, of_unlabeled = self._project(tuned.blend, split)
         pool = torch.cat([of_unlabeled, of_train[torch.from_numpy(hidden)]])
         pool = pool[permutation(len(pool), 0, "pool order")]
         x = self._on_axes(tuned.blend, axes, rows, "train")
         calibration = self._try_out(x, y, groups, pool[:SAMPLE], tuned.calibration)
         if calibration is None:
-            return self.model(tuned, rows, pool_images=0)
+            return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
         weight = self_train(x, y, pool)
         scale = self.scaling.scale(tuned.blend)[:, None]
         layer = scale * (axes @ weight[:-1]), INTERCEPT * weight[-1]
-        choice = Choice(tuned.blend, calibration, lambda rows: layer)
-        model = self.model(choice, rows, pool_images=pool_size)
-        model.without_pool = self.model(tuned, rows) if len(self.pool_rows) else None
+        layer = calibration.applied(*layer)
+        predicted = _scores(pool, weight).argmax(dim=1).bincount(minlength=weight.shape[1])
+        if predicted.max() > LONG_TAIL * predicted.min():
+            # Rare classes then learn from many errors, so `tuned` keeps half of the say.
+            plain = tuned.layer(rows)
+            layer = (layer[0] + plain[0]) / 2, (layer[1] + plain[1]) / 2
+        model = self.model(tuned.blend, layer, pool_images=pool_size)
+        model.without_pool = (
+            self.model(tuned.blend, tuned.layer(rows)) if len(self.pool_rows) else None
+        )
         return model
 
     def _try_out(
@@ -97,7 +107,7 @@ class SelfTrained(Tuned):
     def _pooled_rows(self, split: LabelSplit) -> np.ndarray:
         """The training rows that join the pool where they are not labelled."""
         room = max(0, LARGEST_POOL - len(self.pool_rows))
-        return np.sort(split.rows[permutation(len(split.rows), 0, "hidden labels")[:room]])
+        return split.sample(room, "hidden labels")
 
     def _project(self, blend: Blend, split: LabelSplit) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the blend's principal axes, and on them the pooled and the unlabeled images."""
@@ -160,7 +170,7 @@ def self_train(x: Tensor, y: Tensor, pool: Tensor, rounds: int = ROUNDS) -> Tens
     gram, moments = weighted.T @ x, weighted.T @ (F.one_hot(y) - 1 / num_classes)
     identity = torch.eye(len(gram), device=x.device)
     weight = _solve(gram + SAFE_PENALTY * identity, moments)
-    pool_weight = min(max(POOL_WEIGHT * len(y), FEWEST_POOL_LABELS), len(pool))
+    pool_weight = min(max(POOL_WEIGHT * len(y), FEWEST_POOL_LABELS), POOL_IMAGE_WEIGHT * len(pool))
     for _ in range(rounds):
         scores = pool @ weight
         soft = (SHARPNESS * scores / (scores.std() + 1e-12)).softmax(dim=1)

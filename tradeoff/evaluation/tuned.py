@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tradeoff.evaluation import ridge
-from tradeoff.evaluation.calibration import Calibration
+from tradeoff.evaluation.calibration import Calibration, discriminants
 from tradeoff.evaluation.fit import Model
 from tradeoff.evaluation.frozen import Frozen, Linear, LinearModel, Probe
 from tradeoff.evaluation.labels import LabelSplit, fold_masks, ranks_in_stratum
-from tradeoff.evaluation.logistic import Scaler, fit_probe
+from tradeoff.evaluation.logistic import Scaler, class_weights, fit_probe
 from tradeoff.evaluation.scaling import Blend, Scaling
 
 PENALTIES, SAFE_PENALTY = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0), 0.3
@@ -41,6 +41,10 @@ class Choice(NamedTuple):
     """Gives the weight and the bias of the scores, from all the labelled rows."""
     penalty: float = SAFE_PENALTY
 
+    def layer(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The weight and the bias of the calibrated logits."""
+        return self.calibration.applied(*self.solve(rows))
+
 
 class Tuned(Probe):
     """A class-balanced linear classifier, calibrated on images that were held out of its fit."""
@@ -50,10 +54,10 @@ class Tuned(Probe):
         self.scaling = Scaling(frozen)
 
     def train(self, rows: np.ndarray, split: LabelSplit) -> Model:
-        return self.model(self.choose(rows, split.groups[rows]), rows)
+        choice = self.choose(rows, split.groups[rows])
+        return self.model(choice.blend, choice.layer(rows))
 
-    def model(self, choice: Choice, rows: np.ndarray, **columns: Any) -> Model:
-        blend, layer = choice.blend, choice.calibration.applied(*choice.solve(rows))
+    def model(self, blend: Blend, layer: tuple[Tensor, Tensor], **columns: Any) -> Model:
         linear = Linear(blend.parts, self.scaling.mean(blend), *layer)
         used = self.features.by_encoder(blend.parts)
         columns["readout"] = " | ".join("+".join(parts) for parts in used.values())
@@ -97,9 +101,7 @@ class Tuned(Probe):
         judged = np.flatnonzero(np.bincount(pairs)[labels] > 1)
         if not len(judged):
             safe = Blend.equally([Blend.of(each[0]) for each in listed])
-            [layer] = self._solve(safe, rows, [SAFE_PENALTY])
-            own = Linear(safe.parts, self.scaling.mean(safe), *layer)(self.features, rows)
-            return self._least_squares(safe, Calibration.blind(own, y), SAFE_PENALTY)
+            return self._least_squares(safe, self._blind(safe, rows), SAFE_PENALTY)
         chooses = len(judged) >= TO_CHOOSE * len(counts)
         penalties = PENALTIES if chooses else (SAFE_PENALTY,)
         held_out: dict[Blend, list[Tensor]] = {}
@@ -125,7 +127,42 @@ class Tuned(Probe):
             kept = [each.blend for each in alone if each.calibration.accuracy >= bar]
             best = tried(Blend.equally(kept)) if len(alone) > 1 else alone[0]
         scores = held_out[best.blend][penalties.index(best.penalty)]
-        return best._replace(calibration=best.calibration.unmasked(scores, y[judged], counts))
+        unmasked = best.calibration.unmasked(scores, y[judged], counts)
+        if unmasked.masked and (
+            self._masking_is_real(best, rows, groups)
+            if chooses
+            else self._blind(best.blend, rows).masked
+        ):
+            return best._replace(calibration=unmasked)
+        return best
+
+    def _blind(self, blend: Blend, rows: np.ndarray) -> Calibration:
+        return Calibration.blind(self._scores(blend, rows, SAFE_PENALTY, rows), self.targets(rows))
+
+    def _masking_is_real(self, choice: Choice, rows: np.ndarray, groups: np.ndarray) -> bool:
+        """Tests discriminants on folds that had no part in them, against the plain scores.
+
+        Each leave-one-out score depends on the labels of the other images. With few labels,
+        discriminants can learn that, and look better than they are.
+        """
+        y, gains = self.targets(rows), []
+        x = torch.cat(list(self._with_intercept(choice.blend, rows)))
+        for held in fold_masks(self.truth.targets(rows), groups, 5, 5):
+            kernel, kept = x[~held] @ x[~held].T, y[~held]
+            [inner] = ridge.leave_groups_out(kernel, kept, groups[~held], [choice.penalty])
+            matrix, shift = discriminants(inner, kept)
+            outer = self._scores(choice.blend, rows[~held], choice.penalty, rows[held])
+            right, before = (
+                (z.argmax(dim=1) == y[held]).float() for z in (outer @ matrix + shift, outer)
+            )
+            gains.append(class_weights(y)[held] * (right - before))
+        gain = torch.cat(gains)
+        return bool(gain.mean() > gain.std() / len(gain) ** 0.5)
+
+    def _scores(self, blend: Blend, rows: np.ndarray, penalty: float, asked: np.ndarray) -> Tensor:
+        """The scores of the `asked` rows, under least squares on `rows`."""
+        [layer] = self._solve(blend, rows, [penalty])
+        return Linear(blend.parts, self.scaling.mean(blend), *layer)(self.features, asked)
 
     def _by_folds(self, blend: Blend, rows: np.ndarray, groups: np.ndarray, near: float) -> Choice:
         """Chooses the penalty on held-out folds, for least squares near the given one."""

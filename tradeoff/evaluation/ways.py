@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Evaluation = Literal["tuned", "self_trained", "linear", "linear_paper", "knn"]
+SCALED_BY = 4096
+"""The training images whose features set the scale of each feature."""
 LARGEST_POOL = 20_000
 """Of more unlabeled images, a seeded sample stands for the rest."""
 

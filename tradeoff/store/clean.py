@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tradeoff.store.leases import living_runs
-from tradeoff.store.markers import DISPOSABLE, STEPS
+from tradeoff.store.markers import DISPOSABLE, FEATURE_INDEX, STEPS
 from tradeoff.store.store import Store
 
 Sizes = dict[str, int]
@@ -24,6 +24,7 @@ def find_spare(store: Store) -> dict[str, Sizes]:
     features, spare = below(DISPOSABLE), {"an earlier version's index of probes": below("probes")}
     if living_runs(store.files):  # After the listings, so that a run that starts now is safe too.
         return spare
+    features |= below(FEATURE_INDEX)
     keys = {path.split("/")[1] for path in saved}
     finished = {key for key, attempts in store.markers.of_all(keys).items() if attempts.whole}
     runs = sorted({path.split("/")[1] for path in experiments})

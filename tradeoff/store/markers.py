@@ -17,6 +17,8 @@ from tradeoff.store.files import Files, unique_name
 
 ROWS, HISTORY = "rows.json", "history.json"
 STEPS, DISPOSABLE = "steps", "features"
+FEATURE_INDEX = "features-by-encoder"
+"""Holds an empty file `<encoder key>/<features key>` for each, so that they can be found."""
 """The folders of the steps' files. The second is safe to delete."""
 READERS = 16
 

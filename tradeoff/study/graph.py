@@ -132,7 +132,7 @@ class ExpandedStudy(Study):
         for progress in self.sweep.probe.earlier if plan.setup else ():
             early = encoders.snapshot(plan, progress)
             front = {**columns, **early.columns, "encoder": early.step.key}
-            for step, own in probe_plan.probes(early, self.tasks[:1], self.sweep.probe):
+            for step, own in probe_plan.probes(early, self.tasks[:1], self.sweep):
                 graph.add(step, {**front, **(own or {})})
 
     def _joined(self, setup: Setup | None) -> dict[str, list[EncoderPlan]]:

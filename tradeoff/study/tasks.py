@@ -65,7 +65,8 @@ class TaskPlan:
         self.num_validation = data.train_images if validation == "folds" else int(held.sum())
         self.validation_groups, self.has_spanning_groups = self.num_validation, False
         self.effective_validation_size: float = self.num_validation
-        self.validation_rows = np.zeros(0, int)
+        self.split: LabelSplit | None = None
+        """None until its data set is prepared."""
         self.uncounted: Input | None = None
         """The validation images that no score counts, since they have labelled copies."""
         if name in pins.tasks:
@@ -119,7 +120,7 @@ class TaskPlan:
         if not counted.all():
             listed = {"rows": np.flatnonzero(~counted).tolist()}
             self.uncounted = Input(f"{self.name}/uncounted", digest_of(listed), listed)
-        self.validation_rows = split.validation_rows
+        self.split = split
         self.task = replace(task, train=replace(train, groups=groups, counted=counted))
         self.counts, self.num_validation = split.counts, int(counted[split.validation_rows].sum())
         held = self.task.train[split.validation_rows]

@@ -147,3 +147,15 @@ def keep_freed_memory() -> None:
 def release_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def idle_cores() -> int:
+    """The cores that other programs leave free, and at least one.
+
+    On a busy machine more threads than that spend their time waiting for one another.
+    """
+    import psutil
+    from joblib import cpu_count
+
+    idle = sum(100 - percent for percent in psutil.cpu_percent(0.1, percpu=True)) / 100
+    return max(1, min(cpu_count(), round(idle)))

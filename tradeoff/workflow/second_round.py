@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tradeoff.deploy.choice import chosen_model
-from tradeoff.deploy.predict import read_features
+from tradeoff.deploy.predict import feature_reader
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.evaluation.herding import herd
@@ -12,7 +12,6 @@ from tradeoff.observer import Observer
 from tradeoff.seeding import permutation
 from tradeoff.store.betons import read_images
 from tradeoff.store.datasets import Dataset
-from tradeoff.training.hardware import Hardware
 
 MOST_READ, MOST_LABELLED = 4000, 2000
 """Of the unlabeled and the labelled images, which the model must run over."""
@@ -28,12 +27,13 @@ def picks_of_choice(
     """
     if survey.sweep.tasks[:1] != (dataset.name,):
         raise InputError(f"The target of `{survey.sweep.name}` is not `{dataset.name}`.")
-    classifier, device = chosen_model(survey, observer).classifier, Hardware.best_available().device
+    classifier = chosen_model(survey, observer).classifier
+    features_of = feature_reader(classifier, survey.sweep.runtime.precision)
 
     def read(split: str, rows: np.ndarray) -> torch.Tensor:
         found, done = [], 0
         for images in read_images(survey.store, dataset, split, rows):
-            found.append(read_features(classifier, torch.tensor(images), device))
+            found.append(features_of(torch.tensor(images)))
             observer.count(f"Reading the {split} images", done := done + len(images), len(rows))
         return torch.cat(found)
 

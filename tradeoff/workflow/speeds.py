@@ -9,7 +9,7 @@ from joblib import cpu_count
 from tradeoff.engine.cost import Rate
 from tradeoff.engine.graph import Step
 from tradeoff.evaluation.classes import Classes
-from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.extraction import extract
 from tradeoff.evaluation.finetune import FineTune
 from tradeoff.models.backbones import Backbone, named, nearest_size
 from tradeoff.models.build import build_backbone, build_method, count_features, freeze_all_but

@@ -1,11 +1,12 @@
 """Listing the unlabeled images that are most worth labelling."""
 
 import csv
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 from PIL import Image, ImageDraw
 
 from data_prep.catalog import canonical_name, prepare_command
@@ -13,7 +14,7 @@ from tradeoff.config.document import Document
 from tradeoff.engine.execute import run_here
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
-from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.features import PiecedFeatures
 from tradeoff.evaluation.herding import herd
 from tradeoff.models.backbones import nearest_size
 from tradeoff.observer import Observer
@@ -25,12 +26,12 @@ from tradeoff.store.datasets import Dataset
 from tradeoff.store.overwriting import writing_file
 from tradeoff.store.store import Store
 from tradeoff.study import copies
-from tradeoff.study.features.plan import extra_width, features
-from tradeoff.study.features.run import FEATURES
+from tradeoff.study.features.plan import extra_width, fast_features, some_rows
+from tradeoff.study.features.run import ROWS, open_piece
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.sections.outside import pin_weights
 from tradeoff.study.sources import DatasetInfo
-from tradeoff.training.hardware import Hardware
+from tradeoff.training.hardware import Hardware, idle_cores
 from tradeoff.workflow.draft import RESNET
 from tradeoff.workflow.inputs import import_weights
 from tradeoff.workflow.second_round import picks_of_choice
@@ -93,14 +94,19 @@ def _picks_of_encoder(
     observer.say(f"Reading the images with {encoder.columns['mixture']}.")
     wanted = [store.datasets.rows_in_earliest(dataset, split)[rows]]
     wanted += [store.datasets.rows_in_earliest(dataset, "train")] * (split != "train")
-    found = _features(encoder, dataset, np.concatenate(wanted), store)
+    found = _features(encoder, dataset, np.concatenate(wanted), store, observer)
     return rows[herd(found[: len(rows)], found[len(rows) :], count)]
 
 
 def _candidates(store: Store, dataset: Dataset, split: str) -> np.ndarray:
     """Rows of the split, without any copy of a test image."""
     splits = dataset.manifest.splits
-    rows = permutation(splits[split].num_images if split in splits else 0, 0, "suggest")
+    if split not in splits:
+        return np.zeros(0, int)
+    # In an order that labelling keeps, so that a second round reads few new images.
+    first = DatasetInfo.of_prepared(dataset).original
+    ranks = permutation(first.train_images + first.unlabeled_images, 0, "suggest").argsort()
+    rows = ranks[store.datasets.rows_in_earliest(dataset, split)].argsort()
     if "test" in splits and len(rows):
         rows = rows[~np.isin(rows, copies.between(store, dataset, dataset, [split])[0])]
     return np.sort(rows[:MOST_CANDIDATES])
@@ -119,24 +125,35 @@ def _encoder(by: str | None, dataset: DatasetInfo, store: Store) -> encoders.Enc
 
 
 def _features(
-    encoder: encoders.EncoderPlan, dataset: Dataset, rows: np.ndarray, store: Store
+    encoder: encoders.EncoderPlan,
+    dataset: Dataset,
+    rows: np.ndarray,
+    store: Store,
+    observer: Observer,
 ) -> np.ndarray:
     """The safe readout, for rows of the first version with these images, which labels keep."""
     first, found = DatasetInfo.of_prepared(dataset).original, []
-    width = extra_width(first.train_images + first.unlabeled_images)
+    width = extra_width(first.train_images + first.test_images + first.unlabeled_images)
     gpus = int(Hardware.best_available().device.type == "cuda")
     later = rows >= first.train_images
+
+    def report(record: dict[str, Any]) -> None:
+        if "done" in record:
+            observer.count("Reading the images", record["done"], record["total"])
+
     for split, own in (("train", rows[~later]), ("unlabeled", rows[later] - first.train_images)):
-        if len(own):
-            step = features(encoder, first, split, width)
-            marker = run_here(step, store, cpu_count(), gpus)[step.key]
-            with Cache(store.files) as cache:
-                path = cache.fetch(
-                    marker.folder, marker.files[FEATURES], store.markers.remedy(marker.key)
-                )
-                for some in np.array_split(own, 10):  # Each mapping's pages go when it is dropped.
-                    stored = Features(np.load(path, mmap_mode="r"), **marker.info)
-                    found.append(stored.read(stored.readouts[0], some).numpy())
+        count, pieces = getattr(first, f"{split}_images"), []
+        if not len(own):
+            continue
+        with Cache(store.files) as cache:
+            for step in fast_features(encoder, first, split, width, some_rows(own, count), True):
+                step = replace(step, hints={"reports_progress": True})
+                marker = run_here(step, store, idle_cores(), gpus, report)[step.key]
+                remedy = store.markers.remedy(marker.key)
+                paths = {n: cache.fetch(marker.folder, f, remedy) for n, f in marker.files.items()}
+                pieces.append(open_piece(paths.__getitem__, ROWS in paths, marker.info))
+            stored = PiecedFeatures(count, pieces)
+            found.append(stored.read(stored.readouts[0], own).numpy())
     return np.concatenate(found)[np.argsort(np.argsort(later, kind="stable"))]
 
 

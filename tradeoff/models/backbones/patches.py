@@ -91,7 +91,7 @@ def patch_network(card: dict[str, Any]) -> nn.Module:
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             mean, square = (F.avg_pool2d(y.mean(1, True), side, 1) for y in (x, x * x))
             scale = (square - mean * mean + card["floor"]).rsqrt()
-            likeness = self.match(x).mul_(scale).sub_(self.offset)
+            likeness = self.match(x).float().mul_(scale).sub_(self.offset)
             count = min(6, int(likeness.shape[2]))
             above = F.adaptive_avg_pool2d(likeness.clamp(min=0.5), count) - 0.5
             below = -0.5 - F.adaptive_avg_pool2d(likeness.clamp_(max=-0.5), count)

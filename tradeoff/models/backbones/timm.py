@@ -197,7 +197,8 @@ def _refusal(backbone: Timm, image_size: int) -> str | None:
         sides = getattr(getattr(backbone.skeleton(), "patch_embed", None), "patch_size", 1)
         patch = sides if isinstance(sides, int) else sides[0]
         if not image_size % patch:
-            return f"`{name}` cannot take {image_size}-pixel images: {str(error).splitlines()[0]}"
+            reason = (str(error) or "its size is fixed").splitlines()[0]
+            return f"`{name}` cannot take {image_size}-pixel images: {reason}"
         below = max(patch, image_size - image_size % patch)
         return (
             f"`{name}` cuts images into patches of {patch} pixels, which do not divide "

@@ -114,7 +114,7 @@ def sample_sizes(evidence: Evidence) -> SampleSizes:
     target, metric = evidence.study.tasks[0], evidence.probe.metric
     task = target.task
     num_test = len(task.test) if task else target.dataset.test_images
-    held = task.train[target.validation_rows] if task else None
+    held = task.train[target.split.validation_rows] if task and target.split else None
     return SampleSizes(
         *(target.num_validation, target.validation_groups, num_test),
         num_left_out=target.dataset.test_images - num_test,

@@ -30,11 +30,11 @@ from tradeoff.models.card import LAYER, WEIGHTS, Card
 from tradeoff.models.classifier import Classifier, Member
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.method import Method
-from tradeoff.models.readouts import OUTPUT
+from tradeoff.models.readouts import OUTPUT, Reader
 from tradeoff.seeding import mix, permutation
 from tradeoff.specs import Stored, from_json
 from tradeoff.store.markers import Marker
-from tradeoff.study.features.run import read_parts
+from tradeoff.study.features.run import run_over
 from tradeoff.study.finetune.plan import METRICS, FinetuneSpec, even_batch
 from tradeoff.study.importing import make_importable
 from tradeoff.study.inputs import TaskImages, open_encoder
@@ -156,8 +156,8 @@ class FineTuning(Candidate):
         """The layer that `tuned` fits on the encoder's output, for some of the labelled images."""
         some = rows[ranks_in_stratum(split.strata[rows], 0, "probe") < PROBED_A_CLASS]
         device, every = self.hardware.device, np.arange(len(some))
-        values = read_parts(encoder, [OUTPUT], self.task.train, some, device)
-        features = {"train": Features(values, {OUTPUT: values.shape[1]})}
+        values = run_over(Reader(encoder, [OUTPUT]), encoder, self.task.train, some, device)
+        features = {"train": Features.of_output(values)}
         frozen = Frozen(features, self.truth[some], every, device)
         model = Tuned(frozen).train(
             every, LabelSplit.of(split.strata[some], split.groups[some], 0, 0)

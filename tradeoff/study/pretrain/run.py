@@ -15,7 +15,7 @@ from tradeoff.data.mixture import Mixture
 from tradeoff.engine.graph import Step
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.errors import StoreError
-from tradeoff.evaluation.features import extract
+from tradeoff.evaluation.extraction import extract
 from tradeoff.models.build import (
     build_backbone,
     build_method,

@@ -2,20 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
 
-from tradeoff.engine.graph import Spec, Step
+import numpy as np
+
+from tradeoff.engine.graph import Input, Spec, Step
 from tradeoff.evaluation.budget import Budget
 from tradeoff.evaluation.labels import FOLDS
-from tradeoff.evaluation.ways import LARGEST_POOL, WAYS, Evaluation
+from tradeoff.evaluation.ways import LARGEST_POOL, SCALED_BY, WAYS, Evaluation
 from tradeoff.specs import Ref, later
 from tradeoff.study.encoders import EncoderPlan
-from tradeoff.study.features.plan import FeaturesSpec, extra_width, features
+from tradeoff.study.features.plan import (
+    FeaturesSpec,
+    extra_width,
+    fast_features,
+    sampled_rows,
+    some_rows,
+)
 from tradeoff.study.plan import Study
 from tradeoff.study.scoring import SCORES
 from tradeoff.study.sections.probe import Probe
+from tradeoff.study.sections.sweep import Sections
 from tradeoff.study.tasks import Planned, TaskPlan, TaskSpec
 
-SCALED_BY = 1000
+SEARCH_SCALED_BY = 1000
 """The unlabeled images that a probe of validation only adds, to scale the features by."""
 
 
@@ -65,22 +76,25 @@ SPECS = (ProbeSpec, PoolSpec)
 
 
 def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
-    return probes(encoder, study.tasks, study.sweep.probe)
+    return probes(encoder, study.tasks, study.sweep)
 
 
-def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Planned:
+def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], sweep: Sections) -> Planned:
     """The probe steps of an encoder on each task, which share one `features` step a split."""
+    probe, members = sweep.probe, encoder.members or [encoder]
+    half = sweep.runtime.precision != "fp32"
     for task in tasks:
-        width, members = _width(task, probe.evaluations), encoder.members or [encoder]
-        splits = ["train", "test"] if task.spec.test else ["train"]
+        width, rows = _width(task, probe.evaluations), _rows_read(task, probe)
         for evaluations in probe.by_step:
-            spec = _spec(encoder, task, probe, evaluations)
-            needs = [features(m, task.dataset, split, width) for m in members for split in splits]
+            spec, splits = _spec(encoder, task, probe, evaluations), ["train"]
+            splits += ["test"] * bool(task.spec.test)
             if task.dataset.unlabeled_images and _reads_pool(task, probe, evaluations):
-                spec = replace(spec, pool=_pool(task))
-                needs += [
-                    features(m, task.dataset, "unlabeled", width, LARGEST_POOL) for m in members
-                ]
+                spec, splits = replace(spec, pool=_pool(task)), [*splits, "unlabeled"]
+            needs = [
+                step
+                for member, split in product(members, splits)
+                for step in fast_features(member, task.dataset, split, width, rows.get(split), half)
+            ]
             prefix = "" if probe.headline in evaluations else f"{evaluations[0]}_"
             step = Step(
                 spec,
@@ -93,6 +107,22 @@ def probes(encoder: EncoderPlan, tasks: Sequence[TaskPlan], probe: Probe) -> Pla
                 scorer=task.scorer,
             )
             yield step, {"task": task.name}
+
+
+@lru_cache(16)
+def _rows_read(task: TaskPlan, probe: Probe) -> dict[str, Input | None]:
+    """The rows that a task's probes read, by split. None for a split that they read whole."""
+    pool, split = task.dataset.unlabeled_images, task.split
+    rows = {"unlabeled": some_rows(sampled_rows(pool, LARGEST_POOL), pool) if pool else None}
+    if not split or split.cross_validated or not task.spec.test:
+        return rows
+    if task.num_labels(task.budgets[-1]) == len(split.rows):
+        return rows
+    read = [split.validation_rows, split.sample(SCALED_BY, "scaling")]
+    read += [split.draw(*each) for each in product(task.budgets, range(probe.label_draws))]
+    if any(WAYS[name].reads_pool for name in probe.evaluations):
+        read.append(split.sample(LARGEST_POOL, "hidden labels"))
+    return rows | {"train": some_rows(np.unique(np.concatenate(read)), len(split.strata))}
 
 
 def _reads_pool(task: TaskPlan, probe: Probe, evaluations: tuple[Evaluation, ...]) -> bool:
@@ -111,7 +141,7 @@ def search_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe, length: str
     full = "tuned" if WAYS[probe.headline].reads_pool else probe.headline
     evaluations = (probe.on_output[:1] or ("linear",)) if length == "short" else (full,)
     labels = probe.label_draws * sum(map(task.num_labels, task.budgets))
-    images = min(task.dataset.train_images, task.num_validation + SCALED_BY + labels)
+    images = min(task.dataset.train_images, task.num_validation + SEARCH_SCALED_BY + labels)
     return Step(
         replace(_spec(encoder, task, probe, evaluations, True), uncounted=task.uncounted),
         {**encoder.columns, "task": task.name},
@@ -124,7 +154,8 @@ def search_probe(encoder: EncoderPlan, task: TaskPlan, probe: Probe, length: str
 
 def _width(task: TaskPlan, evaluations: tuple[Evaluation, ...]) -> int:
     """What these may read besides the output."""
-    images = task.dataset.train_images + task.dataset.test_images
+    data = task.dataset
+    images = data.train_images + data.test_images
     return extra_width(images) if any(WAYS[e].reads_readouts for e in evaluations) else 0
 
 

@@ -11,7 +11,7 @@ from tradeoff.study.inputs import TaskImages, open_split
 from tradeoff.study.probe.plan import PoolSpec
 
 POOL = "pool.safetensors"
-"""`rows` are positions in the sample, and so rows of its features."""
+"""`rows` are those of the unlabeled split."""
 
 
 def run(spec: PoolSpec, job: Job) -> Outcome:
@@ -21,14 +21,14 @@ def run(spec: PoolSpec, job: Job) -> Outcome:
 
 
 def usable_rows(spec: PoolSpec, job: Job) -> tuple[np.ndarray, int]:
-    """Returns the positions in the sample that copy no scored image, and the sample's size."""
+    """Returns the rows of the sample that copy no scored image, and the sample's size."""
     task, images = TaskImages.open(job, spec.task), open_split(job, spec.images)
     sample = sampled_rows(len(images), spec.sample)
     copies = task.copies_among(Mixture([(images, sample)], images.image_size))
-    return np.setdiff1d(np.arange(len(sample)), copies), len(sample)
+    return np.delete(sample, copies), len(sample)
 
 
 def read_pool(job: Job, pool: Ref) -> tuple[str, np.ndarray]:
-    """Returns the digest of the unlabeled split, and the rows of its features that may be read."""
+    """Returns the digest of the unlabeled split, and the rows of it that may be read."""
     marker = job.parent(pool)
     return marker.settings["images"], load_file(job.file(marker, POOL))["rows"]

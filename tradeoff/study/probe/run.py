@@ -16,13 +16,13 @@ from tradeoff.evaluation.fit import Candidate, fit
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.task import Answers
-from tradeoff.evaluation.ways import WAYS
-from tradeoff.models.readouts import plan_readouts
+from tradeoff.evaluation.ways import SCALED_BY, WAYS
+from tradeoff.models.readouts import Reader, plan_readouts
 from tradeoff.seeding import permutation
 from tradeoff.specs import Ref, Stored
-from tradeoff.study.features.run import needed, read_parts
+from tradeoff.study.features.run import needed, run_over
 from tradeoff.study.inputs import TaskImages, open_encoder
-from tradeoff.study.probe.plan import SCALED_BY, ProbeSpec
+from tradeoff.study.probe.plan import SEARCH_SCALED_BY, ProbeSpec
 from tradeoff.study.probe.pool import read_pool
 from tradeoff.study.scoring import SAMPLE, means, save_predictions
 from tradeoff.study.training import set_up
@@ -52,21 +52,25 @@ def run(spec: ProbeSpec, job: Job) -> Outcome:
     return Outcome([row | columns for row in rows], metrics=metrics, ran=ran)
 
 
-def open_frozen(spec: ProbeSpec, job: Job, task: TaskImages, device: torch.device) -> Frozen:
-    """Opens the task through the features that the step needs."""
+def open_frozen(
+    spec: ProbeSpec, job: Job, task: TaskImages, device: torch.device, whole: bool = False
+) -> Frozen:
+    """Opens the task through the features that the step needs, or with a `whole` training split."""
     members, pool_rows = spec.members or (spec.encoder,), np.zeros(0, int)
     splits = {"train": spec.task.train, "test": spec.task.test}
     if spec.pool:
         digest, pool_rows = read_pool(job, spec.pool)
         splits["unlabeled"] = Stored(digest)
 
-    def features(images: Ref) -> Features:
-        each = [needed(job, images, device, member) for member in members]
+    def features(name: str, images: Ref) -> Features:
+        each = [needed(job, images, device, m, whole and name == "train") for m in members]
         return JoinedFeatures(each) if spec.members else each[0]
 
-    by_split = {name: features(images) for name, images in splits.items() if images}
+    by_split = {name: features(name, images) for name, images in splits.items() if images}
     encoders = [partial(open_encoder, job, member) for member in members]
-    return Frozen(by_split, task.truth, task.split.rows, device, encoders, pool_rows)
+    return Frozen(
+        by_split, task.truth, task.split.sample(SCALED_BY, "scaling"), device, encoders, pool_rows
+    )
 
 
 def candidate(frozen: Frozen, evaluation: str) -> Candidate:
@@ -88,14 +92,15 @@ def _validate(spec: ProbeSpec, job: Job, task: TaskImages, device: torch.device)
     Those of a whole task would cost a search several times what its short runs do.
     """
     split, draws = task.split, list(product(spec.budgets, range(spec.label_draws)))
-    unlabeled = split.rows[permutation(len(split.rows), 0, "scaling")[:SCALED_BY]]
+    unlabeled = split.sample(SEARCH_SCALED_BY, "scaling")
     labelled = [fold.draw(*draw) for fold in (split, *split.folds()) for draw in draws]
     read = np.unique(np.concatenate([split.validation_rows, unlabeled, *labelled]))
     encoder = open_encoder(job, spec.encoder)
     parts, readouts = plan_readouts(encoder, spec.extra_width)
+    reader = Reader(encoder, list(parts))
     values = np.zeros((len(task.train), sum(parts.values())), np.float32)  # Unread rows are free.
     for rows in in_blocks(read):
-        values[rows] = read_parts(encoder, list(parts), task.train, rows, device)
+        values[rows] = run_over(reader, encoder, task.train, rows, device).numpy()
     features = {"train": Features(values, parts, readouts)}
     frozen = Frozen(features, task.truth, np.intersect1d(read, split.rows), device)
     uncounted = np.array(job.location(spec.uncounted)["rows"] if spec.uncounted else [], int)

@@ -1,0 +1,97 @@
+"""Running a frozen encoder over images."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from tradeoff.data.feed import gpu_room
+from tradeoff.data.views import plain_view
+from tradeoff.models.activations import output_sizes
+from tradeoff.models.encoder import Encoder
+from tradeoff.models.readouts import Reader
+from tradeoff.training.hardware import HALF_TYPES, Hardware
+
+# Small batches stay in a CPU's cache; a GPU wants large ones.
+BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
+HALF_FROM_FLOPS = 2e8
+FEWEST_IMAGES = 8
+"""With fewer in a batch, a large network spends its time on fetching its weights."""
+CPU_BYTES, BYTES_A_VALUE = 2**25, 4 * 4
+"""Of the largest layer's output: float32, and up to four such tensors are alive at once."""
+
+
+def extract(
+    encoder: nn.Module,
+    chunks: Iterable[Tensor],
+    mean: Sequence[float],
+    std: Sequence[float],
+    device: torch.device,
+) -> Tensor:
+    """float32 [N, F] on the device, for uint8 chunks [n, S, S, 3], unaugmented."""
+    features = outputs(encoder, chunks, mean, std, device)
+    if not features.isfinite().all():
+        raise FloatingPointError("the encoder gives features that are NaN or infinite")
+    return features
+
+
+@torch.no_grad()
+@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # TF32 has three digits.
+def outputs(
+    encoder: nn.Module,
+    chunks: Iterable[Tensor],
+    mean: Sequence[float],
+    std: Sequence[float],
+    device: torch.device,
+) -> Tensor:
+    """The same, unchecked. A batch that runs out of memory is halved, which changes no feature."""
+    encoder = encoder.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    found, batch = [], 0
+    for chunk in chunks:
+        rest = chunk.to(device)
+        batch = batch or _batch_size(encoder, plain_view(rest[:1], mean, std))
+        while len(rest):
+            try:
+                found.append(encoder(plain_view(rest[:batch], mean, std)))
+                rest = rest[batch:]
+            except torch.OutOfMemoryError:
+                if not (batch := min(batch, len(rest)) // 2):
+                    raise
+    return torch.cat(found)
+
+
+def _batch_size(encoder: nn.Module, image: Tensor) -> int:
+    """No more than fills half of what this trial has left of a GPU, or suits a CPU's cache."""
+    room = gpu_room(image.device) / 2 if image.is_cuda else CPU_BYTES
+    fitting = room / BYTES_A_VALUE / max(output_sizes(encoder, image))
+    usual = max(FEWEST_IMAGES, BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2)
+    return max(1, int(min(fitting if image.is_cuda else max(fitting, FEWEST_IMAGES), usual)))
+
+
+class HalfPrecision(nn.Module):
+    """A copy of a frozen network that multiplies in the hardware's half precision.
+
+    Its norms and sums stay in float32, as under autocast, and its weights are cast only once.
+    """
+
+    def __init__(self, network: nn.Module, hardware: Hardware) -> None:
+        super().__init__()
+        self.network, self.hardware = deepcopy(network), hardware
+        for layer in self.network.modules():
+            if type(layer) in (nn.Conv2d, nn.Linear):
+                layer.to(HALF_TYPES[hardware.precision])
+
+    def forward(self, images: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            return self.network(images).float()
+
+
+def fast_reader(encoder: Encoder, parts: Sequence[str], hardware: Hardware) -> nn.Module:
+    """Reads those parts, in bfloat16 where the hardware has it and the network is large.
+
+    fp16 could overflow. A small network spends its time outside its products, and gains nothing.
+    """
+    reader, card = Reader(encoder, parts), encoder.card
+    is_large = card.backbone.forward_flops(card.image_size) >= HALF_FROM_FLOPS
+    return HalfPrecision(reader, hardware) if is_large and hardware.precision == "bf16" else reader
