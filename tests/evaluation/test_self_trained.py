@@ -44,9 +44,14 @@ def test_it_gains_from_the_images_whose_labels_are_hidden():
 
 
 def test_a_pool_whose_classes_differ_thirty_to_one_does_no_harm():
-    kept = np.round(125 * 30 ** -np.linspace(0, 1, 10)).astype(int) + 4
-    rows = np.concatenate([np.flatnonzero(LABELS[:1300] == n)[:k] for n, k in enumerate(kept)])
-    assert score("self_trained", rows=rows) > score("tuned", rows=rows) - 0.01
+    kept, gains = np.round(125 * 30 ** -np.linspace(0, 1, 10)).astype(int) + 4, []
+    for draw in range(5):
+        classes = zip(np.random.default_rng(draw).permutation(10), kept, strict=True)
+        rows = np.concatenate([np.flatnonzero(LABELS[:1300] == n)[:count] for n, count in classes])
+        each = (fitted(way, rows=rows, seed=draw).answers for way in ("self_trained", "tuned"))
+        ours, tuned = (balanced_accuracy_score(LABELS[TEST], one.predicted) for one in each)
+        gains.append(ours - tuned)
+    assert np.mean(gains) > -0.01
 
 
 def test_with_no_pool_it_is_tuned():
