@@ -45,7 +45,7 @@ def fine_tuned_resnet(
     """Trains all of a public ResNet-18 with AdamW, for so many seconds of CPU time."""
     torch.manual_seed(0)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=int(y.max()) + 1)
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
     half = torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
     x, labels = torch.from_numpy(images), torch.from_numpy(y)

@@ -113,7 +113,7 @@ def main(data: str, store: str, out: str, *names: str) -> None:
     rows = pd.read_csv(path).to_dict("records") if path.exists() else []
     for name in names or SETS:
         if all(row["set"] != name for row in rows):
-            rows += measure(name, Path(data), Store(store))
+            rows.extend(measure(name, Path(data), Store(store)))
             pd.DataFrame(rows).round(4).to_csv(path, index=False)
     print(as_markdown(pd.DataFrame(rows)))
 

@@ -33,7 +33,7 @@ def prepared(name: str, data: Path, store: Store) -> Dataset:
         if name in SAMPLED:
             whole = prepared(SAMPLED[name], data, store)
             (x, y), (test_x, test_y) = (_sample(whole, split, store) for split in SAMPLE_SIZES)
-            size = whole.manifest.image_size
+            size: int | None = whole.manifest.image_size
             tradeoff.prepare(name, x, y, test_images=test_x, test_labels=test_y, size=size, **given)
         else:
             folder, size = FOLDERS[name]

@@ -118,7 +118,7 @@ class Step(Ref):
 
     @property
     def title(self) -> str:
-        """Such as `probe plus-svhn moco_v2 resnet18 seed=0 cifar10`."""
+        """Names it for messages, as in `probe plus-svhn moco_v2 resnet18 seed=0 cifar10`."""
         words = [
             value if isinstance(value, str) else f"{name}={value}"
             for name, value in self.labels.items()
@@ -150,7 +150,7 @@ class Graph:
 
     @property
     def steps(self) -> list[Step]:
-        """Parents before their children."""
+        """Lists the steps, with parents before their children."""
         return list(self._steps.values())
 
     def add(self, step: Step, columns: Mapping[str, Any] | None = None) -> Step:
@@ -175,5 +175,5 @@ class Graph:
         return []
 
     def mixture_sizes(self) -> list[dict[str, Any]]:
-        """For `plan`: each mixture's images, updates and passes."""
+        """Lists each mixture's images, updates and passes, for `plan`."""
         return []

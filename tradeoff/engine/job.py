@@ -54,7 +54,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """All of it is JSON, with None for a missing number."""
+    """What a runner returns. All of it is JSON, with None for a missing number."""
 
     rows: list[dict[str, Any]] = field(default_factory=list)
     info: dict[str, Any] = field(default_factory=dict)

@@ -34,7 +34,7 @@ def last_records(
     names: Mapping[str, str],
     scorer: Scorer | None,
 ) -> list[Row]:
-    """One record or none. `names` are the step's `metric_names`."""
+    """Returns the final record for Tune, if there is one. `names` are the step's `metric_names`."""
     metrics = marker.metrics | (scorer.metrics(scorer.rows(store, marker)) if scorer else {})
     if names:
         metrics = {new: metrics[old] for old, new in names.items() if metrics.get(old) is not None}

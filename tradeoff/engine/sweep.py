@@ -131,7 +131,7 @@ class Sweep:
 
     @property
     def datasets(self) -> list[str]:
-        """All that it reads."""
+        """Names all the data sets that it reads."""
         return []
 
     @property
@@ -154,7 +154,7 @@ class Sweep:
         return Pins()
 
     def completed(self, pins: Pins) -> Self:
-        """With the defaults that follow from its inputs filled in."""
+        """Returns a copy with the defaults that follow from its inputs filled in."""
         return self
 
     def expand(self, pins: Pins, ended: Ended = NOTHING_ENDED) -> Graph:

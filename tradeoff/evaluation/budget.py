@@ -27,11 +27,14 @@ class Budget:
         return share(self.fraction or 0, sum(counts))
 
     def num_draws(self, counts: Sequence[int], wanted: int) -> int:
-        """Every draw of all the labels is the same, and repeating it would feign a replication."""
+        """Returns the number of label draws, which is 1 for all the labels.
+
+        Every draw of all the labels is the same, and repeating it would feign a replication.
+        """
         return 1 if self.num_labels(counts) == sum(counts) else wanted
 
     def problem(self, counts: Sequence[int]) -> str | None:
-        """Why it cannot give every class a label, if it cannot."""
+        """Says why it cannot give every class a label, or returns None."""
         classes = sum(count > 0 for count in counts)
         if self.num_labels(counts) >= classes:
             return None
@@ -50,7 +53,7 @@ ALL_LABELS = Budget(fraction=1.0)
 def budgets(
     fractions: Sequence[float] | None, per_class: Sequence[int | str] | None
 ) -> list[Budget]:
-    """Ascending. Raises ValueError unless they are given in one way, or not at all."""
+    """Lists the budgets, ascending. Raises ValueError if they are given in both ways, or empty."""
     if fractions is not None and per_class is not None:
         raise ValueError("give `label_fractions` or `labels_per_class`, not both")
     if fractions == () or per_class == ():

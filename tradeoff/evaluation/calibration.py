@@ -41,7 +41,7 @@ class Calibration:
 
     @classmethod
     def blind(cls, own_scores: Tensor, y: Tensor) -> "Calibration":
-        """For when no image can be held out, from the scores of the very images that were fitted.
+        """Calibrates on the very images that were fitted, for when none can be held out.
 
         A class that is masked fits even its own images badly. The nearest class then answers.
         """

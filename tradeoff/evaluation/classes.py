@@ -79,7 +79,7 @@ class Classes(Truth):
         return Answers(self.present[best], np.exp(log_p[np.arange(len(best)), best]))
 
     def prior_offset(self, rows: np.ndarray | None) -> np.ndarray:
-        """Bayes' rule for new priors: log(a class's share here / its share in the fit).
+        """Returns log(a class's share here / its share in the fit), by Bayes' rule.
 
         A fit that weights all classes alike finds the rare ones, but takes them for as common as
         the others. Adding this to its logits gives the probabilities that hold for these images.

@@ -29,7 +29,7 @@ def extract(
     std: Sequence[float],
     device: torch.device,
 ) -> Tensor:
-    """float32 [N, F] on the device, for uint8 chunks [n, S, S, 3], unaugmented."""
+    """Runs the encoder over uint8 chunks [n, S, S, 3], and returns float32 [N, F] on the device."""
     features = outputs(encoder, chunks, mean, std, device)
     if not features.isfinite().all():
         raise FloatingPointError("the encoder gives features that are NaN or infinite")
@@ -45,7 +45,7 @@ def outputs(
     std: Sequence[float],
     device: torch.device,
 ) -> Tensor:
-    """The same, unchecked. A batch that runs out of memory is halved, which changes no feature."""
+    """Does the same with no check for NaN. A batch that runs out of memory is halved."""
     encoder = encoder.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     found, batch = [], 0
     for chunk in chunks:
@@ -62,7 +62,7 @@ def outputs(
 
 
 def _batch_size(encoder: nn.Module, image: Tensor) -> int:
-    """No more than fills half of what this trial has left of a GPU, or suits a CPU's cache."""
+    """Chooses a batch that suits a CPU's cache, or half of what this trial has left of a GPU."""
     room = gpu_room(image.device) / 2 if image.is_cuda else CPU_BYTES
     fitting = room / BYTES_A_VALUE / max(output_sizes(encoder, image))
     usual = max(FEWEST_IMAGES, BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2)

@@ -48,7 +48,7 @@ class Features:
         return len(self.values)
 
     def read(self, readout: Sequence[str], rows: np.ndarray) -> Tensor:
-        """[rows, the readout's width], on the CPU."""
+        """Reads [rows, the readout's width] as float32, on the CPU."""
         ends = dict(zip(self.parts, accumulate(self.parts.values()), strict=True))
         each = [
             self._cut(rows, slice(ends[part] - self.parts[part], ends[part])) for part in readout
@@ -59,7 +59,7 @@ class Features:
         return torch.from_numpy(self.values[rows, columns])
 
     def blocks(self, readout: Sequence[str], rows: np.ndarray) -> Iterator[Tensor]:
-        """The same, some thousands of rows at a time."""
+        """Reads the same, some thousands of rows at a time."""
         return (self.read(readout, some) for some in in_blocks(rows))
 
 
@@ -92,7 +92,7 @@ class PiecedFeatures(Features):
 
 
 def packed(values: Tensor, half: bool) -> np.ndarray:
-    """float32 features as they are stored."""
+    """Converts float32 features to the array that is stored."""
     return (values.bfloat16().view(torch.int16) if half else values).numpy()
 
 

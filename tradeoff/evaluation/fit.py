@@ -36,7 +36,7 @@ class Model(ABC):
 
     @abstractmethod
     def outputs(self, split: SplitName, rows: np.ndarray) -> np.ndarray:
-        """[rows, outputs], before any sharpening."""
+        """Returns its raw outputs [rows, outputs] for those images, before any sharpening."""
 
     @abstractmethod
     def network(self) -> Classifier:

@@ -95,7 +95,10 @@ class LabelSplit:
         seed: int,
         every_stratum: bool = False,
     ) -> "LabelSplit":
-        """With `every_stratum`, one whose share rounds to nothing still holds out a group."""
+        """Draws the validation split, or the folds.
+
+        With `every_stratum`, one whose share rounds to nothing still holds out a group.
+        """
         every = np.arange(len(strata))
         groups = every if groups is None else groups
         if validation == "folds":
@@ -116,7 +119,7 @@ class LabelSplit:
         return np.bincount(self.strata[self.rows]).tolist()
 
     def folds(self) -> list["LabelSplit"]:
-        """Plain splits whose validation images are, together, each of its own once."""
+        """Lists the folds, as plain splits that together validate each image once."""
         if not self.cross_validated:
             return [self]
         return [
@@ -135,7 +138,7 @@ class LabelSplit:
         return np.sort(self.rows[order[: max(budget.num_labels(self.counts), np.sum(counts > 0))]])
 
     def sample(self, count: int, purpose: str) -> np.ndarray:
-        """Some of the rows that may be labelled, ascending. A larger sample holds a smaller one."""
+        """Samples the rows that may be labelled, ascending. A larger sample holds a smaller one."""
         return np.sort(self.rows[permutation(len(self.rows), 0, purpose)[:count]])
 
     def describe(self, budget: Budget, draw: int) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, features: Tensor, moments: tuple[Tensor, Tensor] | None = None) -> "Scaler":
-        """`moments` are the mean and the scale, if they are to come from other images."""
+        """Fits it to features. `moments` give the mean and the scale, if other images set those."""
         mean, scale = moments or mean_and_scale(features)
         sample = (features[:: max(1, len(features) // 8192)] - mean) * scale
         if len(features) < len(mean) and len(mean) > WIDE:  # The best weights lie in their span.
@@ -107,7 +107,7 @@ def inner_folds(labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
 
 
 def class_weights(y: Tensor) -> Tensor:
-    """For each image, so that all the classes weigh the same and the mean weight is 1."""
+    """Weights each image so that all classes count the same, and the mean weight is 1."""
     counts = torch.bincount(y)
     return len(y) / (counts[y] * (counts > 0).sum())
 
@@ -145,7 +145,7 @@ def fit_logistic(
     tolerance: float = TOLERANCE,
     balanced: bool = False,
 ) -> Fit:
-    """L-BFGS in coordinates where the curvature is near one.
+    """Fits logistic regression by L-BFGS, in coordinates where the curvature is near one.
 
     Once the classes come apart, the curvature falls with the loss. So the coordinates and the
     tolerance follow the loss down, in rounds.
@@ -179,7 +179,10 @@ def _chunks(rows: Tensor, width: int) -> tuple[Tensor, ...]:
 def _cross_entropy(
     x: Tensor, y: Tensor, shares: Tensor, weights: Tensor
 ) -> tuple[float, np.ndarray]:
-    """The mean loss and its gradient. A chunk is still in the cache for its second product."""
+    """Returns the weighted mean of -log p(y | x), and its gradient (p - onehot(y))' [x, 1] / n.
+
+    It works in chunks, each of which is still in the cache for its second product.
+    """
     slopes, bias = weights[:, :-1].contiguous(), weights[:, -1:]
     slope_gradient, bias_gradient = torch.zeros_like(slopes), torch.zeros_like(bias)
     loss = torch.zeros((), dtype=torch.float64, device=x.device)

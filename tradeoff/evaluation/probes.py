@@ -82,12 +82,12 @@ class Votes(Model):
 
 
 def num_neighbours(num_labels: int, num_classes: int) -> int:
-    """No more than an average class has, or most of the votes would have to be wrong."""
+    """Chooses k, at most an average class's size, or most votes would have to be wrong."""
     return max(1, min(MAX_NEIGHBOURS, num_labels // num_classes))
 
 
 def knn_votes(x: Tensor, y: Tensor, queries: Tensor, num_classes: int) -> Tensor:
-    """[queries, classes]: the weighted votes of the nearest neighbours by cosine similarity."""
+    """Sums the weighted votes [queries, classes] of the nearest neighbours by cosine."""
     bank, k = F.normalize(x, dim=1), num_neighbours(len(x), num_classes)
     votes = []
     for chunk in F.normalize(queries, dim=1).split(max(1, CHUNK_ELEMENTS[x.device.type] // len(x))):

@@ -35,7 +35,7 @@ class Blend(NamedTuple):
         return [part for readout in self.readouts for part in readout]
 
     def plus(self, other: "Blend", share: float) -> "Blend":
-        """With another encoder, which gets `share`. The encoders stay in their own order."""
+        """Adds another encoder, which gets `share`. The encoders stay in their own order."""
         shares = [(1 - share) * own for own in self.shares] + [share * own for own in other.shares]
         pairs = sorted(zip(self.readouts + other.readouts, shares, strict=True))  # By `0/`, `1/`.
         return Blend(tuple(readout for readout, _ in pairs), tuple(own for _, own in pairs))

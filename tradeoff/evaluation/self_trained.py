@@ -45,7 +45,7 @@ class Projection(NamedTuple):
 
 
 class SelfTrained(Tuned):
-    """It keeps to `tuned` unless held-out labels say that self-training does no harm."""
+    """Self-training, which falls back on `tuned` where held-out labels say that it does harm."""
 
     def __init__(self, frozen: Frozen) -> None:
         super().__init__(frozen)
@@ -120,7 +120,9 @@ class SelfTrained(Tuned):
         return torch.block_diag(*axes), torch.cat(of_train, dim=1), torch.cat(of_unlabeled, dim=1)
 
     def _projection(self, readout: tuple[str, ...], split: LabelSplit) -> Projection:
-        """All draws and budgets of a split share it. It sees none of the split's scored images.
+        """Projects the pool onto a readout's principal directions.
+
+        All draws and budgets of a split share it. It sees none of the split's scored images.
 
         The folds of a split share its axes too, if the unlabeled split alone is enough for them.
         """
@@ -139,7 +141,7 @@ class SelfTrained(Tuned):
         return self._projections[key]
 
     def _principal_axes(self, blend: Blend, train_rows: np.ndarray) -> Tensor:
-        """From a sample of these training rows and of the unlabeled split."""
+        """Finds them from a sample of these training rows and of the unlabeled split."""
         picked = permutation(len(train_rows) + len(self.pool_rows), 0, "directions")[:SAMPLE]
         in_train = picked < len(train_rows)
         of_pool = self.pool_rows[np.sort(picked[~in_train]) - len(train_rows)]

@@ -39,7 +39,7 @@ class Truth(ABC):
 
     @classmethod
     def of(cls, labels: np.ndarray, groups: np.ndarray | None = None) -> Self:
-        """With every image counted, and by default each in a group of its own."""
+        """Makes one in which every image counts, by default each in a group of its own."""
         own = np.arange(len(labels)) if groups is None else groups
         return cls(labels, own, np.ones(len(labels), bool))
 
@@ -51,7 +51,7 @@ class Truth(ABC):
         return int(self.counted.sum())
 
     def without(self, rows: np.ndarray) -> Self:
-        """The same images, of which these no longer count in a score."""
+        """Returns a copy in which these rows no longer count in a score."""
         counted = self.counted.copy()
         counted[rows] = False
         return replace(self, counted=counted)

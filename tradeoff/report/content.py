@@ -66,7 +66,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def by_budget(calls: Mapping[Any, str]) -> str:
-    """Such as `at 1% and 5%, x; at 100%, y`."""
+    """Words a finding for each budget, as in `at 1% and 5%, x; at 100%, y`."""
     grouped = defaultdict(list)
     for budget, call in calls.items():
         grouped[call].append(str(budget))

@@ -17,7 +17,7 @@ class Need:
 
 
 def labels_needed(num_labels: np.ndarray, accuracy: np.ndarray, level: float) -> Need:
-    """Where an ascending curve first reaches the level, linear in the labels' logarithm."""
+    """Finds where an ascending curve first reaches the level, linear in the labels' logarithm."""
     reached = np.flatnonzero(accuracy >= level - 1e-12)
     if not len(reached):
         return Need(float(num_labels[-1]), "over")
@@ -28,7 +28,7 @@ def labels_needed(num_labels: np.ndarray, accuracy: np.ndarray, level: float) ->
 
 
 def round_levels(low: float, high: float) -> list[float]:
-    """Round accuracies above `low` and up to `high`: the roundest of which there are two."""
+    """Picks the roundest accuracies above `low` and up to `high`, so that there are two."""
     levels: list[float] = []
     for step in LEVEL_STEPS:
         first, last = (math.floor(round(value / step, 9)) for value in (low, high))
@@ -39,6 +39,6 @@ def round_levels(low: float, high: float) -> list[float]:
 
 
 def pareto_front(points: np.ndarray) -> np.ndarray:
-    """For [n, 2] points, whether no other is as high on both axes and higher on one."""
+    """Marks the points [n, 2] that no other equals on both axes and beats on one."""
     lead = points[None, :] - points[:, None]
     return ~np.any((lead.min(axis=2) >= 0) & (lead.max(axis=2) > 0), axis=1)

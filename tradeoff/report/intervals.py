@@ -69,7 +69,10 @@ def gap(first: Scores, second: Scores | None = None) -> Gap:
 
 
 def standard_error(first: Scores, second: Scores) -> float:
-    """Of the difference of their means. What cannot be known, such as one seed's variance, is 0."""
+    """Returns the standard error of the difference between their mean scores.
+
+    What cannot be known, such as one seed's variance, counts as 0.
+    """
     seeds = (side.by_seed for side in (first, second) if side.seeded and len(side.by_seed) > 1)
     shared = _shared_variances([(first, 1), (second, -1)]) or []
     return math.sqrt(sum(v for v, _ in shared) + sum(s.var(ddof=1) / len(s) for s in seeds))
@@ -91,7 +94,10 @@ def _shared_variances(sides: Sequence[tuple[Scores, int]]) -> list[tuple[float, 
 
 
 def _margin(means: list[tuple[float, int]]) -> float:
-    """For a sum of means, from each one's variance and count, with Satterthwaite's freedom."""
+    """Returns half the width of the 95% interval of a sum of means.
+
+    It takes each mean's variance and count, and uses Satterthwaite's degrees of freedom.
+    """
     from scipy.special import stdtrit
 
     total = sum(variance for variance, _ in means)
@@ -135,7 +141,7 @@ def estimate(truth: Truth, predicted: np.ndarray, metric: str, optimism: float =
 
 
 def mean_estimate(scores: Scores, effective_size: float, optimism: float = 0.0) -> Estimate:
-    """The same for a mean over seeds and label draws, whose variances it adds."""
+    """Gives the mean score over seeds and label draws, with an interval that allows for both."""
     variance = sum(v for v, _ in _shared_variances([(scores, 1)]) or ())
     if len(seeds := scores.by_seed) > 1:
         variance += seeds.var(ddof=1) / len(seeds)
@@ -160,11 +166,11 @@ class Comparison:
         return gap(self.scores[first], self.scores[second])
 
     def ahead(self, first: str, second: str) -> bool:
-        """By more than the interval."""
+        """Tells whether the first leads by more than the interval."""
         return self.gap(first, second).clear
 
     def higher(self, first: str, second: str) -> bool:
-        """By any amount."""
+        """Tells whether the first leads by any amount."""
         return self.scores[first].mean > self.scores[second].mean
 
 

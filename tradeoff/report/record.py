@@ -88,7 +88,10 @@ def _settings(survey: Survey) -> Table:
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """Dotted names, as in `--set`. Of a list of settings, what all items share comes once."""
+    """Yields each setting with its name and its value.
+
+    Dotted names, as in `--set`. Of a list of settings, what all items share comes once.
+    """
     if isinstance(value, Input):
         value = value.key
     if is_dataclass(value):

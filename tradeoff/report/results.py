@@ -21,7 +21,7 @@ class Fit(NamedTuple):
 
 
 def read_fits(survey: Survey) -> list[Fit]:
-    """Of the finished steps, in the graph's order, so that every run gives the same."""
+    """Reads the finished steps' rows, in the graph's order, so that every run gives the same."""
 
     def read(result: tuple[Step, Mapping[str, Any]]) -> list[Fit]:
         step, front = result

@@ -44,7 +44,7 @@ class Scores:
 
     @classmethod
     def average(cls, parts: Sequence["Scores"]) -> "Scores":
-        """Over tasks or budgets."""
+        """Averages scores over tasks or budgets, run by run."""
         return cls.blend(parts, [1 / len(parts)] * len(parts))
 
     def __sub__(self, other: "Scores") -> "Scores":
@@ -74,7 +74,7 @@ class Scores:
 
     @property
     def deviation(self) -> float:
-        """Over all the runs: a user has one seed, and one draw of the labels."""
+        """The standard deviation over all runs, since a user has one seed and one draw of labels."""
         runs = self.test[self.finished]
         return float(runs.std(ddof=1)) if runs.size > 1 else np.nan
 
@@ -84,7 +84,7 @@ class Scores:
         return "".join(mark for mark, seeds in flags.items() if seeds[self.finished].any())
 
     def cell(self, usual_seeds: int | None = None) -> str:
-        """Such as `71.3 ± 0.4`, with the number of seeds if it is not the usual one."""
+        """Formats it as `71.3 ± 0.4`, with the number of seeds if that is not the usual one."""
         count = len(self.by_seed)
         if not count:
             return UNFINISHED

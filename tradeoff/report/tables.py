@@ -34,7 +34,7 @@ _LATEX = str.maketrans(
 
 
 def inert(cell: Any) -> Any:
-    """With an apostrophe in front if a spreadsheet would run it as a formula."""
+    """Puts an apostrophe in front of text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
         return cell
     runs = any(text.startswith(_FORMULA_STARTS) for text in (cell, cell.lstrip()))
@@ -42,7 +42,7 @@ def inert(cell: Any) -> Any:
 
 
 def inert_path(path: str) -> str:
-    """The same for a path, which must still open."""
+    """Keeps a path from being run as a formula, in such a way that it still opens."""
     return path if inert(path) == path else f"./{path}"
 
 

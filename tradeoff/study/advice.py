@@ -92,7 +92,9 @@ def _frozen_noise(sweep: Sections) -> Iterator[str]:
 
 
 def _enlarged(sweep: Sections, datasets: Mapping[str, DatasetInfo]) -> Iterator[str]:
-    """A known set at its published size is spared, if the sweep has one that needs the pixels.
+    """Warns of data sets that are stored smaller than the network sees them.
+
+    A known set at its published size is spared, if the sweep has one that needs the pixels.
 
     Given weights may well read an image better once it is enlarged.
     """
@@ -133,7 +135,7 @@ def _bare_ones(sweep: Sections) -> Iterator[str]:
 
 
 def _uncompared(sweep: Sections) -> Iterator[str]:
-    """Fine-tuning that would be paid for, and then have no probe to stand beside."""
+    """Warns of fine-tuning that would be paid for, and then have no probe to stand beside."""
     probe = sweep.probe
     for tune in (combination.value for combination in sweep.finetune):
         for budget in tune.budgets(probe):

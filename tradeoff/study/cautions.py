@@ -18,7 +18,7 @@ WORTH_SAYING, TOO_EASY = 0.01, 0.95
 
 
 def cautions(evidence: Evidence, results: pd.DataFrame) -> list[str]:
-    """The gravest first."""
+    """Lists all cautions, the gravest first."""
     found = [*_collapsed(evidence), *_better_evaluation(evidence), *_too_easy(evidence)]
     found += [line for panel in evidence.panels for line in _no_learning(evidence, panel)]
     found += [*_mixed_hardware(evidence), *evidence.study.warnings()]
@@ -57,7 +57,7 @@ def _collapsed(evidence: Evidence) -> Iterator[str]:
 
 
 def _better_evaluation(evidence: Evidence) -> Iterator[str]:
-    """By the best encoder's validation score with the most labels."""
+    """Says if another evaluation beats the headline on validation, with the most labels."""
     probe, budget = evidence.probe, evidence.budgets[-1]
     if probe.decide_by == "best":
         return
@@ -107,7 +107,10 @@ def _no_learning(evidence: Evidence, panel: Panel) -> Iterator[str]:
 
 
 def _mixed_hardware(evidence: Evidence) -> Iterator[str]:
-    """Among the steps of one kind that a panel compares. A resumed step may name two devices."""
+    """Says where compared steps ran on different devices or in different precisions.
+
+    Among the steps of one kind that a panel compares. A resumed step may name two devices.
+    """
     survey = evidence.survey
     used: dict[tuple[str, str | None], set[tuple[str, str]]] = defaultdict(set)
     for marker in survey.markers.values():

@@ -32,7 +32,9 @@ WITHIN, LABELLED = "/within", "/labelled"
 def find_all(
     store: Store, tasks: Sequence[Dataset], sources: Sequence[Dataset], observer: Observer
 ) -> dict[tuple[str, str], np.ndarray]:
-    """By (task, source): the rows `source index`, `test index` and `exact` for each copy.
+    """Finds the copies of each task's images, within the task and in each source.
+
+    By (task, source): the rows `source index`, `test index` and `exact` for each copy.
 
     (task, LABELLED) has the same for the task's own training split, and (task, WITHIN) has the
     first copy of each training image.

@@ -136,7 +136,10 @@ class ExpandedStudy(Study):
                 graph.add(step, {**front, **(own or {})})
 
     def _joined(self, setup: Setup | None) -> dict[str, list[EncoderPlan]]:
-        """Members that have seeds pair up by seed. One that a search has still to find waits."""
+        """Plans each joined encoder under one setup.
+
+        Members that have seeds pair up by seed. One that a search has still to find waits.
+        """
         named: dict[str, list[EncoderPlan]] = {
             name: [plan]
             for name, plan in zip(self.sweep.probe.baselines, self.baselines, strict=True)

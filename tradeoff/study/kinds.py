@@ -14,7 +14,7 @@ KINDS = ["probe", "search", "nearest", "finetune", "features", "pretrain"]
 
 
 def from_each(module: str, name: str) -> Iterator[Any]:
-    """That name, from each kind that has it in that module."""
+    """Yields the object of that name from each kind of step that has it in that module."""
     for path in (f"{__package__}.{kind}.{module}" for kind in KINDS):
         if find_spec(path) and (found := getattr(import_module(path), name, None)):
             yield found

@@ -59,7 +59,10 @@ class TaskScorer:
 
 
 def means(rows: list[Row]) -> Row:
-    """The first evaluation's scores over the label draws. Budgets come ascending in the rows."""
+    """Averages the rows' scores for Tune.
+
+    The first evaluation's scores over the label draws. Budgets come ascending in the rows.
+    """
     by_budget = defaultdict(list)
     for row in rows:
         if row["evaluation"] == rows[0]["evaluation"]:

@@ -75,7 +75,7 @@ class DatasetInfo:
 
     @property
     def photo_size(self) -> int:
-        """0 unless it holds whole photographs, which must be decoded."""
+        """The stored size if it holds whole photographs, which must be decoded, and otherwise 0."""
         return self.image_size if self.prepared and self.prepared.manifest.keep_aspect else 0
 
     def input(self, split: str) -> Input:
@@ -162,7 +162,7 @@ class DrawnSource:
         )
 
     def thinned(self, count: int, seed: int) -> "DrawnSource":
-        """With only `count` of its images, if it has more."""
+        """Returns a copy with only `count` of its images, if it has more."""
         if count >= self.distinct:
             return self
         return replace(self, distinct=count, size=count, thinning=(count / self.distinct, seed))

@@ -41,7 +41,10 @@ class TaskSpec:
 
 
 class TaskPlan:
-    """Raises InputError for what its data cannot meet."""
+    """A task's split, budgets and scored images.
+
+    Raises InputError for what its data cannot meet.
+    """
 
     def __init__(self, name: str, sweep: Sections, pins: Pins) -> None:
         probe, self.name, self._document = sweep.probe, name, sweep.document
@@ -131,7 +134,7 @@ class TaskPlan:
             self.leave_out(own[1])
 
     def _budgets(self, listed: list[Budget], of_universality: Budget) -> list[Budget]:
-        """Ascending, with none that repeats all the labels."""
+        """Lists the budgets that the task is probed at, ascending, and all the labels only once."""
         if self.is_target:
             budgets = [self.affordable(budget, "probe") for budget in listed]
             whole = [b for b in budgets if self.num_labels(b) == sum(self.counts)]

@@ -95,7 +95,7 @@ def _candidate(
 
 
 def _typicality(evidence: Evidence, keys: Sequence[str], budget: Budget) -> float:
-    """As these encoders' probes measured it. `scratch` has none, and takes that of the others."""
+    """Averages these encoders' typicality. `scratch` has none, and takes that of the others."""
     measured = evidence.typicalities.get(budget, {})
     own = [value for key in keys for value in measured.get(key, ())]
     return fmean(own or [value for each in measured.values() for value in each] or [0])
@@ -128,7 +128,7 @@ def sample_sizes(evidence: Evidence) -> SampleSizes:
 
 
 def decisions(evidence: Evidence) -> list[Decision]:
-    """One for each of the target's budgets."""
+    """Makes one decision for each of the target's budgets."""
     sizes = sample_sizes(evidence)
     return [
         decide(evidence.num_labels(b), candidates(evidence, b), sizes) for b in evidence.budgets

@@ -69,7 +69,7 @@ class Evidence:
     def target(
         self, entry: Entry, budget: Budget, evaluation: str | None = None, draws: int | None = None
     ) -> Scores:
-        """`draws` keeps only that many of the first label draws."""
+        """Returns an entry's scores on the target. `draws` keeps only so many label draws."""
         protocol = self.probe.target, evaluation or self.probe.headline, (), budget
         return self._scores(entry, protocol, draws or self.probe.label_draws)
 
@@ -114,7 +114,7 @@ class Evidence:
     def first_fit(
         self, encoder: str | None, budget: Budget, evaluation: str, axes: tuple[object, ...] = ()
     ) -> Fit | None:
-        """On the target, with the first label draw. `axes` are those of a fine-tuning."""
+        """Finds the target's fit with the first label draw. `axes` are those of a fine-tuning."""
         return self.fits.get((encoder, self.probe.target, evaluation, axes, budget, 0))
 
     def answers(
@@ -157,14 +157,14 @@ class Evidence:
         return [found.cell(len(self.sweep.seeds)) for found in scores]
 
     def with_key(self, table: Table) -> Table:
-        """With a note that explains its cells, and those marks that occur."""
+        """Adds a note that explains the table's cells, and those marks that occur."""
         key = f"Mean ± standard deviation over {self.runs}."
         text = "".join(cell for row in table.rows for cell in row)
         marks = [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in text]
         return replace(table, note=" ".join([key, *marks, table.note]).strip())
 
     def where(self, panel: Panel) -> str:
-        """For a sentence, when it has to name the panel."""
+        """Names the panel for a sentence, as ` with simclr`, if there are several."""
         return f" with {panel.title}" if len(self.panels) > 1 else ""
 
     def figures(

@@ -18,7 +18,7 @@ class Entry:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """The same for two names of one mixture."""
+        """Its encoders' keys, which are the same for two names of one mixture."""
         return tuple(plan.step.key for plan in self.encoders)
 
 
@@ -37,7 +37,7 @@ class Panel:
 
     @property
     def start(self) -> Entry | None:
-        """None in a sweep of frozen encoders alone."""
+        """The entry that pre-training starts from. None in a sweep of frozen encoders alone."""
         return self.references[0] if self.mixtures else None
 
     @property

@@ -103,7 +103,7 @@ def _grid(panel: Panel, samples: list[Samples], across_seeds: bool) -> Grid:
 def _seed_pairs(
     first: list[int | None], second: list[int | None], across_seeds: bool
 ) -> Iterator[tuple[int | None, int | None]]:
-    """Each seed with the next. Runs with one seed share their first weights, so they look alike."""
+    """Pairs each seed with the next, since runs with one seed share their first weights."""
     for index, seed in enumerate(first):
         rotated = second[index + 1 :] + second[: index + 1]
         partners = [other for other in rotated if not across_seeds or seed is None or other != seed]

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def standardise(features: np.ndarray) -> np.ndarray:
-    """[n, F] centred, and scaled so that its Gram matrix has norm 1. All zero if it is constant."""
+    """Centres [n, F], and scales it so that its Gram matrix has norm 1, or is 0 if constant."""
     centred = features - features.mean(axis=0, dtype=np.float64)
     norm = np.linalg.norm(centred.T @ centred)
     return (centred / math.sqrt(norm or 1)).astype(np.float32)

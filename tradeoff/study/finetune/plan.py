@@ -59,7 +59,10 @@ SPECS = (FinetuneSpec,)
 
 
 def after_encoder(encoder: EncoderPlan, study: Study) -> Planned:
-    """Untouched weights have no method here, so they get plain fine-tuning alone."""
+    """Yields the fine-tunings that follow an encoder.
+
+    Untouched weights have no method here, so they get plain fine-tuning alone.
+    """
     sweep, target = study.sweep, study.tasks[0]
     is_scratch, is_outside = encoder.step.kind == "untrained", encoder.step.kind == "outside"
     if is_scratch and not any(encoder is plan for plan in study.scratch):
@@ -153,5 +156,8 @@ def _finetunes(
 
 
 def even_batch(num_labels: int, at_most: int) -> int:
-    """Shapes are fixed, so a partial batch is dropped: at 256, half of 500 labelled images."""
+    """Returns the largest batch size up to `at_most` that divides the labels nearly evenly.
+
+    Shapes are fixed, so a partial batch is dropped: at 256, half of 500 labelled images.
+    """
     return max(2, num_labels // math.ceil(num_labels / at_most))

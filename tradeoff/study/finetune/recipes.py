@@ -40,7 +40,7 @@ class Schedule:
     fast: Fast | None = None
 
     def overridden(self, tune: Finetune) -> "Schedule":
-        """With what the sweep gives. Another optimiser brings its own rate."""
+        """Returns a copy with the fields that the sweep gives. Another optimiser brings its rate."""
         names = "epochs", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"
         given = {name: value for name in names if (value := getattr(tune, name)) is not None}
         if tune.optimizer not in (None, self.optimizer):
@@ -67,7 +67,10 @@ def for_own_weights(num_labels: int) -> Schedule:
 
 
 def for_scratch(tune: Finetune, num_labels: int) -> Schedule:
-    """It takes only its length from the sweep, whose other fields suit a trained network."""
+    """Returns the schedule of the network that learns from the labels alone.
+
+    It takes only its length from the sweep, whose other fields suit a trained network.
+    """
     epochs = tune.scratch_epochs or tune.epochs or scratch_epochs(num_labels)
     return Schedule(epochs, _batch_size(num_labels, 256), "muon", 0.1, 0.8, 0.05, Fast(0.2, 0.03))
 

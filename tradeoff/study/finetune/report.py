@@ -46,7 +46,7 @@ def sections(evidence: Evidence) -> list[Section]:
 
 
 def _with_gap(evidence: Evidence, panel: Panel) -> Iterator[tuple[Sides, list[str], str, str]]:
-    """With the ways in which both the specific and the diverse mixture are finished."""
+    """Yields each budget's sides, and the ways in which both ends of the ladder are finished."""
     diverse = evidence.ladders.diverse if panel.mixtures else None
     for sides in all_sides(evidence, panel) if diverse else ():
         pair = evidence.ladders.specific, diverse or ""
@@ -69,7 +69,10 @@ def gap_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
 
 
 def _closing(sides: Sides, way: str, specific: str, diverse: str) -> str:
-    """A gap also closes when the leader gets worse, so that is said too."""
+    """Words how much of the gap one way of fine-tuning closes.
+
+    A gap also closes when the leader gets worse, so that is said too.
+    """
     closed, share = sides.closed(way, specific, diverse)
     left = sides.contests[way].gap(specific, diverse)
     assert share is not None

@@ -131,7 +131,10 @@ class FineTuning(Candidate):
         return NetworkModel(network, splits, self.hardware.device, truth, truth.prior_offset(shown))
 
     def _job_for_the_next(self) -> Job:
-        """A fold has checkpoints of its own, and stays out of the step's history."""
+        """Returns the job for the next training.
+
+        A fold has checkpoints of its own, and stays out of the step's history.
+        """
         job, fold = self.job, self._num_trained
         self._num_trained += 1
         if not fold:
@@ -165,7 +168,7 @@ class FineTuning(Candidate):
         return cast(LinearModel, model).linear.layer()
 
     def _recipe(self, size: int, rows: np.ndarray) -> Recipe:
-        """Its views have the size at which the network is scored."""
+        """Builds the training's recipe, with views of the size at which the network is scored."""
         spec, before = self.spec, self.before.recipe if self.before else None
         augment = spec.augment or (before.augment if before else None)
         assert augment is not None

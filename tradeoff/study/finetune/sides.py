@@ -13,7 +13,7 @@ PROBING = "probing"
 
 
 def way_name(tune: Combination[Finetune], weight: float) -> str:
-    """Of the tune with this contrastive weight."""
+    """Names a fine-tuning as if it had this contrastive weight."""
     details = [f"weight {weight:g}"] if weight else []
     details += [f"{axis}={v}" for axis, v in tune.axes.items() if axis != "contrastive_weight"]
     name = "regularised fine-tuning" if weight else "fine-tuning"
@@ -47,7 +47,7 @@ class Sides:
         return way in self.contests and self.contests[way].holds(*names)
 
     def gain(self, name: str, way: str, over: str) -> Gap:
-        """Paired by seed, since both ways use the same encoders."""
+        """Returns what one way gains over another, paired by seed, since both use one encoder."""
         return gap(self.contests[way].scores[name] - self.contests[over].scores[name])
 
     def closed(self, way: str, specific: str, diverse: str) -> tuple[Gap, float | None]:

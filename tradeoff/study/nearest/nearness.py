@@ -33,7 +33,7 @@ class Nearness:
         self.target, self.pool = (find_centres(self._whitened(each)) for each in (target, pool))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        """[centres, images]."""
+        """Returns each image's nearness to each centre, as [centres, images]."""
         parts = np.split(features, range(AT_ONCE, len(features), AT_ONCE))
         return np.hstack([self._of(self._whitened(part)) for part in parts])
 
@@ -47,7 +47,7 @@ class Nearness:
 
 
 def find_centres(features: np.ndarray) -> np.ndarray:
-    """[centres, F] unit vectors that stand for the directions of [images, F] features."""
+    """Clusters features [images, F], and returns unit vectors [centres, F]."""
     sample = permutation(len(features), 0, "centres")[:MAX_CLUSTERED]
     points = np.unique(normalize(features[sample]), axis=0)
     if len(points) <= NUM_CENTRES:
@@ -56,7 +56,9 @@ def find_centres(features: np.ndarray) -> np.ndarray:
 
 
 def nearest_rows(blocks: Iterable[np.ndarray], count: int, allowed: np.ndarray) -> np.ndarray:
-    """`count` of the pool's `allowed` rows, nearest first. `blocks` are [centres, rows] nearness.
+    """Picks the rows that are nearest to the centres.
+
+    `count` of the pool's `allowed` rows, nearest first. `blocks` are [centres, rows] nearness.
 
     Every centre takes its nearest image, then its second nearest, and so on, so that the picks
     cover the whole target. No block is kept: only each centre's best `count` rows.
@@ -79,7 +81,10 @@ def nearest_rows(blocks: Iterable[np.ndarray], count: int, allowed: np.ndarray) 
 
 
 def _best(ranking: Ranking, count: int) -> Ranking:
-    """Of equals, the earlier row."""
+    """Keeps the nearest rows.
+
+    Of equals, the earlier row.
+    """
     rows, nearness = ranking
     order = np.argsort(-nearness, kind="stable")[:count]
     return rows[order], nearness[order]

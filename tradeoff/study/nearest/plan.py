@@ -18,7 +18,7 @@ SHEET = ("target", "picked", "left", "dropped")
 
 @dataclass(frozen=True)
 class NearestSpec(Spec):
-    """Its result is a compact beton, as a subset's is."""
+    """Picks a pool's images that are nearest to a target's. Its result is a compact beton."""
 
     kind = "nearest"
     runner = "tradeoff.study.nearest.run:run"
@@ -43,7 +43,10 @@ SPECS = (NearestSpec,)
 def picking(
     drawn: DrawnSource, target: DatasetInfo, judge: EncoderPlan, tasks: Sequence[TaskPlan]
 ) -> Step:
-    """A judge with no seed gives the same step under every seed."""
+    """Returns the step that picks a source's nearest images.
+
+    A judge with no seed gives the same step under every seed.
+    """
     pool, whole = drawn.dataset.original, drawn.dataset.whole()
     spec = NearestSpec(
         judge.step,

@@ -59,12 +59,15 @@ def run(spec: NearestSpec, job: Job) -> Outcome:
 
 
 def _sample(num_images: int, in_pool: int) -> np.ndarray:
-    """At random: even steps could meet only one kind of a pool that takes its kinds in turn."""
+    """Samples one split's share of the pool.
+
+    At random: even steps could meet only one kind of a pool that takes its kinds in turn.
+    """
     count = math.ceil(MAX_CLUSTERED * num_images / in_pool)
     return np.sort(permutation(num_images, 0, "pool sample")[:count])
 
 
 def _thumbnails(images: Beton | Joined, rows: np.ndarray) -> np.ndarray:
-    """Evenly spaced among the rows, and in their order."""
+    """Reads small images, evenly spaced among the rows and in their order."""
     shown = np.linspace(0, len(rows) - 1, min(SHEET_IMAGES, len(rows))).round().astype(int)
     return Mixture([(images, rows)], min(SHEET_SIZE, images.image_size)).read(shown).numpy()

@@ -44,7 +44,9 @@ def learning(evidence: Evidence) -> Section:
 
 
 def settled(contests: Mapping[float, Comparison]) -> str:
-    """From a contest at each point of training, the last of which is the end.
+    """Finds the point of training from which the order of the mixtures has held.
+
+    From a contest at each point of training, the last of which is the end.
 
     Mixtures that are too close to call may change places, or no order would ever settle.
     """

@@ -130,7 +130,10 @@ def pretrained(
     init: Step | None,
     at: Iterable[float] = (),
 ) -> EncoderPlan:
-    """`at` are the shares of its updates at which it will have a `snapshot`."""
+    """Plans the pre-training of one mixture under one setup and seed.
+
+    `at` are the shares of its updates at which it will have a `snapshot`.
+    """
     recipe, backbone, method = setup.recipe(seed), setup.network, setup.method.spec
     updates = recipe.num_steps(sum(drawn.size for drawn in sources))
     columns = _columns(mixture, setup.method.label, setup.start.label, seed, setup.init)
@@ -163,7 +166,10 @@ def _updates_at(progress: float, updates: int) -> int:
 
 
 def untrained(setup: Setup, seed: int, datasets: Iterable[DatasetInfo]) -> EncoderPlan:
-    """All methods and mixtures share it, so a stem is fitted to all the mixtures' data sets."""
+    """Plans the random weights that pre-training starts from.
+
+    All methods and mixtures share it, so a stem is fitted to all the mixtures' data sets.
+    """
     backbone, size = setup.network, setup.image_size
     columns = _columns(UNTRAINED, "none", backbone.label, seed)
     columns |= {"image_size": size} if "image_size" in setup.axes else {}
@@ -174,7 +180,10 @@ def untrained(setup: Setup, seed: int, datasets: Iterable[DatasetInfo]) -> Encod
 
 
 def baseline(name: str, shown_as: str, target: DatasetInfo) -> EncoderPlan:
-    """It has no seed. Its dictionary, if it has one, is drawn once from the target's images."""
+    """Plans an encoder that needs no training.
+
+    It has no seed. Its dictionary, if it has one, is drawn once from the target's images.
+    """
     backbone, size = named(BASELINES[name]), min(BASELINE_SIZE, target.image_size)
     columns = _columns(shown_as, "none", backbone.label, None)
     data = Unordered([target.whole()]) if backbone.fits_data else None
@@ -202,7 +211,10 @@ def outside(name: str, weights: Input, image_size: int | None) -> EncoderPlan:
 
 
 def joined(name: str, members: Sequence[EncoderPlan]) -> EncoderPlan:
-    """It takes its method, seed and grid axes from a member that is pre-trained, if one is."""
+    """Plans encoders that are read side by side.
+
+    It takes its method, seed and grid axes from a member that is pre-trained, if one is.
+    """
     lead = max(members, key=lambda plan: (bool(plan.setup), plan.columns["seed"] is not None))
     backbones = " + ".join(plan.columns["backbone"] for plan in members)
     columns = {**lead.columns, "mixture": name, "backbone": backbones}

@@ -80,13 +80,16 @@ def snapshot(spec: SnapshotSpec, job: Job) -> Outcome:
 
 
 def _left_for(spec: SnapshotSpec, job: Job) -> Checkpoints:
-    """Among the snapshot step's checkpoints, so they are cleared once it has finished."""
+    """Returns the place where a pre-training leaves a snapshot's weights.
+
+    Among the snapshot step's checkpoints, so they are cleared once it has finished.
+    """
     parents = {key: m.digest for key, m in job.parents.items() if key != spec.finished.key}
     return Checkpoints(job.store.files, Step(spec).key, f"left-{digest_of(parents)[:8]}")
 
 
 def _training(spec: PretrainSpec, job: Job) -> tuple[Training, Card]:
-    """Before the first update."""
+    """Builds the training as it stands before its first update, and the encoder's card."""
     recipe, settings = spec.recipe, spec.method.settings
     listed = _in_order(spec, job)
     sources = open_sources(job, listed)
@@ -106,7 +109,10 @@ def _training(spec: PretrainSpec, job: Job) -> tuple[Training, Card]:
 
 
 def _in_order(spec: PretrainSpec, job: Job) -> Sequence[SourceSpec]:
-    """Sources come sorted by key, but test labels are in that of `nearest` and must not steer."""
+    """Orders the sources for training.
+
+    Sources come sorted by key, but test labels are in that of `nearest` and must not steer.
+    """
     subsets = {s.subset: job.parent(s.subset) for s in spec.sources if s.subset}
     if not any(marker.kind == "nearest" for marker in subsets.values()):
         return spec.sources

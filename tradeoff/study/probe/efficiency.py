@@ -75,7 +75,7 @@ def _need_rows(evidence: Evidence, panel: Panel) -> Iterator[list[str]]:
 
 
 def _levels(curves: dict[str, np.ndarray], specific: str) -> list[float]:
-    """Those that the specific mixture's curve crosses, if there are any."""
+    """Picks round accuracies that the specific mixture's curve crosses, if there are any."""
     if specific in curves and (own := round_levels(curves[specific][0], curves[specific].max())):
         return own
     every = np.array(list(curves.values()))

@@ -126,7 +126,10 @@ def _rows_read(task: TaskPlan, probe: Probe) -> dict[str, Input | None]:
 
 
 def _reads_pool(task: TaskPlan, probe: Probe, evaluations: tuple[Evaluation, ...]) -> bool:
-    """With no test split, the pool also shows how typical of it the labelled images are."""
+    """Tells whether a probe step reads the task's unlabeled images.
+
+    With no test split, the pool also shows how typical of it the labelled images are.
+    """
     states_a_score = probe.decide_by == "best" and not task.spec.test
     return states_a_score or any(WAYS[name].reads_pool for name in evaluations)
 
@@ -200,6 +203,9 @@ def _fitting_flops(task: TaskPlan, probe: Probe, evaluations: tuple[Evaluation, 
 
 
 def _metric_names(prefix: str) -> dict[str, str]:
-    """Tune's best result must be the headline probe of a full run on the target."""
+    """Prefixes the names that Tune is told.
+
+    Tune's best result must be the headline probe of a full run on the target.
+    """
     names = [name + suffix for name in SCORES for suffix in ("", "_by_budget")]
     return {name: prefix + name for name in names} | {"collapsed": "collapsed"} if prefix else {}

@@ -40,7 +40,7 @@ def readout_table(evidence: Evidence) -> Table:
 
 
 def main_figures(evidence: Evidence) -> Iterator[Figure]:
-    """The first is the sweep's main figure."""
+    """Yields the figures of the target's accuracy. The first is the sweep's main figure."""
     what = f"{evidence.measure} on {evidence.probe.target} ({evidence.probe.headline} probe)"
     bars = plots.bars_caption(evidence)
     if plots.class_ladders(evidence):

@@ -49,13 +49,19 @@ def findings(
 
 
 def known_calls(found: dict[Budget, Finding]) -> dict[Budget, str]:
-    """Empty if no budget has a finding."""
+    """Gives the shape of the ladder at each budget.
+
+    Empty if no budget has a finding.
+    """
     calls = {budget: call for budget, (call, _) in found.items()}
     return calls if set(calls.values()) - {UNSURE, UNFINISHED} else {}
 
 
 def find(chain: list[str], target: Comparison, universality: Comparison) -> Finding:
-    """Validation names the lowest rung, so a long ladder gets no more chances than a short one."""
+    """Tells whether a ladder shows the trade-off, a U-curve or neither.
+
+    Validation names the lowest rung, so a long ladder gets no more chances than a short one.
+    """
     if not target.holds(*chain):
         return UNFINISHED, "Some of its mixtures are unfinished."
     if not target.has_intervals:

@@ -25,7 +25,10 @@ def figures(
     scores: np.ndarray,
     found: Mapping[str, np.ndarray],
 ) -> Iterator[Figure]:
-    """`fit` is to the search's goal. `goals` and `scores` are the target's and universality's."""
+    """Draws the figures of a search.
+
+    `fit` is to the search's goal. `goals` and `scores` are the target's and universality's.
+    """
     if any(each.effects() for each in goals.values()):
         yield Figure("search-effects", f"Each source's effect. {EFFECT}", _effects(sources, goals))
     caption = (

@@ -61,7 +61,10 @@ def on_goal(runs: Sequence[Run], goal: str, ended: Ended) -> np.ndarray:
 
 
 class SearchPlan:
-    """It uses the sweep's first setup. Raises InputError for what the data cannot meet."""
+    """A search's runs, as far as their results so far allow.
+
+    It uses the sweep's first setup. Raises InputError for what the data cannot meet.
+    """
 
     def __init__(
         self,
@@ -113,7 +116,7 @@ class SearchPlan:
         return [step for run in runs for step in (run.encoder.step, *run.probes)]
 
     def stand_ins(self) -> Mixtures:
-        """Mixtures that cost what the found ones will."""
+        """Returns mixtures that cost what the found ones will, so that `plan` can price them."""
         names = self.settings.names
         return dict(
             zip(
@@ -124,7 +127,7 @@ class SearchPlan:
         )
 
     def forecast(self) -> list[Step]:
-        """Probes that cost what those of the full runs will, until these are chosen."""
+        """Returns probes that cost what those of the full runs will, until these are chosen."""
         return (
             []
             if self.fit
@@ -132,7 +135,7 @@ class SearchPlan:
         )
 
     def _placeholder_weights(self, count: int) -> np.ndarray:
-        """Weights that are no real mixture's."""
+        """Returns weights that no real mixture has, so that their steps are never taken as done."""
         weights = np.ones((count, len(self.sources)))
         weights[:, 0] += np.arange(1, count + 1) / 997
         return weights
@@ -184,7 +187,10 @@ class SearchPlan:
             )
 
     def _run(self, length: str, number: int, percents: np.ndarray) -> Run:
-        """A short run's sources shrink with it. The full runs share a seed, to differ less."""
+        """Plans one run of the search, with its probes.
+
+        A short run's sources shrink with it. The full runs share a seed, to differ less.
+        """
         setup, probe, seed = self.setup, self.sweep.probe, self.settings.seed
         weights = dict(zip(self.sources, (percents / 100).tolist(), strict=True))
         sources = [

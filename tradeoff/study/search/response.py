@@ -101,7 +101,10 @@ class Response:
         return percents
 
     def _estimates(self, contrasts: np.ndarray) -> list[Effect]:
-        """By least squares with no penalty, whose intervals are exact. Empty with too few runs."""
+        """Estimates each source's effect.
+
+        By least squares with no penalty, whose intervals are exact. Empty with too few runs.
+        """
         from scipy.special import stdtrit
 
         runs, count = self.percents.shape
@@ -120,7 +123,10 @@ class Response:
         return np.linalg.svd(roots - roots.mean(axis=0), full_matrices=False)
 
     def _errors(self, scores: np.ndarray) -> np.ndarray:
-        """[penalties, n] squared errors on runs left out, for [runs, n] scores, in closed form."""
+        """Cross-validates ridge regression by leaving out one run at a time.
+
+        [penalties, n] squared errors on runs left out, for [runs, n] scores, in closed form.
+        """
         left, values, _ = self._decomposed
         centred, errors = scores - scores.mean(axis=0), []
         for penalty in PENALTIES:

@@ -31,7 +31,10 @@ def random_weights(sources: Sequence[str], count: int, seed: int, purpose: str) 
 def first_weights(
     sources: Sequence[str], sizes: Sequence[int], target: str, count: int, seed: int
 ) -> np.ndarray:
-    """Equal shares, shares by size, the target alone if it is a source, and then random ones."""
+    """Returns the weights of the short runs.
+
+    Equal shares, shares by size, the target alone if it is a source, and then random ones.
+    """
     fixed = [np.ones(len(sources)), np.array(sizes)]
     if target in sources:
         fixed.append(np.array(sources) == target)

@@ -28,7 +28,10 @@ from tradeoff.training.optimizers import Optimizer, optimizers
 
 @dataclass(frozen=True)
 class Rates:
-    """Given for the whole grid or inside a method. Left out, they take their defaults."""
+    """The rates of an optimiser that depend on the method.
+
+    Given for the whole grid or inside a method. Left out, they take their defaults.
+    """
 
     learning_rate: Positive | None = None
     warmup: BelowOne | None = None
@@ -36,7 +39,10 @@ class Rates:
 
 @dataclass(frozen=True)
 class OptimizerRates(Rates):
-    """Given for the whole grid or inside an optimiser."""
+    """The rates of an optimiser.
+
+    Given for the whole grid or inside an optimiser.
+    """
 
     momentum: BelowOne | None = None
     weight_decay: NonNegative | None = None
@@ -78,7 +84,10 @@ def _entries(document: Document, raw: Any, where: Where) -> Iterator[tuple[str, 
 
 
 def _is_own(name: str) -> bool:
-    """No built-in name has a dot, so that is an import path with the wrong mark."""
+    """Tells whether a name stands for the user's own code.
+
+    No built-in name has a dot, so that is an import path with the wrong mark.
+    """
     return ":" in name or "." in name
 
 
@@ -159,7 +168,10 @@ def _method_choices(
 
 
 def _own_grid(document: Document, given: Mapping[str, Any], where: Where) -> list[tuple[Any, ...]]:
-    """Every list is an axis, so an option that is itself a list must be nested."""
+    """Expands the options of the user's own method to a grid.
+
+    Every list is an axis, so an option that is itself a list must be nested.
+    """
     for name in given:
         if not name.isidentifier():
             remedy = "Put a space after each colon, and use a point for decimals"
@@ -172,7 +184,7 @@ def _own_grid(document: Document, given: Mapping[str, Any], where: Where) -> lis
 
 
 def _distinct_label(choice: MethodChoice, choices: list[MethodChoice]) -> str:
-    """Such as `moco_v2(temperature=0.2)`, with just the settings that tell it from the others."""
+    """Labels it as `moco_v2(temperature=0.2)`, with just the settings that tell it from others."""
     mine, *rivals = (
         {"name": other.name, **other.options, **asdict(other.rates)}
         for other in [choice, *choices]

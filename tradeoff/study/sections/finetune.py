@@ -48,7 +48,7 @@ class Finetune:
 
 
 def finetune_columns(combination: Combination[Finetune]) -> dict[str, Any]:
-    """Its axes as the results name them. Pre-training has an `epochs` too."""
+    """Names a fine-tuning's axes as the results do, where pre-training has an `epochs` too."""
     return {
         name if name == "contrastive_weight" else f"finetune_{name}": value
         for name, value in combination.axes.items()

@@ -36,7 +36,7 @@ class Search:
 
     @property
     def names(self) -> list[str]:
-        """Of the mixtures that it finds."""
+        """The names of the mixtures that it finds."""
         return [f"search-{number + 1}" for number in range(self.confirm)]
 
     def baselines(self, target: str) -> Mixtures:
@@ -49,7 +49,10 @@ class Search:
 
 
 def read_mixtures(document: Document, raw: Any, search: Search | None, target: str) -> Mixtures:
-    """Those listed, then a search's baselines, then a control for each that has `nearest`."""
+    """Reads the mixtures, and adds those that they are compared with.
+
+    Those listed, then a search's baselines, then a control for each that has `nearest`.
+    """
     if not isinstance(raw, dict | None) or not (raw or search):
         problem = "must map each mixture's name to its sources, as in `plus-svhn: [cifar10, svhn]`"
         raise document.error(("mixtures",), problem)
@@ -75,12 +78,12 @@ def read_mixtures(document: Document, raw: Any, search: Search | None, target: s
 
 
 def at_random(sources: Iterable[Source]) -> tuple[Source, ...]:
-    """With as many random images in the place of the nearest ones."""
+    """Replaces the nearest images of these sources by as many random ones."""
     return tuple(replace(source, nearest=None, by=None, readout="output") for source in sources)
 
 
 def name_of(sources: Iterable[Source], mixtures: Mixtures) -> str | None:
-    """The first mixture with just these sources."""
+    """Finds the first mixture with just these sources."""
     wanted = set(sources)
     return next((name for name, found in mixtures.items() if set(found) == wanted), None)
 
@@ -134,7 +137,7 @@ def _read_sources(document: Document, raw: Any, where: Where) -> tuple[Source, .
 
 
 def with_names(document: Document, raw: Any, fields: list[str], where: Where) -> Any:
-    """`raw` with the data sets in `fields` spelt as the store spells them."""
+    """Returns `raw` with the data sets in `fields` spelt as the store spells them."""
 
     def spell(value: Any, here: Where) -> Any:
         if isinstance(value, list):

@@ -71,7 +71,7 @@ def folder_is_missing(source: str, document: Document) -> bool:
 
 @contextmanager
 def loading(source: str, where: Where, document: Document) -> Iterator[None]:
-    """Whatever is wrong with the weights becomes an InputError at their place in the sweep."""
+    """Turns whatever is wrong with the weights into an InputError at their place in the sweep."""
     try:
         yield
     except (OSError, RuntimeError, ValueError, TypeError, ImportError) as error:
@@ -132,5 +132,5 @@ def _public_name(name: str) -> str:
 
 
 def card_of(weights: Input) -> Card | None:
-    """None for a timm model that is not in the store yet."""
+    """Returns the weights' card, or None for a timm model that is not in the store yet."""
     return Card.from_json(weights.location["card"]) if weights.location else None

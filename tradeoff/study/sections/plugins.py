@@ -132,7 +132,9 @@ def bindings(node: ast.AST, name: str) -> Iterator[ast.AST]:
 
 
 def signature(binding: ast.AST, skip: int = 0) -> Signature | None:
-    """None when only running the code could tell, as with a decorator or an inherited one.
+    """Reads a function's or a class's signature from its source, without running it.
+
+    None when only running the code could tell, as with a decorator or an inherited one.
 
     `skip` leaves out that many named parameters, such as `self`.
     """

@@ -94,7 +94,7 @@ class Setup:
         return self.given.image_size or self.network.image_size
 
     def completed(self, backbone: Backbone, default_size: int, document: Document) -> "Setup":
-        """With every default filled in, and checked against the method and the backbone."""
+        """Returns a copy with every default filled in, checked against method and backbone."""
         given, method, preset = self.given, self.method.spec.settings, RECIPES[self.recipe_name]
         size = given.image_size or default_size
         defaults = preset.defaults(method, self.optimizer.spec, given.batch_size, size)
@@ -115,7 +115,10 @@ class Setup:
         return done
 
     def recipe(self, seed: int) -> Recipe:
-        """A setting that comes to the usual thing is None, so that it makes no new key."""
+        """Returns the recipe for one seed.
+
+        A setting that comes to the usual thing is None, so that it makes no new key.
+        """
         values = {name: getattr(self.given, name) for name in hints(RecipeFields)}
         del values["keep_blocks"]  # It is in the backbone.
         usual = {"view_size": self.image_size, "views": self.method.spec.settings.num_views}
@@ -173,7 +176,7 @@ def read_pretrain(document: Document, raw: Any) -> tuple[Setup, ...]:
 
 
 def _with_axes(setups: Sequence[Setup], names: Sequence[str]) -> list[Setup]:
-    """Those of `names` in which the setups differ become axes."""
+    """Makes axes of those of `names` in which the setups differ."""
 
     def value(setup: Setup, name: str) -> Any:
         own = {"recipe": setup.recipe_name, "init": setup.init or "none"}
@@ -247,7 +250,10 @@ def _backbones(
     inits: Sequence[str | None],
     where: Where,
 ) -> Sequence[Backbone | str]:
-    """`init` implies the backbone, also for a `none` beside it that is given no other."""
+    """Returns the backbones of one grid.
+
+    `init` implies the backbone, also for a `none` beside it that is given no other.
+    """
     raw = fields.pop("backbone", None)
     implied = [named(s) if timm_model(s) else s for s in ([init] if init else inits) if s]
     if not init and (raw or not implied):

@@ -170,7 +170,10 @@ class Sections(Sweep):
         observer: Observer | None = None,
         versions: Mapping[str, Dataset] | None = None,
     ) -> Pins:
-        """The first time, it also searches those versions for copies."""
+        """Fixes the versions of the data sets and the weights that a run will use.
+
+        The first time, it also searches those versions for copies.
+        """
         datasets = {name: found for name in self.datasets if (found := store.datasets.get(name))}
         datasets |= versions or {}
         for dataset in datasets.values():
