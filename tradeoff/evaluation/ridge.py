@@ -33,11 +33,15 @@ def leave_groups_out(
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(group, kind="stable")
     blocks = [order[sizes[group[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
+    projected, squares = axes.T @ wanted, axes.square()
     for penalty in penalties:
-        shrunk = axes / (values + penalty)
-        dual, scores = shrunk @ (axes.T @ wanted), wanted.clone()
+        inverse = 1 / (values + penalty)
+        dual, scores = axes @ (inverse[:, None] * projected), wanted.clone()
         for rows in blocks:  # All the groups of one size at once.
-            scores[rows] -= torch.linalg.solve(shrunk[rows] @ axes[rows].mT, dual[rows])
+            if rows.shape[1] == 1:
+                scores[rows] -= dual[rows] / (squares @ inverse)[rows, None]
+            else:
+                scores[rows] -= torch.linalg.solve(axes[rows] * inverse @ axes[rows].mT, dual[rows])
         yield (scores / roots).float()
 
 

@@ -74,7 +74,7 @@ class Scores:
 
     @property
     def deviation(self) -> float:
-        """The standard deviation over all runs, since a user has one seed and one draw of labels."""
+        """The standard deviation over all runs: a user has one seed and one draw of labels."""
         runs = self.test[self.finished]
         return float(runs.std(ddof=1)) if runs.size > 1 else np.nan
 

@@ -40,7 +40,7 @@ class Schedule:
     fast: Fast | None = None
 
     def overridden(self, tune: Finetune) -> "Schedule":
-        """Returns a copy with the fields that the sweep gives. Another optimiser brings its rate."""
+        """Returns a copy with what the sweep gives. Another optimiser brings its own rate."""
         names = "epochs", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"
         given = {name: value for name in names if (value := getattr(tune, name)) is not None}
         if tune.optimizer not in (None, self.optimizer):
