@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -102,6 +102,8 @@ class Job:
     added_labels: list[AddedLabel] = field(default_factory=list)
     lost_labels: list[AddedLabel] = field(default_factory=list)
     """The labels from `tradeoff label` that this version has, and those that it could not keep."""
+    model: Mapping[str, Any] | None = None
+    """For images that are read to be scored on: the `classifier` section of that model's card."""
 
     def say(self, topic: str, text: str) -> None:
         if text not in self.summary.setdefault(topic, []):

@@ -82,13 +82,19 @@ def _checked_options(name: str, options: Options) -> Options:
     return options
 
 
+def checked_path(job: Job, source: Path) -> Path:
+    """Makes the path absolute, and tells the job the folder from which images are named."""
+    source = Path(os.path.normpath(source.expanduser().absolute()))
+    if not (source.is_file() or source.is_dir()):
+        raise DataError(f"{source} does not exist. Pass --from a file, an archive or a folder.")
+    job.folder = str(source if source.is_dir() else source.parent)
+    return source
+
+
 def _read(job: Job, source: Source | None, downloads: Path) -> RawSet:
     is_known = job.name in KNOWN
     if isinstance(source, Path):
-        source = Path(os.path.normpath(source.expanduser().absolute()))
-        if not (source.is_file() or source.is_dir()):
-            raise DataError(f"{source} does not exist. Pass --from a file, an archive or a folder.")
-        job.folder = str(source if source.is_dir() else source.parent)
+        source = checked_path(job, source)
         raw = read_known(job, source) if is_known else read_own(job, source)
     elif is_known != (source is None):
         raise DataError(

@@ -15,6 +15,7 @@ _PUBLIC = {
     "result_grid": "tradeoff.api:result_grid",
     "export": "tradeoff.api:export",
     "predict": "tradeoff.api:predict",
+    "score": "tradeoff.api:score",
     "load_encoder": "tradeoff.api:load_encoder",
     "InputError": "tradeoff.errors:InputError",
     "UnfinishedError": "tradeoff.errors:UnfinishedError",

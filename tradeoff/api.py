@@ -157,7 +157,11 @@ def export(
 
 
 def predict(
-    model: Place, images: "Place | ArrayLike", *, range: tuple[float, float] | None = None
+    model: Place,
+    images: "Place | ArrayLike",
+    *,
+    range: tuple[float, float] | None = None,
+    all_scores: bool = False,
 ) -> "pd.DataFrame":
     """Does what `tradeoff predict` does, for a path or an array of images. Returns the table."""
     import numpy as np
@@ -167,7 +171,35 @@ def predict(
 
     given = Path(images) if isinstance(images, str | os.PathLike) else np.asarray(images)
     with Terminal() as terminal:
-        return label(Path(model), given, terminal, range).table
+        return label(Path(model), given, terminal, range, all_scores=all_scores).table
+
+
+def score(
+    model: Place,
+    images: "Place | ArrayLike",
+    labels: Any = None,
+    *,
+    groups: Any = None,
+    skip_unreadable: bool = False,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Does what `tradeoff score` does, and returns what its `--json` prints.
+
+    `labels` and `groups` go with an array of images. `flags` are the command's, as in
+    `label_column="species"`.
+    """
+    from tradeoff.deploy.score import FLAGS
+    from tradeoff.deploy.score import score as measure
+    from tradeoff.terminal import Terminal
+    from tradeoff.workflow.prepare import from_python
+
+    if unknown := flags.keys() - set(FLAGS):
+        raise InputError(f"`{min(unknown)}` is no option of `score`. It has {', '.join(FLAGS)}.")
+    source, options = from_python(images, {"labels": labels, "groups": groups}, flags)
+    if source is None:
+        raise InputError("Give the images to score on, as a path or an array.")
+    with Terminal() as terminal:
+        return measure(Path(model), source, terminal, options, skip_unreadable)
 
 
 def _loaded(sweep: SweepLike) -> Sweep:

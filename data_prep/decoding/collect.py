@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE
 from data_prep.decoding.files import Decoded
 from data_prep.errors import DataError
 from data_prep.images.form import Form
-from data_prep.images.like_stored import spread
+from data_prep.images.like_stored import form_for, spread
 from data_prep.images.values import Scale, Seen, cautions, describe, settled
 from data_prep.job import Batch, DecodeAgain, Job, Samples, listing
 from data_prep.tree import Entry
@@ -32,6 +33,8 @@ def collect_splits(
 
     One scale serves all splits. Where the values show the first one wrong, all are read again.
     """
+    if job.model:
+        return _like_stored(job, job.model, splits, decode)
     scale = Scale(job.options.range, job.options.bands)
     if not job.size:
         sample, sides = spread(splits["train"], SAMPLE_IMAGES), Counter[int]()
@@ -39,22 +42,14 @@ def collect_splits(
             sides += run.seen.sides
         job.size = default_size(sides, sum(map(len, splits.values())))
     while True:
-        seen, found = Seen(), {}
         form = Form(job.size, job.stretch, job.options.keep_aspect, scale)
-        for split, files in splits.items():
-            with closing(decode(files, form)) as runs:
-                batches = _checked(job, files, runs, seen)
-                found[split] = job.collect(f"Decoding {split}", batches, len(files))
+        found = _collect(job, splits, decode, form, seen := Seen())
         if (scale := settled(scale, seen)) == form.scale:
             break
         for samples in found.values():
             samples.images.delete()
     for split, files in splits.items():
-        missing = np.delete(np.arange(len(files)), found[split].labels).tolist()
-        if skipped := [files[position] for position in missing]:
-            job.notes.append(
-                f"Skipped {len(skipped):,} unreadable in {split}: {listing(skipped, 20)}."
-            )
+        _name_skipped(job, files, found[split], f" in {split}")
     job.scale.update(scale.to_json())
     job.decode_again = _by_path(job, splits, decode)
     job.say("Values", describe(scale))
@@ -68,6 +63,39 @@ def collect_splits(
             f"Detail finer than that is lost, which matters if it decides the label.{more}"
         )
     return found
+
+
+def _like_stored(
+    job: Job, card: Mapping[str, Any], splits: Mapping[str, Sequence[Entry]], decode: Decoder
+) -> dict[str, Samples]:
+    """Reads the images to score in the form of a model's own."""
+    form = form_for(card, splits["train"], partial(look_at, decode), job.options.range)
+    found = _collect(job, splits, decode, form, Seen())
+    _name_skipped(job, splits["train"], found["train"], "")
+    return found
+
+
+def look_at(decode: Decoder, file: Entry, form: Form) -> Seen:
+    """Decodes one image, for its values."""
+    [run] = decode([file], form)
+    return run.seen
+
+
+def _collect(
+    job: Job, splits: Mapping[str, Sequence[Entry]], decode: Decoder, form: Form, seen: Seen
+) -> dict[str, Samples]:
+    found = {}
+    for split, files in splits.items():
+        with closing(decode(files, form)) as runs:
+            what = "Decoding" if job.model else f"Decoding {split}"
+            found[split] = job.collect(what, _checked(job, files, runs, seen), len(files))
+    return found
+
+
+def _name_skipped(job: Job, files: Sequence[Entry], found: Samples, where: str) -> None:
+    missing = np.delete(np.arange(len(files)), found.labels).tolist()
+    if skipped := [files[position] for position in missing]:
+        job.notes.append(f"Skipped {len(skipped):,} unreadable{where}: {listing(skipped, 20)}.")
 
 
 def default_size(sides: Counter[int], num_images: int) -> int:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from data_prep.decoding import arrays
-from data_prep.decoding.collect import Decoder
+from data_prep.decoding.collect import Decoder, look_at
 from data_prep.decoding.files import decode_files
 from data_prep.errors import DataError
-from data_prep.images.form import Form, as_squares
+from data_prep.images.form import as_squares
 from data_prep.images.like_stored import form_for
-from data_prep.images.values import Seen
 from data_prep.job import counted, listing
 from data_prep.temporary import scratch
 from data_prep.tree import Entry, Tree
@@ -47,12 +46,7 @@ def read_like_stored(
     """
     with scratch() as folder:
         files, decode = _images(source, folder, warn)
-
-        def look_at(file: Entry, form: Form) -> Seen:
-            [run] = decode([file], form)
-            return run.seen
-
-        form = form_for(card, files, look_at, value_range)
+        form = form_for(card, files, partial(look_at, decode), value_range)
         done = 0
         for run in decode(files, form):
             done += len(run.positions) + len(run.failures)

@@ -35,11 +35,14 @@ def read_items(
         )
     declared = tuple(name for name in declared if not UNLABELED.fullmatch(name))
     splits = _choose_splits(job, source, [item for item in items if not item.unused], declared)
-    splits = _joined_on_request(job, splits, declared)
+    if job.model:
+        splits = _to_score(job, source, splits)
+    else:
+        splits = _joined_on_request(job, splits, declared)
     name_unused(job, items)
     names = _classes(splits["train"], declared)
     check_num_classes(source, len(names))
-    caution_on_classes(job, names)
+    caution_on_classes(job, () if job.model else names)
     official = official_labels(job.name, names) if names else None
     label_of = {"": -1} | dict(zip(names, official or range(len(names)), strict=True))
     named = [item.group for some in splits.values() for item in some if item.group]
@@ -98,6 +101,23 @@ def _choose_splits(
             "Labels", f"none for {counted(len(lacking), 'image')}, to be used only in pre-training"
         )
     return chosen | {"unlabeled": lacking + splits["unlabeled"]}
+
+
+def _to_score(job: Job, source: object, splits: Splits) -> Splits:
+    """The test split, or else all the labelled images, under the name `train`."""
+    train, test = splits["train"], splits["test"]
+    if not (train or test):
+        raise DataError(
+            f"{source} has no labels to score by. Give a folder that holds a folder for each "
+            "class, or a table of labels beside the images. For a single class, use a table."
+        )
+    if train and test:
+        job.notes.append(
+            f"Only the test part is scored, and not the {counted(len(train), 'training image')}."
+        )
+    elif lacking := len(splits["unlabeled"]):
+        job.notes.append(f"Not scored: {counted(lacking, 'image')} without a label.")
+    return {"train": test or train}
 
 
 def _joined_on_request(job: Job, splits: Splits, declared: tuple[str, ...]) -> Splits:

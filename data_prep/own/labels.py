@@ -29,6 +29,7 @@ def meaning_no_label(job: Job, labels: Collection[str], declared: Sequence[str] 
     labels = set(labels) - blanks
     if job.options.no_label:
         return blanks | labels & set(job.options.no_label)
+    declared = job.model["classes"] if job.model else declared
     labels -= set(declared)
     blanks |= set(filter(MISSING.fullmatch, labels))
     marks = set(filter(MARKS.fullmatch, labels))

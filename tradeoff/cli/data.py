@@ -19,6 +19,26 @@ NoLabel = Annotated[
 LabelColumn = Annotated[
     str | None, typer.Option(metavar="C", help="The column or key that holds the labels.")
 ]
+SkipUnreadable = Annotated[
+    bool, typer.Option("--skip-unreadable", help="Pass over images that cannot be read.")
+]
+LabelsFrom = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="X", help="top-folder, last-folder, sidecars, or each table to use by name."
+    ),
+]
+GroupBy = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X",
+        help="What keeps images together in every split: a column, a DICOM tag, a regular "
+        "expression on the file's name, or none. Default: the patients that files name.",
+    ),
+]
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Files or folders to leave out.")
+]
 
 
 @app.command()
@@ -31,9 +51,7 @@ def prepare(
         int | None,
         typer.Option(help="The side of the stored images. Default: their own, from 32 to 224."),
     ] = None,
-    skip_unreadable: Annotated[
-        bool, typer.Option("--skip-unreadable", help="Pass over images that cannot be read.")
-    ] = False,
+    skip_unreadable: SkipUnreadable = False,
     unlabeled: Annotated[
         bool, typer.Option("--unlabeled", help="Read no labels, and set no images aside.")
     ] = False,
@@ -43,20 +61,8 @@ def prepare(
     ] = None,
     label_column: LabelColumn = None,
     no_label: NoLabel = None,
-    labels_from: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="X", help="top-folder, last-folder, sidecars, or each table to use by name."
-        ),
-    ] = None,
-    group_by: Annotated[
-        str | None,
-        typer.Option(
-            metavar="X",
-            help="What keeps images together in every split: a column, a DICOM tag, a regular "
-            "expression on the file's name, or none. Default: the patients that files name.",
-        ),
-    ] = None,
+    labels_from: LabelsFrom = None,
+    group_by: GroupBy = None,
     value_range: Annotated[
         str | None,
         typer.Option("--range", metavar="LO:HI", help="The values for black and white: 0:4095."),
@@ -74,9 +80,7 @@ def prepare(
     keep_copies: Annotated[
         bool, typer.Option("--keep-copies", help="Keep the training copies of test images.")
     ] = False,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Files or folders to leave out.")
-    ] = None,
+    exclude: Exclude = None,
     store: StorePlace = None,
 ) -> None:
     """Write a data set into the store as betons."""

@@ -7,8 +7,15 @@ from typing import Annotated, cast
 
 import typer
 
-from tradeoff.cli.app import Force, Overrides, StorePlace, app, take_survey
+from tradeoff.cli.app import Force, Json, Overrides, StorePlace, app, take_survey
+from tradeoff.cli.data import Exclude, GroupBy, LabelColumn, LabelsFrom, NoLabel, SkipUnreadable
 from tradeoff.errors import InputError
+
+Exported = Annotated[Path, typer.Argument(metavar="DIR", help="From `export --sweep`.")]
+ValueRange = Annotated[
+    str | None,
+    typer.Option("--range", metavar="LO:HI", help="These images' black and white: 0:4095."),
+]
 
 
 @app.command()
@@ -60,38 +67,86 @@ def export(
 
 @app.command()
 def predict(
-    exported: Annotated[Path, typer.Argument(metavar="DIR", help="From `export --sweep`.")],
+    exported: Exported,
     images: Annotated[
         Path, typer.Argument(metavar="IMAGES", help="A folder of image files, an npz or an npy.")
     ],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     features: Annotated[Path | None, typer.Option(help="Also write features, as an npz.")] = None,
-    value_range: Annotated[
-        str | None,
-        typer.Option("--range", metavar="LO:HI", help="These images' black and white: 0:4095."),
-    ] = None,
+    all_scores: Annotated[
+        bool, typer.Option("--all-scores", help="Add a column with each class's probability.")
+    ] = False,
+    value_range: ValueRange = None,
     force: Force = False,
 ) -> None:
     """Label images with an export."""
     import torch
 
-    from data_prep.errors import DataError
-    from data_prep.options import parse_range
     from tradeoff.deploy.predict import predict_to_files
     from tradeoff.terminal import Terminal
     from tradeoff.training.hardware import idle_cores
 
-    try:
-        span = None if value_range is None else parse_range(value_range)
-    except DataError as error:
-        raise InputError(str(error)) from None
+    span = _span(value_range)
     torch.set_num_threads(idle_cores())
     with Terminal() as terminal:
-        found = predict_to_files(exported, images, out, terminal, features, span, force)
+        found = predict_to_files(exported, images, out, terminal, features, span, force, all_scores)
     print(f"Labelled {len(found.table):,} images: {out}")
     if count := found.num_unreadable:
         print(f"{count:,} files could not be read, and have no row.", file=sys.stderr)
         raise typer.Exit(1)
+
+
+@app.command()
+def score(
+    exported: Exported,
+    images: Annotated[
+        Path, typer.Argument(metavar="IMAGES", help="Labelled images, as `prepare` reads them.")
+    ],
+    label_column: LabelColumn = None,
+    no_label: NoLabel = None,
+    labels_from: LabelsFrom = None,
+    group_by: GroupBy = None,
+    exclude: Exclude = None,
+    skip_unreadable: SkipUnreadable = False,
+    value_range: ValueRange = None,
+    json: Json = False,
+) -> None:
+    """Score an export on labelled images."""
+    import torch
+
+    from data_prep.options import Options
+    from tradeoff.cli import show
+    from tradeoff.deploy.score import score, sentence
+    from tradeoff.terminal import Terminal
+    from tradeoff.training.hardware import idle_cores
+
+    options = Options(
+        label_column=label_column,
+        no_label=tuple(no_label or ()),
+        labels_from=tuple(labels_from or ()),
+        group_by=group_by,
+        exclude=tuple(exclude or ()),
+        range=_span(value_range),
+    )
+    torch.set_num_threads(idle_cores())
+    with Terminal() as terminal:
+        found = score(exported, images, terminal, options, skip_unreadable)
+    if json:
+        show.as_json(found)
+    else:
+        print(sentence(found))
+
+
+def _span(text: str | None) -> tuple[float, float] | None:
+    from data_prep.errors import DataError
+    from data_prep.images.values import check_range
+    from data_prep.options import parse_range
+
+    try:
+        check_range(span := None if text is None else parse_range(text))
+    except DataError as error:
+        raise InputError(str(error)) from None
+    return span
 
 
 @app.command()

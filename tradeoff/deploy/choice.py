@@ -4,6 +4,8 @@ import unicodedata
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from tradeoff.config.spelling import suggest
 from tradeoff.deploy.export import LOADER, describe_encoder, writing_export
 from tradeoff.deploy.final_model import FinalModel, final_model
@@ -12,6 +14,7 @@ from tradeoff.deploy.loader import loader_text
 from tradeoff.deploy.model_card import score_sentence, write_model_card
 from tradeoff.deploy.onnx import require_onnx, write_onnx
 from tradeoff.deploy.reader import READER, reader_text
+from tradeoff.deploy.score import FITTED_ON, image_hashes
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
 from tradeoff.evaluation.ways import WAYS
@@ -56,6 +59,7 @@ def export_choice(
         card |= {"crop": "none: it is stretched"} if about["stretch"] else {}
         card["classifier"] = about | classifier.save(folder)
         (folder / LOADER).write_text(loader_text(classifier.cards, with_classifier=True), "utf-8")
+        np.save(folder / FITTED_ON, np.unique(image_hashes(final.fitted_on())))
         (folder / READER).write_text(reader_text(), "utf-8")
         write_for_timm(classifier.cards[0], folder / WEIGHTS, folder / "timm", about["stretch"])
         write_model_card(folder, card, choice.title, reason, final.review)

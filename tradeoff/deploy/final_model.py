@@ -1,7 +1,8 @@
 """Fitting and scoring the model that an export carries."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -38,6 +39,8 @@ class FinalModel:
     about: dict[str, Any]
     """For the card: its classes, its scores, and how its images were stored."""
     review: Review
+    fitted_on: Callable[[], Iterator[np.ndarray]]
+    """Reads the labelled images that it was fitted on."""
 
 
 class Scored(NamedTuple):
@@ -80,7 +83,8 @@ def final_model(
     (truth, predicted), (_, confidences) = (task.divide(x, held)[on] for x in answers)
     review = Review(task.classes, truth, predicted, confidences, scored_images)
     present, scores = cast(Classes, task.train).present, task.scores(answers.predicted, held)
-    counts = np.bincount(task.train.targets(split.draw(budget, 0)))
+    labelled = split.draw(budget, 0)
+    counts = np.bincount(task.train.targets(labelled))
     stated = {m: estimate(truth, predicted, m, 0 if tested else optimism) for m in truth.metrics}
     about = {
         "task": task.name,
@@ -103,7 +107,8 @@ def final_model(
         "cautions": list(_cautions(evidence, swept.row, tested)),
         **_how_stored(dataset.manifest),
     }
-    return FinalModel(classifier, about, review)
+    fitted_on = partial(read_images, survey.store, dataset, "train", labelled)
+    return FinalModel(classifier, about, review, fitted_on)
 
 
 def _fit_again(

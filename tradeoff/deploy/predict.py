@@ -18,10 +18,11 @@ from data_prep.decoding.like_stored import read_like_stored
 from data_prep.errors import DataError
 from data_prep.manifest import File
 from tradeoff.data.views import resize
+from tradeoff.deploy.heads import class_columns
 from tradeoff.errors import InputError
 from tradeoff.evaluation.extraction import extract, fast_reader
 from tradeoff.models.card import CARD, LAYER, WEIGHTS
-from tradeoff.models.classifier import Classifier, answer_scores
+from tradeoff.models.classifier import Classifier
 from tradeoff.observer import Observer
 from tradeoff.report.tables import inert, inert_path
 from tradeoff.store.overwriting import writing_file
@@ -35,7 +36,7 @@ BROKEN = OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorEr
 @dataclass(frozen=True)
 class Predictions:
     table: pd.DataFrame
-    """`path`, `label` and `confidence` for each image that could be read."""
+    """The `path` of each image that could be read, and then the model's answer."""
     features: np.ndarray
     """Of the classifier's readout. It has no rows unless they were asked for."""
     num_unreadable: int
@@ -47,10 +48,12 @@ def predict(
     observer: Observer,
     value_range: Range = None,
     with_features: bool = False,
+    all_scores: bool = False,
 ) -> Predictions:
-    model, about = _open(exported)
+    model, about = open_export(exported)
     read = feature_reader(model, about.get("precision", "auto"))
-    rows: list[tuple[str, str, float]] = []
+    names: list[str] = []
+    outputs = [torch.empty(0, model.layer.out_features)]
     features, unreadable = [np.empty((0, model.layer.in_features), np.float32)], 0
     try:
         for batch in read_like_stored(images, about, value_range, observer.warn):
@@ -59,16 +62,15 @@ def predict(
             unreadable += len(batch.unreadable)
             if batch.names:
                 found = read(torch.tensor(batch.pixels))
-                scores = answer_scores(model.layer(found).detach(), model.offset)
-                confidences, best = scores.exp().max(dim=1)
-                labels = [about["classes"][index] for index in best.tolist()]
-                rows += zip(batch.names, labels, np.round(confidences.tolist(), 6), strict=True)
+                names += batch.names
+                outputs.append(model.layer(found).detach())
                 features += [found.numpy()] * with_features
             observer.count("Labelling", batch.done, batch.total)
     except DataError as error:
         raise InputError(str(error)) from None
-    table = pd.DataFrame(rows, columns=["path", "label", "confidence"], dtype=object)
-    return Predictions(table.astype({"confidence": float}), np.concatenate(features), unreadable)
+    columns = class_columns(torch.cat(outputs), model.offset, about["classes"], all_scores)
+    table = pd.DataFrame({"path": pd.Series(names, dtype=object), **columns})
+    return Predictions(table, np.concatenate(features), unreadable)
 
 
 def feature_reader(model: Classifier, precision: str = "auto") -> Callable[[Tensor], Tensor]:
@@ -96,25 +98,26 @@ def predict_to_files(
     features_out: Path | None = None,
     value_range: Range = None,
     force: bool = False,
+    all_scores: bool = False,
 ) -> Predictions:
     if features_out and features_out.resolve() == out.resolve():
         raise InputError(f"--out and --features are both {out}. Give two files.")
     with ExitStack() as stack:
         paths = filter(None, (out, features_out))
         table, *arrays = (stack.enter_context(writing_file(path, force)) for path in paths)
-        found = predict(exported, images, observer, value_range, bool(arrays))
-        columns = map(inert_path, found.table.path), map(inert, found.table.label)
+        found = predict(exported, images, observer, value_range, bool(arrays), all_scores)
+        answers = (map(inert, column) for _, column in found.table.iloc[:, 1:].items())
         with table.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
-            rows = zip(*columns, found.table.confidence, strict=True)
-            csv.writer(file).writerows([found.table.columns, *rows])
+            rows = zip(map(inert_path, found.table.path), *answers, strict=True)
+            csv.writer(file).writerows([map(inert, found.table.columns), *rows])
         for path in arrays:
             with path.open("wb") as stream:
                 np.savez(stream, features=found.features, paths=found.table.path.to_numpy(str))
     return found
 
 
-def _open(folder: Path) -> tuple[Classifier, Mapping[str, Any]]:
-    """The cards of the first releases have no hashes."""
+def open_export(folder: Path) -> tuple[Classifier, Mapping[str, Any]]:
+    """Loads the model, and its card's `classifier`. The first releases' cards have no hashes."""
     try:
         card = json.loads((folder / CARD).read_bytes())
         if "classifier" not in card:
