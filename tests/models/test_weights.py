@@ -182,10 +182,17 @@ def test_openais_clip_gets_its_own_activation_and_other_kinds_are_refused():
 
 @pytest.fixture
 def failing_hub(fault, monkeypatch, tmp_path):
-    """A Hub on loopback, whose configurations are sound and whose weights have the fault."""
+    """A Hub on loopback, whose configurations are sound and whose weights have the fault.
+
+    It yields the paths that it is asked for.
+    """
+    requests = []
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
+            requests.append(self.path)
+            if fault == "no answer":
+                return
             self.is_config = self.path.endswith("/config.json")
             self.body = b'{"architecture": "resnet18"}' if self.is_config else b"<html>" * 50
             self.send_response(fault if isinstance(fault, int) else 200)
@@ -206,7 +213,7 @@ def failing_hub(fault, monkeypatch, tmp_path):
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield
+        yield requests
         server.shutdown()
 
 
@@ -223,3 +230,11 @@ def failing_hub(fault, monkeypatch, tmp_path):
 def test_a_failed_download_says_why(source, message, failing_hub, load):
     with pytest.raises(tradeoff.InputError, match=message):
         load(source)
+
+
+@pytest.mark.parametrize("source", ["some-lab/model", "timm/resnet18.a1_in1k"])
+@pytest.mark.parametrize("fault", ["no answer"])
+def test_with_no_internet_it_asks_once_and_names_the_remedy(source, failing_hub, load):
+    with pytest.raises(tradeoff.InputError, match=r"cannot reach .* `tradeoff audit`"):
+        load(source)
+    assert len(failing_hub) == 1
