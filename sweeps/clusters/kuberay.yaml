@@ -49,15 +49,17 @@ spec:
               envFrom: *store-credentials
               env:
                 - {name: TRADEOFF_CACHE, value: /cache}
-                - {name: TRADEOFF_CACHE_GB, value: "150"}
+                - {name: TRADEOFF_CACHE_GB, value: "120"}
               resources:
                 requests: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
                 limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
               volumeMounts:
-                - {name: cache, mountPath: /cache}
+                - {name: disk, mountPath: /cache, subPath: cache}
+                # Steps write their features and weights here before they upload them.
+                - {name: disk, mountPath: /tmp, subPath: tmp}
           volumes:
             # A disk of its own: a pod that overfills an emptyDir is evicted without a word.
-            - name: cache
+            - name: disk
               ephemeral:
                 volumeClaimTemplate:
                   spec:

@@ -25,3 +25,7 @@ excludes: # Ray uploads at most 100 MiB, and data reaches the nodes through the 
   - "*.mat"
   - "*.parquet"
   - "*.beton"
+  # These are checkpoints, not archives. For large ones, see `tradeoff audit` in docs/cluster.md.
+  - "!*.pth.tar"
+  - "!*.pt.tar"
+  - "!*.ckpt.tar"

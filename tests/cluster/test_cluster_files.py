@@ -36,6 +36,7 @@ def test_a_download_in_the_checkout_is_not_uploaded_with_a_job(tmp_path):
         return get_uri_for_directory(str(tmp_path), True, load("runtime-env.yaml")["excludes"])
 
     assert package("sweep.yaml") == package("CINIC-10.tar.gz", "mine.zip") != package("mine.py")
+    assert package() == package("mine.tar") != package("moco.pth.tar")
 
 
 def test_the_stack_gives_each_node_the_rights_that_the_aws_file_relies_on():
@@ -114,6 +115,15 @@ def test_kuberays_autoscaler_finds_gpu_workers_from_zero():
     assert node_types(config) == [NodeType(Amount(6, 1), 32)]
     assert config["available_node_types"]["gpu"]["min_workers"] == 0
     assert Amount.of(config["available_node_types"]["headgroup"]["resources"]) == Amount()
+
+
+def test_a_kuberay_workers_cache_and_scratch_files_are_on_a_disk_of_its_own():
+    pod = load("kuberay.yaml")["spec"]["workerGroupSpecs"][0]["template"]["spec"]
+    own = {volume["name"] for volume in pod["volumes"] if "ephemeral" in volume}
+    (container,) = pod["containers"]
+    variables = {variable["name"]: variable["value"] for variable in container["env"]}
+    mounted = {mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] in own}
+    assert {variables["TRADEOFF_CACHE"], variables.get("TMPDIR", "/tmp")} <= mounted
 
 
 def test_the_image_copies_what_exists_and_has_the_manifests_ray():
