@@ -11,6 +11,8 @@ class Running:
     share: float | None = None
     monitors: str = ""
     seconds_left: float | None = None
+    host: str | None = None
+    """None in a run on one machine."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Observer:
     def say(self, message: str) -> None:
         pass
 
+    def log(self, message: str) -> None:
+        """A detail that belongs in a log, and that a terminal's live view stands in for."""
+
     def warn(self, message: str) -> None:
         pass
 
@@ -42,3 +47,17 @@ class Observer:
 
     def show(self, snapshot: Snapshot) -> None:
         pass
+
+    def begin(self, activity: str) -> None:
+        """Names what is being done from now on, for work that has no progress to count."""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def time_left(seconds: float | None) -> str:
+    """Returns the end of a line of progress."""
+    return "" if seconds is None else f", about {duration(seconds)} left"

@@ -15,6 +15,8 @@ import psutil
 ROOT = Path(__file__).parents[2]
 DEADLINE_SECONDS = 900
 FOREIGN = ("RAY_", "AWS_", "TUNE_", "KUBERNETES_", "SLURM_", "SBATCH_", "TRADEOFF_NODE_")
+LEAN = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+"""Ray then starts no process that a test does not use."""
 
 
 def wait_for(condition, what, alive=None, pause=0.2):
@@ -38,7 +40,7 @@ def free_ports(count):
 
 
 class Process:
-    def __init__(self, command, env, log):
+    def __init__(self, command, env, log, keep=()):
         self.log = log
         with log.open("wb") as out:
             self.popen = subprocess.Popen(
@@ -49,6 +51,7 @@ class Process:
                 stdout=out,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                pass_fds=keep,
             )
         self._root = psutil.Process(self.popen.pid)
         self._family = {self._root}
@@ -122,20 +125,20 @@ class Machine:
             "TMPDIR": str(folder),
             "RAY_TMPDIR": str(folder),
             "PYTHONPATH": str(ROOT),
-            "RAY_worker_niceness": "0",  # By default a trial starves on a busy machine.
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "AWS_EC2_METADATA_DISABLED": "true",
             **variables,
         }
 
-    def start(self, *command, **variables):
+    def start(self, *command, keep=(), **variables):
+        """`keep` lists the file descriptors that it inherits."""
         log = self.folder / f"{len(self._started)}.log"
-        self._started.append(Process(command, self.env | variables, log))
+        self._started.append(Process(command, self.env | variables, log, keep))
         return self._started[-1]
 
-    def run_sweep(self, sweep, store, *options):
+    def run_sweep(self, sweep, store, *options, **variables):
         arguments = [sweep.document.path, "--store", store.location, *options]
-        return self.start(sys.executable, "-m", "tradeoff", "run", *arguments)
+        return self.start(sys.executable, "-m", "tradeoff", "run", *arguments, **variables)
 
     def end(self):
         for process in self._started:

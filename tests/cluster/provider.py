@@ -5,8 +5,6 @@ In a shared one, every new node unpacks a job's working directory anew, from und
 
 import json
 import os
-import signal
-import sys
 from pathlib import Path
 
 from ray._private.node import Node
@@ -54,10 +52,3 @@ class SeparateNodes(FakeMultiNodeProvider):
             )
             known = {TAG_RAY_NODE_NAME: name, TAG_RAY_NODE_STATUS: "up-to-date"}
             self._nodes[name] = {"node": node, "tags": known | tags}
-
-
-if __name__ == "__main__":
-    resources = {"CPU": int(sys.argv[2]), "GPU": int(sys.argv[3])}
-    worker = start_worker(sys.argv[1], f"w{os.getpid()}", resources)
-    print("joined", flush=True)
-    signal.pause()

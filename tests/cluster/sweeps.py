@@ -53,8 +53,9 @@ def steps_of(survey, kind):
     return [step for step in survey.graph.steps if step.kind == kind]
 
 
-def digests(survey):
-    return {key: marker.digest for key, marker in survey.markers.items()}
+def digests(survey, with_features=True):
+    markers = (m for m in survey.markers.values() if with_features or not m.disposable)
+    return {marker.key: marker.digest for marker in markers}
 
 
 def finished_kinds(output):

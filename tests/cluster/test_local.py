@@ -7,12 +7,14 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import ray
 from ray.tune import ExperimentAnalysis, ResultGrid
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import tradeoff
 from tests.cluster import sweeps
 from tests.cluster.processes import one_slot_machine, wait_for
 from tradeoff.engine.survey import Survey
@@ -45,6 +47,17 @@ rows = tradeoff.run(sweep, store, callbacks=[logger])
 seen = {"results": logger.results, "processes": logger.processes, "torch": "torch" in sys.modules}
 Path(out).write_text(json.dumps(seen | {"rows": len(rows)}))
 """
+WITH_NO_RAY = """
+import sys
+import tradeoff
+
+def refuse(event, arguments):
+    assert event != "subprocess.Popen" or "ray" not in str(arguments[1]), arguments
+
+sys.addaudithook(refuse)
+tradeoff.run(*sys.argv[1:])
+print("Tune was loaded:", "ray.tune" in sys.modules)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,19 +70,21 @@ def sweep_of(host, name, rates, **fields):
     return sweeps.image_sweep(host.folder, name, {"learning_rate": rates}, **fields)
 
 
-def watch_sockets(process):
-    """Every address that the run's processes were bound or connected to."""
-    seen = set()
+def watch(process):
+    """Every address that the run's processes were bound or connected to, and each trial's nice."""
+    seen, priorities = set(), set()
 
     def ended():
         for member in process.family():
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 ends = [end for c in member.net_connections() for end in (c.laddr, c.raddr)]
                 seen.update((member.name(), end.ip) for end in ends if end)
+                if member.name().startswith("ray::Implicit"):
+                    priorities.add(member.nice())
         return not process.running
 
     wait_for(ended, "the run end", pause=1)
-    return seen
+    return seen, priorities
 
 
 @pytest.fixture(scope="module")
@@ -77,13 +92,14 @@ def first(host, prepared):
     store = sweeps.copy_of(prepared, host.folder / "store")
     sweep = sweeps.image_sweep(host.folder, "run-1", {"learning_rate": [*RATES, DIVERGING]})
     process = host.run_sweep(sweep, store)
-    sockets = watch_sockets(process)
+    sockets, priorities = watch(process)
     survey = Survey.take(sweep, store)
     return SimpleNamespace(
         store=store,
         process=process,
         output=process.wait(1),
         sockets=sockets,
+        priorities=priorities,
         survey=survey,
         states=survey.states(),
         grid=grid_of(store),
@@ -194,6 +210,30 @@ def test_a_cached_trial_has_its_whole_history_in_tune_and_tensorboard(cached):
         assert list(result.metrics_dataframe["loss"]) == losses
         assert [event.value for event in events] == pytest.approx(losses)
         assert len(losses) == 10
+
+
+def test_a_run_with_nothing_to_do_starts_no_ray_and_has_a_grid(host, cached, tmp_path):
+    store = sweeps.copy_of(cached.survey.store, tmp_path / "store")
+    sweep = sweep_of(host, "run-2", RATES[:1])
+    command = sys.executable, "-c", WITH_NO_RAY, sweep.document.path, store.location
+    before = store.files.names("experiments")
+    assert host.start(*command).wait().endswith("Tune was loaded: True\n")
+    assert host.start(*command).wait().endswith("Tune was loaded: False\n")
+    assert len(store.files.names("experiments")) == len(before) + 1
+
+    survey, grid = Survey.take(sweep, store), tradeoff.result_grid(sweep, store.location)
+    ours, theirs = (g.get_dataframe().set_index("config/key") for g in (grid, cached.grid))
+    assert set(ours.index) == set(survey.markers) < set(theirs.index) and grid.num_errors == 0
+    columns = ["accuracy", "loss", "training_iteration", "config/kind"]
+    pd.testing.assert_frame_equal(ours[columns], theirs.loc[ours.index, columns])
+    assert grid.get_best_result("accuracy", "max").metrics["accuracy"] == ours.accuracy.max()
+    (training,) = (result for result in grid if result.config["kind"] == "pretrain")
+    assert len(EventAccumulator(training.path).Reload().Scalars("ray/tune/loss")) == 10
+    assert len(training.metrics_dataframe) == 10
+
+
+def test_its_trials_run_at_its_own_priority(first):
+    assert first.priorities == {psutil.Process().nice()}
 
 
 def test_a_users_callback_hears_every_result_and_is_not_stored(cached):

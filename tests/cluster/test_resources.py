@@ -66,7 +66,7 @@ def test_photographs_get_the_cores_that_keep_the_gpu_fed(node_cpus, cpus):
     sweep, kinds = study()
     step = kinds["pretrain"]
     step = replace(step, decoding_seconds=5.5 * step.work / GPU_FLOPS_A_SECOND)
-    assert demands([step], sweep, Capacity([Amount(node_cpus, 1)])) == {"": Amount(cpus, 1)}
+    assert demands([step], sweep, Capacity([Amount(node_cpus, 1)])) == {step.key: Amount(cpus, 1)}
 
 
 def test_without_gpus_every_step_takes_one_cpu():

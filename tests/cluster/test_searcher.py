@@ -17,7 +17,7 @@ from tradeoff.cluster.ray_internals import (
 from tradeoff.cluster.resources import Amount, Capacity, NodeType
 from tradeoff.cluster.trial_events import TrialEvents
 from tradeoff.cluster.trials import StepFailed, run_step
-from tradeoff.engine.execute import Order, Submission, execute
+from tradeoff.engine.execute import Order, Submission, execute, run_here
 from tradeoff.engine.survey import Survey
 from tradeoff.engine.sweep import NOTHING_ENDED
 from tradeoff.errors import StoreError
@@ -267,3 +267,10 @@ def test_steps_that_appear_once_others_have_ended_are_run(store, tmp_path, fails
     survey = Survey.take(sweep, store)
     assert len(survey.graph.steps) == 7 and survey.finished != fails
     assert len(Survey.take(sweep, store, will_retry=True).graph.steps) == 7 - 2 * fails
+
+
+def test_outside_ray_only_a_step_that_can_use_a_gpu_is_given_one(drive, store):
+    last = drive().survey.graph.steps[-1]
+    assert not last.spec.gpus
+    for marker in run_here(last, store, cpus=1, gpus=1).values():
+        assert "warnings" not in marker.ran

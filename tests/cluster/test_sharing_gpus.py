@@ -3,7 +3,6 @@
 import pytest
 
 from tests.cluster import sweeps
-from tests.cluster.head import PlainHead
 from tests.cluster.processes import machine
 from tests.steps_runner import run_steps
 from tradeoff.engine.survey import Survey
@@ -51,14 +50,12 @@ def vast():
 def test_brief_trainings_share_a_gpu_and_get_more_of_it_if_memory_runs_out(store, tmp_path):
     (tmp_path / "sized.py").write_text(BACKBONES.format(folder=str(tmp_path)))
     pretrain = {"backbone": ["sized:large", "sized:vast"], "steps": 2}
-    probe, on_cpus = {"baselines": [], "evaluations": ["knn"]}, {"gpu": 0}
-    resources = {"features": on_cpus, "probe": on_cpus}
+    probe, whole = {"baselines": [], "evaluations": ["knn"]}, {"gpu": 1, "cpu": 2}
+    resources = {"features": whole, "probe": whole}  # So that they take over a training's process.
     sweep = sweeps.image_sweep(tmp_path, pretrain=pretrain, probe=probe, resources=resources)
     run_steps(sweep, store, lambda step: step.labels["mixture"] == "untrained")
-    with machine() as host:
-        head = PlainHead(host)
-        head.add_worker(cpus=2, gpus=1)
-        output = head.run_sweep(sweep, store).wait(status=1)
+    with machine(RAY_OVERRIDE_RESOURCES='{"CPU": 2, "GPU": 1}') as host:
+        output = host.run_sweep(sweep, store).wait(status=1)
     survey = Survey.take(sweep, store)
     large, vast = sweeps.steps_of(survey, "pretrain")
     for step in (large, vast):

@@ -1,12 +1,13 @@
 """A real S3 server on loopback: moto's."""
 
+import socket
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from tests.cluster.processes import free_ports, machine, wait_for
+from tests.cluster.processes import machine
 
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": "DUMMYACCESSKEYID0000",
@@ -41,17 +42,17 @@ class S3:
 
 
 @contextmanager
-def s3_server():
-    (port,) = free_ports(1)
-    s3 = S3(port)
-
-    def bucket_made():
-        with suppress(OSError):
-            return s3.ask("bucket", "PUT") is not None
-
-    with machine() as host, pytest.MonkeyPatch.context() as patch:
+def s3_server(under=(), also_at=()):
+    """It can run `under` a command that enters another network, and listen there too."""
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=128) as listener,
+        machine() as host,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         for name, value in AWS.items():
             patch.setenv(name, value)
-        server = host.start(sys.executable, "-m", "tests.store.s3_server", port)
-        wait_for(bucket_made, "the S3 server answer", server)
+        s3, command = S3(listener.getsockname()[1]), (sys.executable, "-m", "tests.store.s3_server")
+        host.start(*under, *command, listener.fileno(), *also_at, keep=[listener.fileno()])
+        listener.close()
+        s3.ask("bucket", "PUT")  # The request waits in the socket's queue until the server is up.
         yield s3

@@ -4,6 +4,7 @@ import json
 import logging
 import socket
 import sys
+import threading
 import time
 from urllib.parse import parse_qsl
 
@@ -37,4 +38,9 @@ class Gate:
 
 if __name__ == "__main__":
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    make_server("127.0.0.1", int(sys.argv[1]), Gate(), threaded=True).serve_forever()
+    gate, (listener, *addresses) = Gate(), sys.argv[1:]
+    for address in addresses:  # Of a network that the tests' own process is not on.
+        host, port = address.split(":")
+        server = make_server(host, int(port), gate, threaded=True)
+        threading.Thread(target=server.serve_forever).start()
+    make_server("127.0.0.1", 0, gate, threaded=True, fd=int(listener)).serve_forever()

@@ -42,6 +42,17 @@ def test_a_benchmark_prices_only_its_own_backbone(store, tmp_path):
     row = {"name": "simsiam/stock", "backbone": "resnet18", "device": "H100", "threads": 8}
     save_bench_rates([row | {"flops_per_second": 1e12, "compile_seconds": 0}])
     assert not plan(Survey.take(small_sweep(tmp_path), store))["estimate"]["sources"]
-    sweep = small_sweep(tmp_path, pretrain={"backbone": "resnet18"})
+    sweep = small_sweep(tmp_path, pretrain={"backbone": "resnet18", "steps": 10**7})
     found = plan(Survey.take(sweep, store))["estimate"]
     assert found["gpu_hours"] == pytest.approx(found["flops"] / 1e12 / 3600)
+
+
+@pytest.mark.parametrize(("steps", "measured_with", "turns"), [(100, 1, 1), (10**9, 0.25, 4)])
+def test_four_trainings_share_a_gpu_only_if_they_are_brief(
+    store, tmp_path, steps, measured_with, turns
+):
+    sweep = small_sweep(tmp_path, seeds=[0, 1, 2, 3], pretrain={"steps": steps})
+    survey = Survey.take(sweep, store)
+    save_rates(store, {survey.graph.steps[0].rate_key: Rate(3600, 0, 2, measured_with, "given")})
+    found = plan(survey)["estimate"]
+    assert found["wall_hours"] == found["gpu_hours"] == turns

@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tradeoff.engine.survey import DAMAGED
-from tradeoff.terminal import duration, plain_console
+from tradeoff.observer import duration, time_left
+from tradeoff.terminal import plain_console
 
 if TYPE_CHECKING:
     from tradeoff.workflow.report import Report
@@ -116,13 +117,22 @@ def status(steps: list[dict[str, Any]]) -> None:
     shown = steps
     if len(steps) > MAX_STATUS_ROWS:
         shown = [s for s in steps if s["state"] in ("failed", "running") or _is_damaged(s)]
-    rows = [[s["state"], s["title"], (s["key"] or "")[:8], s["reason"]] for s in shown]
+    rows = [[s["state"], s["title"], (s["key"] or "")[:8], _details(s)] for s in shown]
     if len(rows) > MAX_STATUS_ROWS:  # A table takes a millisecond a row.
         print("", *("  ".join(row) for row in rows), sep="\n")
     elif rows:
-        table(["state", "step", "key", "reason"], rows)
+        table(["state", "step", "key", "details"], rows)
     if len(shown) < len(steps):
         print(f"\n--json also lists the other {len(steps) - len(shown):,}.")
+
+
+def _details(step: dict[str, Any]) -> str:
+    """Returns why a step is in its state, and for one that is running where and how far it is."""
+    if not step["host"]:
+        return step["reason"]
+    done = "" if step["progress"] is None else f", {step['progress']:.0%} done"
+    saved = f" ({step['reason']})" if step["reason"] else ""
+    return f"on {step['host']}{done}{time_left(step['seconds_left'])}{saved}"
 
 
 def _is_damaged(step: dict[str, Any]) -> bool:

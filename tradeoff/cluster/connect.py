@@ -99,6 +99,8 @@ def _start(private_home: Path, options: dict[str, Any]) -> None:
         "HOME": str(private_home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_prestart_worker_first_driver": "0",  # They would have the wrong home, and go unused.
+        # At Ray's default of 15, a trial gets under a tenth of a core that another program uses.
+        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
     }
     try:
         with environment(daemons | _token(home / TOKEN)):

@@ -1,11 +1,10 @@
 """One submission as one fresh Tune experiment, and reading one back."""
 
+import math
 import os
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,9 @@ from tradeoff.cluster.ray_internals import (
     ReplayingGenerator,
     ReuseWhileNeeded,
     WithdrawingScheduler,
+    write_experiment,
 )
+from tradeoff.cluster.replays import Replays, trial_config
 from tradeoff.cluster.searcher import StepSearcher
 from tradeoff.cluster.stopping import (
     SearcherStopper,
@@ -31,16 +32,16 @@ from tradeoff.cluster.stopping import (
 )
 from tradeoff.cluster.trial_events import TrialEvents
 from tradeoff.cluster.trials import reserve, run_step, trial_name
-from tradeoff.engine.execute import Submission
+from tradeoff.engine.execute import Order, Submission
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import ClusterError, InputError, StoreError
 from tradeoff.observer import Observer
+from tradeoff.store.experiments import new_folder, saved_runs
 from tradeoff.store.leases import Leases
 from tradeoff.store.mirror import Mirror
 from tradeoff.store.outages import NO_RETRY
 from tradeoff.store.store import Store
 
-EXPERIMENTS = "experiments"
 TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints a banner even when told to be silent.
     # The default of 1 would boot nodes one by one. The searcher sets the real bound.
@@ -55,8 +56,11 @@ LOGGERS = (CSVLoggerCallback, JsonLoggerCallback, TBXLoggerCallback)
 
 @dataclass(frozen=True)
 class Experiment:
-    path: str
+    folder: str
+    """In the store."""
     interrupted: bool
+    complete: bool
+    """Whether the store has its records, with one finished trial for each step and no other."""
 
 
 class NeverPickled(list[Any]):
@@ -77,11 +81,12 @@ def submit(
 
     Tune keeps its records in a local folder. It would upload all of them each time, one by one.
     """
-    files, name = survey.store.files, f"{survey.sweep.name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+    files, folder = survey.store.files, new_folder(survey.sweep.name)
     # Tune copies every trial's files each period, so a larger sweep gets a longer one.
     period = min(max(10, len(survey.graph.steps) / 4), 900)
     with signals_interrupt(), scratch() as local:
-        records = Mirror(local / name, files, f"{EXPERIMENTS}/{name}", period / 2)
+        records = Mirror(local / Path(folder).name, files, folder, period / 2)
+        observer.begin("Starting Ray, or joining it")
         with (
             connected(address, verbose) as on_cluster,
             Leases(files) as leases,
@@ -90,18 +95,36 @@ def submit(
             interrupt_on_signals()  # Starting Ray took SIGTERM from us.
             if on_cluster:
                 check_store_is_shared(survey.store)
-            nodes = cluster_nodes(observer) if on_cluster else Nodes([], on_cluster=False)
-            searcher = StepSearcher(survey, leases, nodes, observer, nodes.why_none_come)
+                nodes = cluster_nodes(survey.store, observer)
+            else:
+                nodes = Nodes([], survey.store, observer, on_cluster=False)
+            searcher = StepSearcher(survey, leases, nodes, observer, nodes.why_none_come, nodes)
             stop_on_signals(searcher.stop)
             submission = Submission.of(survey, on_cluster, leases.run)
             with files.waiting(NO_RETRY), records:  # A wait here would hold up every trial.
                 _fit(searcher, submission, records.local, callbacks, verbose)
         interrupt_on_signals()
         with files.waiting(files.retry if searcher.ended else NO_RETRY):
-            _finish(records, observer)
+            saved = _save(records, observer)
+        num_trials = sum(path.is_dir() for path in records.local.iterdir())
     if searcher.error:
         raise searcher.error
-    return Experiment(files.uri(records.folder), not searcher.ended)
+    complete = saved and num_trials == len(searcher.markers) == len(searcher.steps)
+    return Experiment(folder, not searcher.ended, complete)
+
+
+def replay(survey: Survey, observer: Observer) -> Experiment:
+    """Writes Tune's records of a sweep whose steps are all finished, and starts no Ray."""
+    folder, steps = new_folder(survey.sweep.name), {s.key: s for s in reversed(survey.graph.steps)}
+    replays, trials = Replays(survey.store, survey.markers, observer), []
+    while replays.keys:
+        key, heard = replays.take(steps)
+        order = Order.of(steps[key], survey.markers, cpus=1, gpus=0)
+        trials.append((trial_config(steps[key], order), heard))
+    with scratch() as local:
+        records = Mirror(local / Path(folder).name, survey.store.files, folder, math.inf)
+        write_experiment(records.local, trials, _loggers(()), trial_name)
+        return Experiment(folder, interrupted=False, complete=_save(records, observer))
 
 
 def _fit(
@@ -147,11 +170,13 @@ def _fit(
         ) from error
 
 
-def _finish(records: Mirror, observer: Observer) -> None:
+def _save(records: Mirror, observer: Observer) -> bool:
     try:
         records.push(lambda done, total: observer.count("Saving Tune's records", done, total))
     except StoreError as error:  # The results are in the store without them.
         observer.warn(f"Tune's records of this run are incomplete. {error}")
+        return False
+    return True
 
 
 def _loggers(callbacks: Sequence[Any]) -> list[tune.Callback]:
@@ -167,10 +192,8 @@ def _loggers(callbacks: Sequence[Any]) -> list[tune.Callback]:
 
 def newest_grid(store: Store, sweep_name: str) -> tune.ResultGrid:
     """Of the latest run that got as far as saving its state. Ray need not be running."""
-    ours, files = re.compile(re.escape(sweep_name) + r"-\d{8}-\d{6}-\d{6}"), store.files
-    for name in filter(ours.fullmatch, reversed(files.names(EXPERIMENTS))):
-        folder = f"{EXPERIMENTS}/{name}"
-        if any(found.startswith("experiment_state") for found in files.names(folder)):
-            analysis = tune.ExperimentAnalysis(files.path(folder), storage_filesystem=files.fs)
-            return tune.ResultGrid(analysis)
+    files = store.files
+    for folder in saved_runs(files, sweep_name):
+        analysis = tune.ExperimentAnalysis(files.path(folder), storage_filesystem=files.fs)
+        return tune.ResultGrid(analysis)
     raise InputError(f"The store {store.location} has no run of `{sweep_name}`. Run it first.")

@@ -1,11 +1,14 @@
 """The finished steps that Tune has yet to hear of, and what it is to hear."""
 
+import json
 import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
+from tradeoff.engine.execute import Order
 from tradeoff.engine.graph import Step
 from tradeoff.engine.outcomes import last_records
 from tradeoff.errors import DamagedError
@@ -16,6 +19,12 @@ from tradeoff.store.store import Store
 
 TURN_SECONDS = 0.05
 Records = list[dict[str, Any]]
+
+
+def trial_config(step: Step, order: Order) -> dict[str, Any]:
+    """Returns a trial's config: the step's settings for people to read, and its order."""
+    readable = {**step.spec.config(), **step.labels}
+    return readable | {"kind": order.kind, "key": order.key, "order": json.dumps(asdict(order))}
 
 
 class Replays:

@@ -11,6 +11,8 @@ from tradeoff.engine.sweep import Request, Sweep
 from tradeoff.errors import InputError
 
 CPUS_WITH_A_GPU = 2
+USUAL_CORES_A_GPU = 8
+"""What `plan` assumes, since it cannot see the cluster."""
 CARD_GB, GB_A_PROCESS = 16, 1.5
 """The smallest card that is planned for, and what a trial takes of it besides its tensors."""
 GPU_FLOPS_A_SECOND = 1e14
@@ -138,15 +140,22 @@ def _demand(step: Step, sweep: Sweep, capacity: Capacity, outgrown: float) -> Am
     request = sweep.resources.requests.get(step.kind, Request())
     cores = min((shape.cpus / shape.gpus for shape in capacity.shapes if shape.gpus), default=None)
     has_gpu = step.spec.gpus and (cores is not None or _awaits_a_gpu(step, sweep, capacity))
-    most = min(1, sweep.resources.max_gpus or 1)
-    default = min(_share(step, cores or 1), max(most, step.spec.gpus)) if has_gpu else 0
-    gpus = max(default if request.gpu is None else request.gpu, min(2 * outgrown, most))
+    usual = gpu_share(step, sweep, cores or 1) if has_gpu else request.gpu or 0
+    gpus = max(usual, min(2 * outgrown, 1, sweep.resources.max_gpus or 1))
     # One thread unless asked: a CPU run's last bits depend on the number of threads.
     cpus: float = 1
     if gpus and cores is not None:
         cpus = max(_cores_to_feed(step), CPUS_WITH_A_GPU if gpus == 1 else 1)
         cpus = min(cpus, math.floor(1000 * gpus * cores) / 1000)  # So that no GPU is left idle.
     return Amount(request.cpu or cpus, gpus)
+
+
+def gpu_share(step: Step, sweep: Sweep, cores_a_gpu: float = USUAL_CORES_A_GPU) -> float:
+    """Returns how much of a GPU a step's trial asks for, where there is one."""
+    if (asked := sweep.resources.requests.get(step.kind, Request()).gpu) is not None:
+        return asked
+    most = max(min(1, sweep.resources.max_gpus or 1), step.spec.gpus)
+    return min(_share(step, cores_a_gpu), most) if step.spec.gpus else 0
 
 
 def _share(step: Step, cores_a_gpu: float) -> float:

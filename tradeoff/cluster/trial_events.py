@@ -21,10 +21,15 @@ COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 class TrialEvents(tune.Callback):
     def __init__(self, trials: ReplayingGenerator) -> None:
         self.searcher, self.live = trials.searcher, trials.live
+        self._node_of = trials.node_of
         self._false_starts: Counter[str] = Counter()
+        self._store_was_seen = False
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        self.searcher.on_trial_start(trial.trial_id)
+        self.searcher.on_trial_start(trial.trial_id, self._node_of(trial))
+
+    def on_trial_result(self, *_: Any, **__: Any) -> None:
+        self._store_was_seen = True
 
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         """Not `on_trial_error`, which Tune skips when it fails to reuse an actor."""
@@ -36,9 +41,12 @@ class TrialEvents(tune.Callback):
     def _relay(self, trial: Trial) -> None:
         text = COLOURS.sub("", Path(trial.error_file).read_text()) if trial.error_file else ""
         error = _exception(trial)
-        if isinstance(error, RayTaskError) and isinstance(error.cause, UnseenStore):
-            self.searcher.stop(error.cause)  # Every other step would boot a node to learn the same.
         cause = self.cause(trial.config["key"], error, text)
+        if isinstance(error, RayTaskError) and isinstance(error.cause, UnseenStore):
+            if self._store_was_seen:
+                cause = str(error.cause)
+            else:  # Every other step would boot a node to learn the same.
+                self.searcher.stop(error.cause)
         self.searcher.on_trial_end(trial.trial_id, cause, text)
 
     def cause(self, key: str, error: RayError | None, text: str) -> str | None:

@@ -1,12 +1,12 @@
 """What Tune runs for each step, and what it reserves for it."""
 
 import json
-import re
 import traceback
 from typing import Any
 
 from ray import tune
 
+from tradeoff.cluster.checkup import NO_GPU_MEMORY
 from tradeoff.cluster.resources import OUT_OF_MEMORY
 from tradeoff.engine.execute import Order, Submission, UnseenStore, execute
 from tradeoff.errors import DivergedError, InputError, StoreError
@@ -28,7 +28,7 @@ def run_step(config: dict[str, Any], submission: Submission) -> None:
     except Exception as error:
         explained = isinstance(error, DivergedError | InputError | StoreError)
         cause = str(error) if explained else f"{type(error).__name__}: {error}"
-        if re.search("CUDA.* out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED", cause):
+        if NO_GPU_MEMORY.search(cause):
             cause = OUT_OF_MEMORY
         trace = traceback.format_exc()  # Tune copies it into the store.
         raise StepFailed(redact(cause)) from (error if redact(trace) == trace else None)
@@ -37,7 +37,11 @@ def run_step(config: dict[str, Any], submission: Submission) -> None:
 def reserve(config: dict[str, Any]) -> tune.PlacementGroupFactory:
     order = json.loads(config["order"])
     bundle = {"CPU": order["cpus"], "GPU": order["gpus"]}
-    return tune.PlacementGroupFactory([{name: n for name, n in bundle.items() if n}])
+    bundles = [{name: amount for name, amount in bundle.items() if amount}]
+    if avoided := config.get("avoided_nodes"):
+        selector = {"ray.io/node-id": f"!in({avoided})"}
+        return tune.PlacementGroupFactory(bundles, bundle_label_selector=[selector])
+    return tune.PlacementGroupFactory(bundles)
 
 
 def trial_name(trial: Any) -> str:

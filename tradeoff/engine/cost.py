@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import sub
 from statistics import median
@@ -53,19 +53,27 @@ def measured_rates(survey: Survey) -> dict[str, Rate]:
     return rates
 
 
-def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str, object]:
-    """Hours for the missing steps that have a rate. `not_counted` lists the others."""
+def estimate(
+    survey: Survey,
+    rates: Mapping[str, Rate],
+    cores: int,
+    gpu_share: Callable[[Step], float] = lambda step: 0,
+) -> dict[str, object]:
+    """Returns the hours of the missing steps that have a rate. `not_counted` lists the others.
+
+    `gpu_share` says how much of a GPU a step will get, if not what its rate was measured with.
+    """
     todo = list({s.key: s for s in survey.graph.steps if not survey.marker(s)}.values())
     todo += survey.graph.forecast
     waits = survey.graph.forecast
     first = {step.rate_key: step for step in reversed(todo)}
-    priced = [
-        (step, replace(rate, fixed_seconds=rate.fixed_seconds + rate.once_seconds))
-        if first[step.rate_key] is step
-        else (step, rate)
-        for step in todo
-        if (rate := rates.get(step.rate_key))
-    ]
+
+    def own_rate(step: Step, rate: Rate) -> Rate:
+        once = rate.once_seconds if first[step.rate_key] is step else 0
+        gpus = (gpu_share(step) or rate.gpus) if rate.gpus else 0
+        return replace(rate, fixed_seconds=rate.fixed_seconds + once, gpus=gpus)
+
+    priced = [(s, own_rate(s, rates[s.rate_key])) for s in todo if s.rate_key in rates]
     gpus = survey.sweep.resources.max_gpus or 1
     on_gpus = any(rate.gpus for _, rate in priced)
     # Hours for a small share of the work would pass for the whole.
@@ -75,7 +83,8 @@ def estimate(survey: Survey, rates: Mapping[str, Rate], cores: int) -> dict[str,
         "gpu_hours": sum(rate.seconds(step) * rate.gpus for step, rate in priced) / 3600,
         "cpu_hours": sum(rate.seconds(step) * rate.cpus for step, rate in priced) / 3600,
         "wall_hours": wall_seconds(priced, gpus if on_gpus else cores, on_gpus, waits) / 3600,
-        "shortest_wall_hours": max(_finishes(priced, waits).values(), default=0) / 3600,
+        "shortest_wall_hours": max(finish_times(_seconds(priced), waits).values(), default=0)
+        / 3600,
     }
     return {
         "flops": sum(step.work for step in todo if step.spec.trains),
@@ -96,13 +105,22 @@ def wall_seconds(
     needs = [r.seconds(s) * share / slot for (s, r), share in zip(priced, shares, strict=True)]
     for seconds in sorted(needs, reverse=True):
         heapq.heapreplace(loads, loads[0] + seconds)
-    return max([*loads, *_finishes(priced, waits).values()])
+    return max([*loads, *finish_times(_seconds(priced), waits).values()])
 
 
-def _finishes(priced: Sequence[tuple[Step, Rate]], waits: Waits) -> dict[str, float]:
-    """When each step would end if it waited only for its parents and for those in `waits`."""
+def _seconds(priced: Sequence[tuple[Step, Rate]]) -> dict[Step, float]:
+    return {step: rate.seconds(step) for step, rate in priced}
+
+
+def finish_times(seconds: Mapping[Step, float], waits: Waits) -> dict[str, float]:
+    """Returns when each step would end if it waited only for its parents and those in `waits`."""
     ends: dict[str, float] = {}
-    for step, rate in priced:
-        before = [*step.waits_for, *waits.get(step, ())]
-        ends[step.id] = rate.seconds(step) + max((ends.get(p.id, 0) for p in before), default=0)
-    return ends
+    own = {step.key: taken for step, taken in seconds.items()}
+
+    def end(step: Step) -> float:
+        if step.key not in ends and step.key in own:
+            before = [*step.waits_for, *waits.get(step, ())]
+            ends[step.key] = own[step.key] + max(map(end, before), default=0)
+        return ends.get(step.key, 0)
+
+    return {step.key: end(step) for step in seconds}

@@ -152,7 +152,9 @@ def open_job(order: Order, submission: Submission, store: Store, report: Report)
 
 
 def _run(order: Order, submission: Submission, store: Store, report: Report) -> Marker:
-    started = time.monotonic()
+    spec = from_json(resolve_name(order.spec_class), order.settings)
+    runner = resolve_name(spec.runner)
+    started = time.monotonic()  # After the imports, which only a process's first step pays for.
     history: list[dict[str, Any]] = []
 
     def keep(record: dict[str, Any]) -> None:
@@ -160,8 +162,7 @@ def _run(order: Order, submission: Submission, store: Store, report: Report) -> 
         report(dict(record))
 
     with open_job(order, submission, store, keep) as job:
-        spec = from_json(resolve_name(order.spec_class), order.settings)
-        outcome: Outcome = resolve_name(spec.runner)(spec, job)
+        outcome: Outcome = runner(spec, job)
         for name, table in ((ROWS, outcome.rows), (HISTORY, history)):
             if table:
                 (job.out / name).write_text(json.dumps(table, allow_nan=False))
@@ -181,7 +182,7 @@ def _run(order: Order, submission: Submission, store: Store, report: Report) -> 
             disposable=spec.disposable,
         )
     if spec.disposable:
-        store.markers.trim_disposable(1e9 * submission.runtime.features_gb, keep=order.key)
+        store.markers.trim_disposable(1e9 * submission.runtime.features_gb, keep=[order.key])
     clear_checkpoints(store.files, order.key)
     scorer = submission.scorers.get(order.scorer or "")
     for record in last_records(store, marker, job.parents.values(), order.metric_names, scorer):
@@ -210,6 +211,6 @@ def run_here(step: Step, store: Store, cpus: int, gpus: int, report: Report) -> 
     submission = Submission(store.location, inputs, Runtime())
     for each in graph.steps:
         marker = choose(store.markers.of(each.key), parent_digests(each, markers))
-        order = Order.of(each, markers, cpus, gpus)
+        order = Order.of(each, markers, cpus, gpus if each.spec.gpus else 0)
         markers[order.key] = marker or execute(order, submission, report)
     return markers

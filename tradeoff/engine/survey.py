@@ -7,7 +7,7 @@ from typing import Literal
 from tradeoff.engine.graph import Graph, Step
 from tradeoff.engine.sweep import Ended, Pins, Sweep
 from tradeoff.store.checkpoints import saved_updates
-from tradeoff.store.leases import claimed
+from tradeoff.store.leases import claimed, progress_of_runs
 from tradeoff.store.markers import Marker, choose
 from tradeoff.store.store import Store
 
@@ -19,6 +19,11 @@ class State:
     step: Step
     name: Literal["done", "running", "waiting", "failed", "blocked"]
     reason: str = ""
+    host: str | None = None
+    progress: float | None = None
+    """The share of a training that is done."""
+    seconds_left: float | None = None
+    """These three are known of a step whose trial has started."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,8 @@ class Survey:
         """One for each of the graph's steps."""
         unfinished = {step.key for step in self.graph.steps} - self.markers.keys()
         running, failures = claimed(self.store.files), self.store.failures.latest(unfinished)
+        runs = progress_of_runs(self.store.files) if running else []
+        started = {key: how for run in runs for key, how in run.get("steps", {}).items()}
         resumable = set(self.store.files.names("checkpoints"))
         states: dict[str, State] = {}
         for step in self.graph.steps:
@@ -101,6 +108,8 @@ class Survey:
                 state = State(step, "waiting", f"needs {pending[0].step.title}")
             elif step.key in running:
                 state = State(step, "running", note or "a live run holds it")
+                if step.key in started:
+                    state = State(step, "running", note, **started[step.key])
             elif step.key in failures:
                 state = State(step, "failed", failures[step.key])
             else:

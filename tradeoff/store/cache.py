@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import shutil
 from contextlib import ExitStack, suppress
 from functools import lru_cache
@@ -13,6 +14,7 @@ from data_prep.manifest import File
 from tradeoff.errors import DamagedError, InputError, StoreError
 from tradeoff.store.files import Files
 
+FILES = "files"
 DEFAULT_LIMIT_GB = 20
 KEPT_FREE_BYTES = 2**30
 """For checkpoints, compiled kernels and whatever else shares the disk."""
@@ -64,7 +66,7 @@ class Cache:
 
     def __init__(self, files: Files, shared_folder: bool = False) -> None:
         self.files, self.shared_folder = files, shared_folder
-        self.folder = cache_root() / "files"
+        self.folder = cache_root() / FILES
         self._pins, self._used = ExitStack(), False
 
     def fetch(self, folder: str, file: File, remedy: str) -> Path:
@@ -87,7 +89,7 @@ class Cache:
         self._pins.close()
         if self._used:  # Files in use may have taken the cache over its limit.
             with suppress(OSError):
-                self._evict(limit_bytes())
+                _evict(self.folder, limit_bytes())
 
     def _in_place(self, name: str, file: File) -> Path | None:
         path = Path(self.files.path(name))
@@ -107,11 +109,12 @@ class Cache:
         return Path(self.files.root).stat().st_dev == self.folder.stat().st_dev
 
     def _copy(self, name: str, path: Path, file: File) -> bool:
-        self._evict(limit_bytes() - file.num_bytes, file.num_bytes + KEPT_FREE_BYTES)
+        _evict(self.folder, limit_bytes() - file.num_bytes, file.num_bytes + KEPT_FREE_BYTES)
         if (free := shutil.disk_usage(self.folder).free) < file.num_bytes:
             raise StoreError(
-                f"{self.files.uri(name)} takes {file.num_bytes / 1e9:.1f} GB, and this node has "
-                f"{free / 1e9:.1f} GB free in {self.folder}. Set TRADEOFF_CACHE to a larger disk."
+                f"{self.files.uri(name)} takes {file.num_bytes / 1e6:,.1f} MB, and "
+                f"{platform.node()} has {free / 1e6:,.1f} MB free in {self.folder}. Make room, or "
+                "set TRADEOFF_CACHE to a larger disk."
             )
         partial = path.with_suffix(".partial")
         try:
@@ -129,21 +132,29 @@ class Cache:
         fcntl.flock(pin, fcntl.LOCK_SH)
         os.utime(pin.fileno())
 
-    def _evict(self, room: float, free: float = 0) -> None:
-        """Down to `room` bytes, and until `free` are free. The least recently used go first.
 
-        Files in use stay, even over the limit.
-        """
-        with FileLock(self.folder / "evict.lock"):
-            sizes = {}
-            for path in [*self.folder.glob("*.data"), *self.folder.glob("*.partial")]:
-                with suppress(FileNotFoundError):
-                    sizes[path] = path.with_suffix(".pin").stat().st_mtime, path.stat().st_size
-            total = sum(size for _, size in sizes.values())
-            for path in sorted(sizes, key=sizes.__getitem__):
-                if total <= room and shutil.disk_usage(self.folder).free >= free:
-                    return
-                with path.with_suffix(".pin").open("a") as pin, suppress(BlockingIOError):
-                    fcntl.flock(pin, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    path.unlink(missing_ok=True)
-                    total -= sizes[path][1]
+def make_room() -> None:
+    """Evicts the files that are not in use, if their disk is nearly full."""
+    folder = cache_root() / FILES
+    if folder.exists() and shutil.disk_usage(folder).free < KEPT_FREE_BYTES:
+        _evict(folder, limit_bytes(), KEPT_FREE_BYTES)
+
+
+def _evict(folder: Path, room: float, free: float = 0) -> None:
+    """Deletes files until the cache holds `room` bytes at most, and the disk has `free` free.
+
+    The least recently used go first. Files in use stay, even over the limit.
+    """
+    with FileLock(folder / "evict.lock"):
+        sizes = {}
+        for path in [*folder.glob("*.data"), *folder.glob("*.partial")]:
+            with suppress(FileNotFoundError):
+                sizes[path] = path.with_suffix(".pin").stat().st_mtime, path.stat().st_size
+        total = sum(size for _, size in sizes.values())
+        for path in sorted(sizes, key=sizes.__getitem__):
+            if total <= room and shutil.disk_usage(folder).free >= free:
+                return
+            with path.with_suffix(".pin").open("a") as pin, suppress(BlockingIOError):
+                fcntl.flock(pin, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink(missing_ok=True)
+                total -= sizes[path][1]

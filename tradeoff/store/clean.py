@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tradeoff.store.experiments import EXPERIMENTS
 from tradeoff.store.leases import living_runs
 from tradeoff.store.markers import DISPOSABLE, FEATURE_INDEX, STEPS
 from tradeoff.store.store import Store
@@ -20,7 +21,7 @@ def find_spare(store: Store) -> dict[str, Sizes]:
     def keeping(files: Sizes, names: set[str]) -> Sizes:
         return {path: size for path, size in files.items() if path.split("/")[1] not in names}
 
-    saved, steps, experiments = below("checkpoints"), below(STEPS), below("experiments")
+    saved, steps, experiments = below("checkpoints"), below(STEPS), below(EXPERIMENTS)
     features, spare = below(DISPOSABLE), {"an earlier version's index of probes": below("probes")}
     if living_runs(store.files):  # After the listings, so that a run that starts now is safe too.
         return spare

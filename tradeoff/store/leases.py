@@ -2,10 +2,13 @@
 
 `leases/` holds `<key>.<run>` for each claim and `alive.<run>.<time>` for each heartbeat. With no
 create-if-absent, a run writes its claim and then lists: of two rivals, at least one sees the other.
-`stopping.<run>` asks the run's trainings to save a checkpoint and end.
+`stopping.<run>` asks the run's trainings to save a checkpoint and end, and
+`needed-<key>.<run>` keeps a step's features from being trimmed. A heartbeat holds the run's
+progress, as JSON.
 """
 
 import hashlib
+import json
 import os
 import re
 import socket
@@ -15,6 +18,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -24,6 +28,7 @@ from tradeoff.store.outages import NO_RETRY
 
 HEARTBEAT_SECONDS, EXPIRY_SECONDS = 5, 30
 STOPPING, STOP_POLL_SECONDS = "stopping", 3
+NEEDED = "needed-"
 TIDY_AFTER_SECONDS = 24 * 3600
 RUN = re.compile(r"\w+-\d+-\w+")
 PID_NAMESPACE = Path("/proc/self/ns/pid")
@@ -67,6 +72,24 @@ def claimed(files: Files, besides: str | None = None) -> set[str]:
     return {key for key, run in claims if run in living}
 
 
+def in_use(files: Files) -> set[str]:
+    """Returns the keys of the steps that a living run is making, or needs the features of."""
+    return {key.removeprefix(NEEDED) for key in claimed(files)}
+
+
+def progress_of_runs(files: Files) -> list[dict[str, Any]]:
+    """Returns the `progress` that each living run gave with its last heartbeat."""
+    beats, found = _listing(files)[1], []
+    for run in _living(beats):
+        with suppress(FileNotFoundError, ValueError):  # It has just ended, or gives none.
+            found.append(json.loads(files.read(_heartbeat(run, beats[run]))))
+    return found
+
+
+def _heartbeat(run: str, seconds: float) -> str:
+    return f"leases/alive.{run}.{round(seconds * 1000):015d}"
+
+
 def _living(beats: dict[str, float]) -> set[str]:
     fresh = (run for run, beat in beats.items() if time.time() - beat < EXPIRY_SECONDS)
     return {run for run in fresh if not _died_here(run)}
@@ -97,6 +120,8 @@ class Leases:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.run = f"{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+        self.progress: dict[str, Any] = {}
+        """What `status` is to show of this run. Replace it whole, since a thread reads it."""
         self._held: set[str] = set()
         self._beats: list[str] = []
         self._stop = threading.Event()
@@ -112,6 +137,14 @@ class Leases:
     def release(self, key: str) -> None:
         self.files.delete(f"leases/{key}.{self.run}")
         self._held.discard(key)
+
+    def mark_needed(self, key: str, needed: bool) -> None:
+        name = NEEDED + key
+        if needed and name not in self._held:
+            self.files.write(f"leases/{name}.{self.run}", b"")
+            self._held.add(name)
+        elif not needed and name in self._held:
+            self.release(name)
 
     def announce_stop(self) -> None:
         self.files.write(f"leases/{STOPPING}.{self.run}", b"")
@@ -139,8 +172,8 @@ class Leases:
                 self._beat()
 
     def _beat(self) -> None:
-        name = f"leases/alive.{self.run}.{int(time.time() * 1000):015d}"
-        self.files.write(name, b"")
+        name = _heartbeat(self.run, time.time())
+        self.files.write_json(name, self.progress)
         self._beats.append(name)
         while len(self._beats) > 2:  # With two, a listing made during a swap still finds one.
             self.files.delete(self._beats.pop(0))

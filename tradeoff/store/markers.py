@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -14,6 +14,7 @@ from data_prep.manifest import File
 from tradeoff.errors import DamagedError, StoreError
 from tradeoff.specs import digest_of
 from tradeoff.store.files import Files, unique_name
+from tradeoff.store.leases import in_use
 
 ROWS, HISTORY = "rows.json", "history.json"
 STEPS, DISPOSABLE = "steps", "features"
@@ -140,14 +141,20 @@ class Markers:
     def remedy(self, key: str) -> str:
         return f"Delete {self.files.uri(f'markers/{key}')} and run the sweep again."
 
-    def trim_disposable(self, limit_bytes: float, keep: str | None = None) -> None:
-        """Deletes the oldest disposable steps, apart from `keep`, until the rest fit the limit."""
+    def trim_disposable(self, limit_bytes: float, keep: Collection[str] = ()) -> None:
+        """Deletes the oldest disposable steps until the rest fit the limit.
+
+        The keys in `keep` stay, and so does all that a living run is making or still needs.
+        """
         with suppress(StoreError):  # It only tidies.
             sizes, ages = Counter[str](), {}
             for path, size in self.files.sizes(DISPOSABLE, recursive=True).items():
                 key, _, attempt = path.partition("/")
                 sizes[key], ages[key] = sizes[key] + size, attempt.partition("-")[2]
-            for key in sorted(ages.keys() - {keep}, key=ages.__getitem__):
+            if sizes.total() <= limit_bytes:
+                return
+            spared = {*keep, *in_use(self.files)}  # Read second, since leases are written first.
+            for key in sorted(ages.keys() - spared, key=ages.__getitem__):
                 if sizes.total() > limit_bytes:
                     self.files.delete_folder(f"markers/{key}")
                     self.files.delete_folder(f"{DISPOSABLE}/{key}")

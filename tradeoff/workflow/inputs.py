@@ -20,6 +20,22 @@ from tradeoff.study.sections.outside import describe, is_export, loading, locate
 from tradeoff.workflow.prepare import how_to_get, prepare, scratch_folder
 
 
+class InPassing(Observer):
+    """Passes on what is said as details for a log, for work that is not what the user asked for."""
+
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+
+    def say(self, message: str) -> None:
+        self.observer.log(message)
+
+    def warn(self, message: str) -> None:
+        self.observer.warn(message)
+
+    def count(self, what: str, done: int, total: int) -> None:
+        self.observer.count(what, done, total)
+
+
 def gather(sweep: Sweep, store: Store, observer: Observer) -> Pins:
     """Puts the sweep's inputs in the store, and returns the versions that it is to use."""
     pins = _fetch_missing(sweep, store, observer)
@@ -41,11 +57,13 @@ def _fetch_missing(sweep: Sweep, store: Store, observer: Observer) -> Pins:
         steps = "".join(f"\n  {name}: {how_to_get(name)}" for name in manual)
         raise sweep.document.error((), f"needs data that {store.location} lacks:{steps}")
     for source in absent:
+        observer.begin(f"Fetching the weights of {source}")
         import_weights(source, sweep.outside_weights[source], sweep.document, store.create())
-        observer.say(f"Copied the weights of {source} into the store.")
+        observer.log(f"Copied the weights of {source} into the store.")
     for name in missing:
         try:
-            prepare(name, store, observer)
+            observer.begin(f"Preparing {name}")
+            prepare(name, store, InPassing(observer))
         except InputError as error:
             raise sweep.document.error((), f"needs `{name}`. {error}") from None
     return sweep.pin(store, observer)

@@ -11,7 +11,9 @@ from tradeoff.engine.survey import Survey
 from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError, StoreError
 from tradeoff.observer import Observer
+from tradeoff.specs import digest_of
 from tradeoff.store.cache import cache_root, limit_bytes
+from tradeoff.store.experiments import complete_run, mark_complete
 from tradeoff.store.files import Files
 from tradeoff.store.outages import NO_RETRY, OUTAGE_SECONDS, Retry
 from tradeoff.store.store import Store
@@ -46,6 +48,7 @@ def run(
         _check_report_folder(Files(out))
     clear_stale(cache_root())
     store.files.retry = Retry(OUTAGE_SECONDS, observer.warn)  # It has answered once.
+    observer.begin("Reading the store")
     before = Survey.take(sweep, store, gather(sweep, store, observer), will_retry=True)
     store.create()
     report_guard(report_files(before, out), force).check(MAIN_FILES)
@@ -56,19 +59,51 @@ def run(
     total = len({step.key for step in before.graph.steps}) + len(before.graph.forecast)
     observer.say(f"{sweep.name}: {total - len(before.markers)} of {total} steps to run.")
 
-    from tradeoff.cluster.experiment import submit  # Bad input is refused before Ray is loaded.
+    if total == len(before.markers) and not callbacks:  # A callback may itself use Ray.
+        after, folder = before, _record_finished(before, observer)
+    else:
+        from tradeoff.cluster.experiment import submit  # Bad input is refused before Ray is loaded.
 
-    experiment = submit(before, observer, address, callbacks, verbose)
-    if experiment.interrupted:
-        store.files.retry = NO_RETRY
-    # The store, not Tune, says what is done.
-    after = Survey.take(sweep, store, before.pins, known=before.markers)
-    if len(after.markers) > len(before.markers):
-        save_rates(store, measured_rates(after))
-    if experiment.interrupted:
-        return Run(after, experiment.path, None)
-    store.markers.trim_disposable(1e9 * sweep.runtime.features_gb)
-    return Run(after, experiment.path, publish_report(after, out, force))
+        experiment = submit(before, observer, address, callbacks, verbose)
+        if experiment.interrupted:
+            store.files.retry = NO_RETRY
+        # The store, not Tune, says what is done.
+        after = Survey.take(sweep, store, before.pins, known=before.markers)
+        folder = experiment.folder
+        if len(after.markers) > len(before.markers):
+            save_rates(store, measured_rates(after))
+        if experiment.interrupted:
+            return Run(after, store.files.uri(folder), None)
+        if experiment.complete:
+            mark_complete(store.files, folder, _digest_of_trials(after))
+    needed = [need.key for s in after.graph.steps if not after.marker(s) for need in s.needs]
+    store.markers.trim_disposable(1e9 * sweep.runtime.features_gb, keep=needed)
+    observer.begin("Writing the report")
+    return Run(after, store.files.uri(folder), publish_report(after, out, force))
+
+
+def _record_finished(survey: Survey, observer: Observer) -> str:
+    """Returns the folder of Tune's records of a finished sweep. The last run's may still do."""
+    files, digest = survey.store.files, _digest_of_trials(survey)
+    if folder := complete_run(files, survey.sweep.name, digest):
+        return folder
+    from tradeoff.cluster.experiment import replay
+
+    experiment = replay(survey, observer)
+    if experiment.complete:
+        mark_complete(files, experiment.folder, digest)
+    return experiment.folder
+
+
+def _digest_of_trials(survey: Survey) -> str:
+    """Hashes all that Tune's records of the finished steps follow from."""
+    return digest_of(
+        [
+            [marker.attempt, dict(s.labels), dict(s.metric_names), s.scorer and s.scorer.name]
+            for s in survey.graph.steps
+            if (marker := survey.marker(s)) and not s.spec.disposable
+        ]
+    )
 
 
 def audit_sweep(sweep: Sweep, store: Store, observer: Observer) -> list[Leak]:
