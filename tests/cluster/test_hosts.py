@@ -96,7 +96,8 @@ def study(cluster, unseen_store, prepared, tmp_path_factory):
 
     def status_of_training():
         steps = status(Survey.take(sweep, store))
-        return next((s for s in steps if s["key"] == training.key and s["progress"]), None)
+        (ours,) = (step for step in steps if step["key"] == training.key)
+        return ours if ours["progress"] and ours["seconds_left"] else None
 
     until(lambda: "It can grow to" in client.output, "the run start")
     workers = [cluster.add_worker(name, gpus=1) for name in ("w1", "w2")]
