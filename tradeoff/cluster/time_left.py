@@ -5,9 +5,10 @@ nested groups: all steps on a CPU or on a GPU, those of one kind, and those of o
 group's factor is a weighted geometric mean, which also takes in that of the group around it:
 
     log factor = (sum of w * log(taken / guessed) + PRIOR_SECONDS * log outer factor)
-                 / (sum of w + PRIOR_SECONDS),           where w = sqrt(taken * guessed)
+                 / (sum of w + PRIOR_SECONDS)
 
-So a step that is all overhead says little about one that is a thousand times as large.
+Within a rate key, w = sqrt(taken * guessed). A step that is all overhead says little about unlike
+ones, so in the two wider groups only the computing in its guess counts towards w.
 """
 
 import math
@@ -131,8 +132,9 @@ def _add(
 ) -> None:
     """Adds a step that takes `seconds` in all, and of which that share has been seen."""
     taken, guessed = max(seconds, 1e-3), _guess(step, amount)
-    weight = share * math.sqrt(taken * guessed)
-    for group in _groups(step, amount):
+    wide, own = math.sqrt(taken * max(0, guessed - FIXED_SECONDS)), math.sqrt(taken * guessed)
+    for group, seen in zip(_groups(step, amount), (wide, wide, own), strict=True):
+        weight = share * seen
         logs, weights = sums[group]
         sums[group] = logs + weight * math.log(taken / guessed), weights + weight
 
