@@ -272,5 +272,5 @@ def test_steps_that_appear_once_others_have_ended_are_run(store, tmp_path, fails
 def test_outside_ray_only_a_step_that_can_use_a_gpu_is_given_one(drive, store):
     last = drive().survey.graph.steps[-1]
     assert not last.spec.gpus
-    for marker in run_here(last, store, cpus=1, gpus=1).values():
+    for marker in run_here(last, store, 1, 1, lambda record: None).values():
         assert "warnings" not in marker.ran
