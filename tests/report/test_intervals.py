@@ -5,9 +5,9 @@ import pytest
 from scipy import special, stats
 
 from tradeoff.evaluation.classes import Classes
-from tradeoff.report.decision import far_apart
 from tradeoff.report.intervals import Comparison, estimate, gap
 from tradeoff.report.scores import Scores
+from tradeoff.report.verdict import far_apart
 from tradeoff.study.probe.shape import NEITHER, TRADE_OFF, U_CURVE, UNSURE, find
 
 SETTINGS = {

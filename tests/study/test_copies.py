@@ -20,6 +20,7 @@ from tests.sweep_files import small_sweep
 from tradeoff.engine.outcomes import last_records
 from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
+from tradeoff.report.verdict import as_json
 from tradeoff.specs import digest_of
 from tradeoff.store.store import Store
 from tradeoff.study.evidence.candidates import decisions
@@ -115,7 +116,7 @@ def test_if_too_few_test_images_remain_there_is_no_decision(tmp_path):
     publish(store, "own", train=TRAIN, test=TEST, unlabeled=TEST[20:])
     sweep = small_sweep(tmp_path, mixtures={"own": ["own"]}, probe=PROBE)
     [decision] = decisions(Evidence(run_steps(sweep, store)))
-    assert decision.choice is None and "the other 20 are too few" in decision.to_json()["reason"]
+    assert decision.choice is None and "the other 20 are too few" in as_json(decision)["reason"]
     with pytest.raises(tradeoff.InputError, match="too few"):
         tradeoff.export(sweep, tmp_path / "model", store.location)
 

@@ -21,6 +21,7 @@ from tradeoff.engine.survey import Survey
 from tradeoff.evaluation.finetune import balanced_rows, mirror_keeps_the_label
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
+from tradeoff.report.verdict import as_json
 from tradeoff.store.store import Store
 from tradeoff.study.evidence.candidates import decisions
 from tradeoff.study.evidence.lookup import Evidence
@@ -71,7 +72,7 @@ def test_every_candidate_has_rows_and_enters_the_decision(study):
     few, every = decisions(Evidence(study.survey))
     assert len(few.everyone) == 8 and len(every.everyone) == 10
     assert {c.name for c in every.everyone if c.pretrained} == {"own", "both"}
-    assert every.to_json()["evaluation"] == every.choice.evaluation
+    assert as_json(every)["evaluation"] == every.choice.evaluation
     assert "95% interval" in publish_report(study.survey).summary.lines[-1]
 
 
@@ -177,7 +178,7 @@ def test_a_class_that_no_test_image_has_is_named_in_the_headline(tmp_path):
     tree = {"probe": {"target": "ink", "labels_per_class": ["all"], "baselines": ["pixels"]}}
     survey = run_steps(tradeoff.load_sweep(tree), store)
     [decision] = decisions(Evidence(survey))
-    assert "No test image is of `4`" in decision.to_json()["reason"]
+    assert "No test image is of `4`" in as_json(decision)["reason"]
     assert decision.sizes.unscored[0] == []  # A tenth of its four images would round to none.
     model = tradeoff.export(tree, tmp_path / "model", store.location)
     assert "No test image is of `4`" in (model / "model-card.md").read_text()

@@ -21,8 +21,8 @@ from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.card import WEIGHTS
 from tradeoff.observer import Observer
 from tradeoff.report.choice import Candidate, choose, winners_curse
-from tradeoff.report.decision import paragraph
 from tradeoff.report.results import Fit
+from tradeoff.report.verdict import paragraph
 from tradeoff.store.markers import Marker
 from tradeoff.study.evidence.candidates import Way, candidates, decisions, finetunings, ranked_ways
 from tradeoff.study.evidence.lookup import Evidence

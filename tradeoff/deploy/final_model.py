@@ -19,10 +19,10 @@ from tradeoff.evaluation.labels import LabelSplit, Validation
 from tradeoff.evaluation.task import Answers
 from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.classifier import Classifier
-from tradeoff.report.decision import far_apart
 from tradeoff.report.intervals import estimate
 from tradeoff.report.results import Fit
 from tradeoff.report.review import Review
+from tradeoff.report.verdict import far_apart
 from tradeoff.store.betons import read_images
 from tradeoff.study.evidence.candidates import sample_sizes
 from tradeoff.study.evidence.lookup import Evidence

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tradeoff.report import style
-from tradeoff.report.decision import not_scored
 from tradeoff.report.intervals import Estimate
 from tradeoff.report.review import Review
 from tradeoff.report.tables import write_csv
+from tradeoff.report.verdict import not_scored
 
 MODEL_CARD = "model-card.md"
 MEASURED = {

@@ -20,8 +20,8 @@ from tradeoff.errors import InputError
 from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.task import Truth
 from tradeoff.observer import Observer
-from tradeoff.report.decision import not_scored
 from tradeoff.report.intervals import Estimate, estimate
+from tradeoff.report.verdict import not_scored
 
 FITTED_ON = "fitted-on.npy"
 """In an export: a hash of each labelled image that its model was fitted on."""

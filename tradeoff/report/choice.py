@@ -13,8 +13,8 @@ from tradeoff.seeding import generator
 RULE = (
     "Validation makes the choice, among all that are finished and did not collapse. Pre-training "
     "is chosen only if it leads all that need none, by half a point and by more than chance "
-    "explains. Within a standard error of the best score, what is known to be better wins, such as "
-    "the same weights on more pixels."
+    "explains. Candidates within one standard error of the best score count as tied. Of those, the "
+    "one that usually does better wins: for example, a network that sees larger images."
 )
 PRETRAINING_ERRORS, PRETRAINING_LEAD = 1.645, 0.005
 RESAMPLES = 200

@@ -54,6 +54,8 @@ class Findings:
     summary: Summary
     documents: dict[str, object] = field(default_factory=dict)
     """JSON for programs, by the name of its file."""
+    answer: dict[str, str] = field(default_factory=dict)
+    """The page's first screen, by heading. With one, the sections are folded away below it."""
 
 
 def joined(words: Iterable[str], last_word: str = "and") -> str:

@@ -2,14 +2,13 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from tradeoff.report.content import Figure, Section
+from tradeoff.report.content import Figure, Findings
 from tradeoff.report.tables import numeric_columns
 
 PIXELS_AN_INCH = 105
@@ -32,10 +31,12 @@ def _with_code(text: str) -> Markup:
     )
 
 
-def write_page(
-    name: str, notice: str, sections: Sequence[Section], linked: Sequence[str], folder: Path
-) -> None:
-    """The figures and the `linked` files are in `folder`. `notice` marks a partial report."""
+def write_page(name: str, notice: str, findings: Findings, folder: Path) -> None:
+    """Writes index.html into the folder that has its figures. `notice` marks a partial report."""
+    figures = (figure for section in findings.sections for figure in section.figures)
+    main = next(
+        (f for f in figures if findings.answer and f"{f.name}.png" == findings.summary.figure), None
+    )
 
     def embedded(figure: Figure) -> str:
         return b64encode((folder / f"{figure.name}.png").read_bytes()).decode()
@@ -48,8 +49,10 @@ def write_page(
     page = environment.from_string(template).render(
         name=name,
         notice=notice,
-        sections=sections,
-        linked=linked,
+        answer=findings.answer,
+        main=main,
+        sections=findings.sections,
+        linked=["results.csv", *findings.documents],
         embedded=embedded,
         pixels=lambda figure: round(figure.figure.get_figwidth() * PIXELS_AN_INCH),
         numeric_columns=numeric_columns,

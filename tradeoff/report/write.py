@@ -29,5 +29,5 @@ def write_report(survey: Survey, out: Path) -> Summary:
     for name, document in findings.documents.items():
         (out / name).write_text(json.dumps(document, indent=2) + "\n")
     notice, summary = partial_notice(survey, states), findings.summary
-    write_page(survey.sweep.name, notice, sections, ["results.csv", *findings.documents], out)
+    write_page(survey.sweep.name, notice, replace(findings, sections=sections), out)
     return replace(summary, lines=[notice, *summary.lines]) if notice else summary

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from data_prep.catalog import KNOWN, OVERLAPS
-from tradeoff.report.decision import too_little_validation
+from tradeoff.report.verdict import too_little_validation
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.sections.outside import folder_is_missing
 from tradeoff.study.sections.sweep import Sections

@@ -5,8 +5,9 @@ from tests.report.simulated import evidence_of, simulate
 from tradeoff.evaluation.classes import Classes
 from tradeoff.report import decision
 from tradeoff.report.choice import Candidate, choose, winners_curse
-from tradeoff.report.decision import SampleSizes, paragraphs
+from tradeoff.report.decision import SampleSizes
 from tradeoff.report.scores import Scores
+from tradeoff.report.verdict import as_json, paragraphs
 from tradeoff.study.evidence.candidates import decisions
 
 PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
@@ -14,7 +15,7 @@ PROBE = {"target": "target", "label_fractions": [0.01, 1.0]}
 
 def decide(tmp_path, truth, probe=PROBE, **options):
     return [
-        d.to_json()
+        as_json(d)
         for d in decisions(evidence_of(simulate(tmp_path, truth, probe=probe, **options)))
     ]
 

@@ -9,8 +9,9 @@ from tradeoff.config.reading import Combination
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report.choice import RULE, Candidate
 from tradeoff.report.content import Section, Table
-from tradeoff.report.decision import Decision, SampleSizes, decide, paragraphs
+from tradeoff.report.decision import Decision, SampleSizes, decide
 from tradeoff.report.intervals import INTERVALS
+from tradeoff.report.verdict import paragraphs
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Entry

@@ -149,9 +149,14 @@ class Evidence:
     @property
     def runs(self) -> str:
         """What a mean is taken over."""
-        seeds, draws = len(self.sweep.seeds) * bool(self.sweep.mixtures), self.probe.label_draws
-        over = f"{seeds} seed{'s' * (seeds > 1)} and " if seeds else ""
-        return f"{over}{draws} label draw{'s' * (draws > 1)}"
+        seeds, target = len(self.sweep.seeds) * bool(self.sweep.mixtures), self.study.tasks[0]
+        draws = [budget.num_draws(target.counts, self.probe.label_draws) for budget in self.budgets]
+        over = [f"{seeds} seed{'s' * (seeds > 1)}"] if seeds else []
+        if max(draws) > 1:
+            over.append(
+                f"{max(draws)} label draws" + " (one, with all the labels)" * (min(draws) == 1)
+            )
+        return " and ".join(over) or "one run"
 
     def cells(self, scores: list[Scores]) -> list[str]:
         return [found.cell(len(self.sweep.seeds)) for found in scores]

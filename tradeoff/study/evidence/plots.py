@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report import style
 from tradeoff.report.scores import Scores
+from tradeoff.study.evidence.candidates import decisions
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Entry, Panel
 
@@ -27,6 +28,7 @@ RING: Look = {
     "fillstyle": "none",
     "linestyle": "",
 }
+CHOICE: Look = RING | {"marker": "*", "markersize": 19, "markeredgewidth": 0.8}
 CHANCE: Look = {"color": style.GREY, "linestyle": "--", "linewidth": 0.8}
 REFERENCE: tuple[str, Look] = (
     "best without pre-training",
@@ -109,6 +111,8 @@ def log_axis(axes: Axes, ticks: Sequence[int], name: str) -> None:
 
 
 def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
+    made = decisions(evidence)
+
     def draw(axes: Axes, panel: Panel) -> None:
         count, names = len(panel.mixtures), [entry.name for entry in panel.entries]
         trained = count + len(panel.joined)
@@ -123,12 +127,19 @@ def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
                 line = {"linestyle": look["linestyle"]} if rung else {"linestyle": ":", "lw": 1}
                 heights = 100 * scores[left].mean, 100 * scores[right].mean
                 axes.plot((left, right), heights, color=look["color"], **line)
+        for choice in filter(None, (decision.choice for decision in made)):
+            for place, entry in enumerate(panel.entries):
+                if choice.name == entry.name and choice.keys[0] in entry.identity:
+                    axes.plot(place, 100 * choice.scores.mean, **CHOICE)
         chance(axes, evidence)
         axes.axvspan(trained - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
 
     named = [[entry.name for entry in panel.entries] for panel in panels]
     figure, all_axes = named_panels(panels, draw, named)
-    return finish(figure, all_axes, [*budget_legend(evidence), chance_legend(evidence, all_axes)])
+    if len(evidence.panels) == 1:
+        style.set_title(all_axes[0], f"Which encoder for {evidence.probe.target}?", PANEL_INCHES[0])
+    legend = [*budget_legend(evidence), ("the choice", CHOICE), chance_legend(evidence, all_axes)]
+    return finish(figure, all_axes, legend)
 
 
 def chance(axes: Axes, evidence: Evidence) -> None:

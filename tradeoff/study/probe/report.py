@@ -50,8 +50,9 @@ def main_figures(evidence: Evidence) -> Iterator[Figure]:
         )
         yield from evidence.figures("classes", caption, partial(plots.classes, evidence))
     caption = (
-        f"{what} for each mixture and label budget. A dotted line joins neighbours of which the "
-        f"second does not extend the first. References are shaded. {bars}"
+        f"{what} for each encoder, with a colour for each number of labels. Those on grey need no "
+        "pre-training. A star marks the choice, at its own score. A mixture that adds data to the "
+        f"one on its left is joined to it by the colour's own line, and others by thin dots. {bars}"
     )
     yield from evidence.figures("ladder", caption, partial(plots.ladder, evidence))
 
