@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.images.geometry import central_square
+from data_prep.images.geometry import photo_square
 from data_prep.images.photos import ScratchPhotos
 from data_prep.images.scratch import Scratch, ScratchImages
 
@@ -45,9 +45,9 @@ class BetonFile:
         return self._stored(row).tobytes()
 
     def square(self, row: int) -> np.ndarray:
-        """An image as uint8 [S, S, 3]. A photograph gives its central square."""
+        """An image as uint8 [S, S, 3]. A photograph is made square as its set was prepared."""
         if self.has_photos:
-            return central_square(self.jpeg(row))
+            return photo_square(self.jpeg(row))
         return self._stored(row).reshape(self.image_size, self.image_size, 3)
 
     def as_scratch(self) -> Scratch:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.catalog import is_stretched
 from data_prep.errors import DataError
 from data_prep.images.form import Form, StoredImages
 from data_prep.images.photos import ScratchPhotos
@@ -85,6 +84,8 @@ class Job:
     skip_unreadable: bool
     progress: Progress
     options: Options = field(default_factory=Options)
+    stretch: bool = False
+    """Whether an image is squeezed to a square, and not cut to one."""
     notes: list[str] = field(default_factory=list)
     """Warnings."""
     summary: dict[str, list[str]] = field(default_factory=dict)
@@ -111,10 +112,6 @@ class Job:
 
     def path_of(self, file: object) -> str:
         return os.path.normpath(str(file)).removeprefix(f"{self.folder.rstrip('/')}/")
-
-    @property
-    def stretch(self) -> bool:
-        return is_stretched(self.name)
 
     @property
     def chunk_images(self) -> int:

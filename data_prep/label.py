@@ -46,7 +46,7 @@ def add_labels(
     before = earlier[0].manifest
     with working_in(out, before.name) as scratch:
         options = replace(options, keep_aspect=before.keep_aspect)
-        job = Job(before.name, before.image_size, scratch, False, progress, options)
+        job = Job(before.name, before.image_size, scratch, False, progress, options, before.stretch)
         job.scale = before.scale | {"range": before.value_range, "bands": before.bands}
         for topic, _, text in (line.removesuffix(".").partition(": ") for line in before.summary):
             if topic in ("Layout", "Values", "Groups") or (topic == "Splits" and before.classes):

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from data_prep.catalog import is_stretched
+
 MANIFEST = "manifest.json"
 COPIES = "copies.json"
 ADDED_LABELS, LOST_LABELS = "added-labels.json", "labels-not-kept.csv"
@@ -90,6 +92,8 @@ class Manifest:
     """The earliest other version with the same images in `train` and `unlabeled` together."""
     added_labels: File | None = None
     """A JSON list of the labels that came from `tradeoff label`, and not from the files."""
+    stretch: bool = False
+    """Whether a model sees each image squeezed to a square, and not its central square."""
 
     @property
     def version(self) -> str:
@@ -128,6 +132,7 @@ class Manifest:
             test_share=raw.get("test_share", drawn and float(drawn[1]) / 100),
             same_images_as=raw.get("same_images_as"),
             added_labels=File(**raw["added_labels"]) if raw.get("added_labels") else None,
+            stretch=raw.get("stretch", is_stretched(raw["name"])),
         )
 
 

@@ -27,7 +27,9 @@ class Options:
     bands: tuple[int, ...] | None = None
     """The bands for red, green and blue, or one for grey. The first band is 1."""
     keep_aspect: bool = False
-    """Store whole photographs as JPEGs, and not their central squares as pixels."""
+    """Store whole photographs as JPEGs, and not squares as pixels."""
+    crop: bool | None = None
+    """Keep only each image's central square. By default, as the set's version before did."""
     keep_copies: bool = False
     """Keep the training and unlabeled images that are copies of test images."""
     exclude: tuple[str, ...] = ()

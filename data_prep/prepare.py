@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from data_prep.catalog import KNOWN, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE, is_stretched
 from data_prep.errors import DataError
 from data_prep.images.scratch import chunks
 from data_prep.job import Job, Progress, RawSet, working_in
@@ -49,6 +49,7 @@ def prepare(
     size, options = _checked_size(name, size, earlier), _checked_options(name, options or Options())
     with working_in(out, name) as scratch:
         job = Job(name, size, scratch, skip_unreadable, progress, options)
+        job.stretch = _is_stretched(name, options, earlier)
         raw = with_test_split(job, _read(job, source, downloads.absolute()), earlier)
         raw = balanced(job, raw) if name == "gtsrb-balanced" else raw
         if name in KNOWN:
@@ -70,6 +71,15 @@ def _checked_size(name: str, size: int | None, earlier: Sequence[Stored]) -> int
     if not MIN_IMAGE_SIZE <= size <= MAX_IMAGE_SIZE:
         raise DataError(f"--size is {size}. Choose from {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}.")
     return size
+
+
+def _is_stretched(name: str, options: Options, earlier: Sequence[Stored]) -> bool:
+    """A new set of the user's own keeps whole images. A stored one keeps its way, and its keys."""
+    if name in KNOWN:
+        return is_stretched(name)
+    if options.crop is not None:
+        return not options.crop
+    return earlier[0].manifest.stretch if earlier else True
 
 
 def _checked_options(name: str, options: Options) -> Options:

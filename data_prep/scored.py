@@ -30,7 +30,8 @@ def reading_scored(
     with scratch() as out, working_in(out, "the images") as folder:
         size = card["stored_size"]
         options = replace(options, keep_aspect=card.get("keep_aspect", False))
-        job = Job("the images", size, folder, skip_unreadable, progress, options, model=card)
+        job = Job("the images", size, folder, skip_unreadable, progress, options)
+        job.stretch, job.model = card["stretch"], card
         if isinstance(source, Path):
             raw = read_own(job, checked_path(job, source))
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from data_prep.images.bands import Alpha, to_image, to_pixels
-from data_prep.images.geometry import central_square, square, to_photo
+from data_prep.images.geometry import photo_square, square, to_photo
 from data_prep.images.pixels import read_image, to_rgb
 from data_prep.images.values import Scale, Seen
 
@@ -56,7 +56,7 @@ class Form:
 
     def _shaped(self, images: Sequence[Image.Image]) -> StoredImages:
         if self.keep_aspect:
-            return [to_photo(image, self.size) for image in images]
+            return [to_photo(image, self.size, self.stretch) for image in images]
         return np.stack([square(image, self.size, self.stretch) for image in images])
 
 
@@ -67,4 +67,4 @@ def channels_lead(shape: Sequence[int]) -> bool:
 
 def as_squares(images: StoredImages) -> np.ndarray:
     """What a model sees of stored images, as uint8 [n, size, size, 3]."""
-    return np.stack([central_square(x) for x in images]) if isinstance(images, list) else images
+    return np.stack([photo_square(x) for x in images]) if isinstance(images, list) else images

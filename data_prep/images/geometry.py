@@ -9,7 +9,9 @@ FILTER = Image.Resampling.BILINEAR
 QUALITY = 90
 MAX_PIXELS = 120_000_000
 MAX_ASPECT = 4
-"""A longer panorama is cut to its middle, so that its JPEG fits one of FFCV's pages."""
+"""A longer panorama is brought to this shape, so that its JPEG fits one of FFCV's pages."""
+WHOLE = b"whole"
+"""The comment of a stored JPEG that is to be squeezed to a square, and not cut to one."""
 
 
 def check_pixels(width: int, height: int) -> None:
@@ -38,13 +40,15 @@ def square(image: Image.Image, size: int, stretch: bool) -> np.ndarray:
     return np.asarray(image.crop(kept_box(*image.size, stretch)).resize((size, size), FILTER))
 
 
-def to_photo(image: Image.Image, size: int) -> bytes:
+def to_photo(image: Image.Image, size: int, stretch: bool) -> bytes:
     """An RGB image as a JPEG of the same shape, whose shorter side is `size`."""
     left, top, right, bottom = box = kept_box(*image.size, max_aspect=MAX_ASPECT)
     short = min(image.size)
     shape = round((right - left) * size / short), round((bottom - top) * size / short)
-    resized = image.resize(shape, FILTER, box)
+    resized = image.resize(shape, FILTER, None if stretch else box)
     resized.info = {}  # Or a comment in the file would enter the digest.
+    if stretch and image.width != image.height:
+        resized.info["comment"] = WHOLE
     resized.save(jpeg := io.BytesIO(), "JPEG", quality=QUALITY, optimize=True)
     return jpeg.getvalue()
 
@@ -53,7 +57,7 @@ def open_photo(jpeg: bytes) -> Image.Image:
     return Image.open(io.BytesIO(jpeg), formats=("JPEG",))
 
 
-def central_square(jpeg: bytes) -> np.ndarray:
+def photo_square(jpeg: bytes) -> np.ndarray:
     """What a probe and `predict` see of a stored photograph, as uint8 [size, size, 3]."""
     photo = open_photo(jpeg)
-    return square(photo, min(photo.size), stretch=False)
+    return square(photo, min(photo.size), stretch=photo.info.get("comment") == WHOLE)

@@ -7,12 +7,12 @@ from typing import IO
 
 import numpy as np
 
-from data_prep.images.geometry import central_square
+from data_prep.images.geometry import photo_square
 
 
 @dataclass(frozen=True)
 class ScratchPhotos:
-    """JPEGs that wait in a file. They index as an array of their central squares does."""
+    """JPEGs that wait in a file. They index as an array of their squares does."""
 
     path: str
     size: int
@@ -34,7 +34,7 @@ class ScratchPhotos:
         return len(self.spans)
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        squares = [central_square(jpeg) for jpeg in self.select(index).jpegs()]
+        squares = [photo_square(jpeg) for jpeg in self.select(index).jpegs()]
         return np.array(squares, np.uint8).reshape(-1, *self.shape[1:])
 
     def jpegs(self) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, listing
 from data_prep.manifest import (
@@ -28,6 +29,8 @@ from data_prep.splits.stored import Stored, rows_among
 TOPICS = ("Layout", "Labels", "Splits", "Groups", "Copies", "Values", "Stored", "Passed over")
 FORMULA = re.compile(r"^(?=\s*[-=+@])")
 """Where an apostrophe keeps a spreadsheet from running a cell."""
+SQUEEZED = "a model sees each image whole, squeezed to a square if it is not one (see --crop)"
+CUT = "a model sees only the central square of each image (--no-crop keeps all of it)"
 
 
 def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) -> Manifest:
@@ -38,6 +41,8 @@ def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) ->
         job.say("Stored", f"whole, as JPEGs whose shorter side is {job.size} pixels")
     else:
         job.say("Stored", f"at {job.size} x {job.size} pixels (see --size)")
+    if job.name not in KNOWN:
+        job.say("Stored", SQUEEZED if job.stretch else CUT)
     said = {"Values": ["8-bit, with 0 black and 255 white"]} | job.summary
     scale = dict(job.scale)
     manifest = Manifest(
@@ -46,6 +51,7 @@ def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) ->
         *(scale.pop("range", None), scale.pop("bands", None), job.options.keep_aspect, scale),
         raw.test_share,
         added_labels=_write_label_lists(job, out),
+        stretch=job.stretch,
     )
     manifest = _with_earliest(manifest, raw, out, earlier)
     save_contact_sheet(out / CONTACT_SHEET, raw)

@@ -20,7 +20,8 @@ def originals_agree(job: Job, paths: np.ndarray) -> Confirm | None:
     @lru_cache(maxsize=256)
     def original(row: int, size: int = MAX_IMAGE_SIZE) -> np.ndarray | None:
         """At its own size or at most `size`. None if that is no more than was stored."""
-        [(read, images, seen)] = decode([paths[row]], Form(size, False, False, Scale(**job.scale)))
+        form = Form(size, job.stretch, False, Scale(**job.scale))
+        [(read, images, seen)] = decode([paths[row]], form)
         if not len(read) or (side := min(seen.sides)) <= job.size:
             return None
         return original(row, side) if side < size else greys(as_squares(images))[0]

@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 
 from data_prep.beton import BetonFile
-from data_prep.catalog import is_stretched
 from data_prep.images.form import Form
 from data_prep.images.scratch import as_stored
 from data_prep.images.values import Scale
@@ -34,7 +33,7 @@ class Stored:
         """How its images were stored."""
         stored = self.manifest
         scale = Scale(cast(Any, stored.value_range), stored.bands, **stored.scale)
-        return Form(stored.image_size, is_stretched(stored.name), stored.keep_aspect, scale)
+        return Form(stored.image_size, stored.stretch, stored.keep_aspect, scale)
 
     def labels_by_path(self) -> dict[str, str]:
         """Each image's class, or an empty string."""

@@ -51,7 +51,8 @@ def flowers(real_data, tmp_path_factory):
 @pytest.fixture(scope="module")
 def path(flowers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")
-    return run(folder, "flowers", flowers, size=96, keep_aspect=True).folder / "train.beton"
+    prepared = run(folder, "flowers", flowers, size=96, keep_aspect=True, crop=True)
+    return prepared.folder / "train.beton"
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import torch
 from safetensors.numpy import load_file
 
 import tradeoff
+from data_prep.options import Options
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tests.training.small import photo_tiles
@@ -138,7 +139,8 @@ def test_an_oblong_image_is_cut_as_prepare_cuts_it(store, tmp_path, shape):
     export(store, key, tmp_path / "out")
     images = photo_tiles(48, 5)[:, : shape[0], : shape[1]]
     np.savez(tmp_path / "oblong.npz", images=images)
-    folder = prepare("oblong", store, Observer(), tmp_path / "oblong.npz", 8).folder
+    source, cropped = tmp_path / "oblong.npz", Options(crop=True)
+    folder = prepare("oblong", store, Observer(), source, 8, options=cropped).folder
     stored = torch.from_numpy(Beton(store.files.path(f"{folder}/train.beton")).read(np.arange(5)))
     loader = runpy.run_path(str(tmp_path / "out/load_encoder.py"))
     assert "centred square" in loader["CARD"]["crop"]

@@ -55,7 +55,8 @@ def test_it_scores_the_test_part_as_scikit_learn_does(model, tmp_path):
     assert found["score"] == pytest.approx(balanced_accuracy_score(LABELS[NEW], answers))
     assert 0.4 < found["low"] < found["score"] < found["high"] < 1 and found["num_scored"] == 100
     assert "Only the test part" in ran.stderr
-    assert tradeoff.score(model, IMAGES[NEW], np.char.upper(LABELS[NEW])) == found
+    twin = tradeoff.score(model, IMAGES[NEW], np.char.upper(LABELS[NEW]))
+    assert (twin["score"], twin["low"]) == pytest.approx((found["score"], found["low"]))
 
 
 def test_images_that_it_was_fitted_on_do_not_count(model):

@@ -77,6 +77,14 @@ def prepare(
             "--keep-aspect", help="Store whole photographs as JPEGs, to crop in training."
         ),
     ] = False,
+    crop: Annotated[
+        bool | None,
+        typer.Option(
+            "--crop/--no-crop",
+            help="Keep only each image's central square. Default: a new set keeps whole images, "
+            "and a stored one stays as it is.",
+        ),
+    ] = None,
     keep_copies: Annotated[
         bool, typer.Option("--keep-copies", help="Keep the training copies of test images.")
     ] = False,
@@ -100,6 +108,7 @@ def prepare(
             range=None if value_range is None else parse_range(value_range),
             bands=None if bands is None else parse_bands(bands),
             keep_aspect=keep_aspect,
+            crop=crop,
             keep_copies=keep_copies,
             exclude=tuple(exclude or ()),
             no_label=tuple(no_label or ()),

@@ -83,7 +83,7 @@ class Beton(BetonFile):
         return pixels
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        """uint8 [len(rows), S, S, 3], in the order of `rows`. A photograph gives its middle."""
+        """uint8 [len(rows), S, S, 3], in the order of `rows`. A photograph is made square."""
         images = np.empty((len(rows), self.image_size, self.image_size, 3), np.uint8)
         if len(rows) == 0:
             return images

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from data_prep.catalog import is_stretched
 from data_prep.manifest import Manifest
 from tradeoff.engine.execute import Order, Submission, open_job
 from tradeoff.engine.job import Job
@@ -140,7 +139,7 @@ def _fit_again(
 def _how_stored(manifest: Manifest) -> dict[str, Any]:
     return {
         "stored_size": manifest.image_size,
-        "stretch": is_stretched(manifest.name),
+        "stretch": manifest.stretch,
         "keep_aspect": manifest.keep_aspect,
         "range": manifest.value_range,
         "bands": manifest.bands,

@@ -16,7 +16,7 @@ from tradeoff.models.card import Card
 def prepare_input(images: Tensor, card: dict[str, Any]) -> Tensor:
     """uint8 [B, 3, H, W] or [B, H, W, 3] on the CPU to the encoder's input.
 
-    It takes the largest centred square, as `tradeoff prepare` does, then resizes and normalises.
+    It takes the largest centred square, as `prepare --crop` does, then resizes and normalises.
     """
     if images.dtype != torch.uint8 or images.ndim != 4 or 3 not in images.shape[1::2]:
         raise ValueError("give uint8 images as [B, 3, H, W] or [B, H, W, 3]")

@@ -16,7 +16,7 @@ CHUNK_BYTES = 2**24
 def read_images(
     store: Store, dataset: Dataset, split: str, rows: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
-    """uint8 chunks [n, S, S, 3] of those rows, or of all. A photograph gives its middle."""
+    """uint8 chunks [n, S, S, 3] of those rows, or of all. A photograph is made square."""
     manifest, remedy = dataset.manifest, f"Run `{prepare_command(dataset.name)}` again."
     with Cache(store.files) as cache:
         beton = BetonFile(cache.fetch(dataset.folder, manifest.splits[split].beton, remedy))
