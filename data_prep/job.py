@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from data_prep.images.form import Form, StoredImages
 from data_prep.images.photos import ScratchPhotos
 from data_prep.images.scratch import CHUNK_BYTES, Scratch, ScratchImages
 from data_prep.images.values import Scale, Seen
+from data_prep.label_kinds import BETWEEN, LabelKind, label_kind
 from data_prep.options import Options
 
 Progress = Callable[[str, int, int], None]
@@ -61,7 +62,7 @@ class Samples:
 @dataclass(frozen=True)
 class RawSet:
     classes: tuple[str, ...]
-    """Empty when the set is unlabeled."""
+    """Empty when the set is unlabeled. For tags or a number, each label that occurs, as text."""
     train: Samples
     test: Samples | None
     unlabeled: Samples | None = None
@@ -103,6 +104,12 @@ class Job:
     added_labels: list[AddedLabel] = field(default_factory=list)
     lost_labels: list[AddedLabel] = field(default_factory=list)
     """The labels from `tradeoff label` that this version has, and those that it could not keep."""
+    kind: LabelKind | None = None
+    """Of the labels, once they are known to be tags or a number."""
+    between_tags: str = ""
+    """What parts the tags in a cell, once a table has shown it. Empty for spaces."""
+    empty_is_unlabeled: bool = False
+    """Whether an empty cell among lists of tags has yet to be filled in."""
     model: Mapping[str, Any] | None = None
     """For images that are read to be scored on: the `classifier` section of that model's card."""
 
@@ -112,6 +119,22 @@ class Job:
 
     def path_of(self, file: object) -> str:
         return os.path.normpath(str(file)).removeprefix(f"{self.folder.rstrip('/')}/")
+
+    @property
+    def wanted_kind(self) -> str | None:
+        """The name of the kind of label, if it is settled."""
+        return self.kind.name if self.kind else self.options.label_kind
+
+    def expect(self, kind: str, names: Sequence[str]) -> None:
+        """Settles the kind of label as that of a stored set or a model, with its names."""
+        self.kind, self.options = label_kind(kind, names), replace(self.options, label_kind=kind)
+        self.between_tags = BETWEEN * any(" " in name for name in names)
+
+    def strata(self, classes: Sequence[str], labels: np.ndarray) -> np.ndarray:
+        """What a split must keep the shares of, for labels that are indices into `classes`."""
+        if not self.kind:
+            return labels
+        return self.kind.strata(self.kind.covering(classes).values(classes)[labels])
 
     @property
     def chunk_images(self) -> int:

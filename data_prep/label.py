@@ -20,15 +20,18 @@ from data_prep.job import (
     listing,
     working_in,
 )
+from data_prep.label_kinds import LabelKind
 from data_prep.manifest import Manifest
 from data_prep.options import Options
 from data_prep.output.folder import write_folder
+from data_prep.own.cells import Labels
 from data_prep.own.labels import caution_on_classes, meaning_no_label, name_blanks
 from data_prep.own.spellings import class_meant
 from data_prep.own.tables.columns import image_column, label_column
 from data_prep.own.tables.find import read_table
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.rows import check_labels, note_strays
+from data_prep.own.tables.table import Table
 from data_prep.splits.added import added_labels
 from data_prep.splits.confirm import Confirm
 from data_prep.splits.rows import TEST, Rows
@@ -47,6 +50,11 @@ def add_labels(
     with working_in(out, before.name) as scratch:
         options = replace(options, keep_aspect=before.keep_aspect)
         job = Job(before.name, before.image_size, scratch, False, progress, options, before.stretch)
+        if before.classes:
+            if options.label_kind not in (None, before.label_kind):
+                raise DataError(f"{before.name} has {before.label_kind}. Drop --label-kind.")
+            job.expect(before.label_kind, before.classes)
+        job.empty_is_unlabeled = True
         job.scale = before.scale | {"range": before.value_range, "bands": before.bands}
         for topic, _, text in (line.removesuffix(".").partition(": ") for line in before.summary):
             if topic in ("Layout", "Values", "Groups") or (topic == "Splits" and before.classes):
@@ -98,18 +106,8 @@ def _read_labels(job: Job, path: Path, rows: Rows) -> dict[int, str]:
             f"{path} labels no image of {job.name}. Give it a column `path`, with names such as "
             f"{rows.paths[-1]}, and a column `label`."
         )
-    classes = rows.raw.classes
-    values = [GUARD.sub("", value) for value in labels.values]
-    first_row = {value: row for row, value in reversed(list(enumerate(values)))}
-    meant = {x: class_meant(x, classes, table.where(row)) for x, row in first_row.items()}
-    for written, name in meant.items():
-        if written != name:
-            job.say("Labels", f"`{written}` read as the class `{name}`")
-    blanks = meaning_no_label(job, {*meant.values(), *classes}, classes) - set(classes)
-    name_blanks(job, Counter(meant[value] for value in values), blanks)
-    values = ["" if meant[value] in blanks else meant[value] for value in values]
-    check_labels(table, values)
-    note_strays(job, table, ["" if value in classes else value for value in values])
+    job.kind = labels.kind
+    values = labels.values if labels.kind else _classes_meant(job, table, labels, rows.raw.classes)
     found: dict[int, str] = {}
     for line, (cell, value) in enumerate(zip(table.columns[images], values, strict=True)):
         name = GUARD.sub("", cell).removeprefix("./")
@@ -128,11 +126,41 @@ def _read_labels(job: Job, path: Path, rows: Rows) -> dict[int, str]:
     return found
 
 
+def _classes_meant(job: Job, table: Table, labels: Labels, classes: tuple[str, ...]) -> list[str]:
+    values = [GUARD.sub("", value) for value in labels.values]
+    first_row = {value: row for row, value in reversed(list(enumerate(values)))}
+    meant = {x: class_meant(x, classes, table.where(row)) for x, row in first_row.items()}
+    for written, name in meant.items():
+        if written != name:
+            job.say("Labels", f"`{written}` read as the class `{name}`")
+    blanks = meaning_no_label(job, {*meant.values(), *classes}, classes) - set(classes)
+    name_blanks(job, Counter(meant[value] for value in values), blanks)
+    values = ["" if meant[value] in blanks else meant[value] for value in values]
+    check_labels(table, values)
+    note_strays(job, table, ["" if value in classes else value for value in values])
+    return values
+
+
+def _merged(job: Job, kind: LabelKind, found: dict[int, str], names: np.ndarray) -> dict[int, str]:
+    """What the table does not know of an image stays as it was."""
+    whole = kind.covering(found.values())
+    if kind.names and (new := whole.names[len(kind.names) :]):
+        job.notes.append(
+            f"These tags are new, and no earlier image is taken to have them: {listing(new, 10)}. "
+            "Check their spelling."
+        )
+    rows = [row for row in found if names[row]]
+    now, before = (whole.values([labels[row] for row in rows]) for labels in (found, names))
+    return found | dict(zip(rows, whole.texts(np.where(np.isnan(now), before, now)), strict=True))
+
+
 def _labelled(
     job: Job, rows: Rows, found: dict[int, str], table: Path, earlier: list[AddedLabel]
 ) -> Rows:
     """Also lists, for a later `prepare`, which of the set's labels are not those of its files."""
     old, names = rows.raw.classes, rows.names
+    if job.kind:
+        found = _merged(job, job.kind, found, names)
     changed = {row: found[row] for row in sorted(found) if names[row] != found[row]}
     if tests := [rows.paths[row] for row in changed if rows.places[row] == TEST]:
         raise DataError(
@@ -140,14 +168,15 @@ def _labelled(
             "correct the raw files and run `prepare` again."
         )
     new = in_order(set(found.values()) - set(old))
-    check_num_classes(table, len(old) + len(new))
     num_added = sum(not names[row] for row in changed)
     job.say(
         "Labels", f"{counted(num_added, 'label')} added and {len(changed) - num_added:,} corrected"
     )
-    if new and old:
-        job.notes.append(f"These classes are new: {listing(new, 10)}. Check their spelling.")
-    caution_on_classes(job, new)
+    if not job.kind:
+        check_num_classes(table, len(old) + len(new))
+        if new and old:
+            job.notes.append(f"These classes are new: {listing(new, 10)}. Check their spelling.")
+        caution_on_classes(job, new)
     listed = {one.path: one for one in earlier}
     for row, name in changed.items():
         before = listed.get(path := rows.paths[row])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.catalog import is_stretched
+from data_prep.label_kinds import CLASSES
 
 MANIFEST = "manifest.json"
 COPIES = "copies.json"
@@ -48,6 +49,12 @@ class Split:
     """A JSON list of each image's file, or its array and row."""
     earliest_rows: File | None = None
     """An `.npy` with each image's row in `train` followed by `unlabeled` of `same_images_as`."""
+    label_kind: str = CLASSES
+    values: File | None = None
+    """For tags or a number, an `.npy` of the labels: [images, names], with NaN for not known.
+
+    The beton's labels and `class_counts` are then those of the strata.
+    """
 
     @property
     def files(self) -> list[File]:
@@ -60,9 +67,10 @@ class Split:
             num_images=raw["num_images"],
             digest=raw["digest"],
             class_counts=tuple(raw["class_counts"]),
+            label_kind=raw.get("label_kind", CLASSES),
             **{
                 key: File(**raw[key])
-                for key in ("groups", "paths", "earliest_rows")
+                for key in ("groups", "paths", "earliest_rows", "values")
                 if raw.get(key)
             },
         )
@@ -73,6 +81,7 @@ class Manifest:
     name: str
     image_size: int
     classes: tuple[str, ...]
+    """The names of the classes, of the tags, or of the number."""
     splits: dict[str, Split]
     """`train`; and where a labelled set has them, `test` and `unlabeled`."""
     notes: tuple[str, ...] = ()
@@ -94,6 +103,10 @@ class Manifest:
     """A JSON list of the labels that came from `tradeoff label`, and not from the files."""
     stretch: bool = False
     """Whether a model sees each image squeezed to a square, and not its central square."""
+
+    @property
+    def label_kind(self) -> str:
+        return self.splits["train"].label_kind
 
     @property
     def version(self) -> str:

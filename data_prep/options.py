@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from data_prep.errors import DataError
 from data_prep.images.values import check_range
+from data_prep.label_kinds import CLASSES, KINDS
 
 TOP_FOLDER, LAST_FOLDER, SIDECARS = "top-folder", "last-folder", "sidecars"
 NO_GROUPS = "none"
@@ -18,6 +19,9 @@ class Options:
     test_share: float | None = None
     """The share of the images in a test split that has to be drawn. With 0, none is."""
     label_column: str | None = None
+    """With tags it may be several columns, between commas."""
+    label_kind: str | None = None
+    """`classes`, `tags` or `number`. By default, what is plain from the labels."""
     labels_from: tuple[str, ...] = ()
     """Tables by name, `sidecars`, `top-folder` or `last-folder`: what to believe."""
     group_by: str | None = None
@@ -44,12 +48,15 @@ class Options:
                 "or 20%. To set nothing aside, give 0."
             )
         check_range(self.range)
+        if self.label_kind not in (None, CLASSES, *KINDS):
+            choices = ", ".join([CLASSES, *KINDS])
+            raise DataError(f"--label-kind is `{self.label_kind}`. Choose one of {choices}.")
         if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
             raise DataError(
                 "--bands takes three bands, for red, green and blue, or one for grey. They are "
                 "numbered from 1, as in --bands 4,3,2."
             )
-        needing_labels = {"--test-share", "--label-column"} & set(self.flags)
+        needing_labels = {"--test-share", "--label-column", "--label-kind"} & set(self.flags)
         if self.unlabeled and needing_labels:
             raise DataError(
                 f"--unlabeled reads no labels and draws no split, so {min(needing_labels)} "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.job import Job, Progress, RawSet, working_in
+from data_prep.label_kinds import CLASSES
 from data_prep.options import Options
 from data_prep.own.arrays import read_arrays_in_memory
 from data_prep.own.read import read_own
@@ -32,6 +33,7 @@ def reading_scored(
         options = replace(options, keep_aspect=card.get("keep_aspect", False))
         job = Job("the images", size, folder, skip_unreadable, progress, options)
         job.stretch, job.model = card["stretch"], card
+        job.expect(card.get("label_kind", CLASSES), card["classes"])
         if isinstance(source, Path):
             raw = read_own(job, checked_path(job, source))
         else:

@@ -1,6 +1,7 @@
 """Writes a data set's folder: its betons, what is known of each image, and the manifest."""
 
 import csv
+import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, Samples, listing
+from data_prep.label_kinds import LabelKind
 from data_prep.manifest import (
     ADDED_LABELS,
     CONTACT_SHEET,
@@ -26,7 +28,10 @@ from data_prep.manifest import (
 from data_prep.output.contact_sheet import save_contact_sheet
 from data_prep.splits.stored import Stored, rows_among
 
-TOPICS = ("Layout", "Labels", "Splits", "Groups", "Copies", "Values", "Stored", "Passed over")
+TOPICS = (
+    *("Labels in train", "Labels in test", "Layout", "Labels", "Splits", "Groups", "Copies"),
+    *("Values", "Stored", "Passed over"),
+)
 FORMULA = re.compile(r"^(?=\s*[-=+@])")
 """Where an apostrophe keeps a spreadsheet from running a cell."""
 SQUEEZED = "a model sees each image whole, squeezed to a square if it is not one (see --crop)"
@@ -35,8 +40,12 @@ CUT = "a model sees only the central square of each image (--no-crop keeps all o
 
 def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) -> Manifest:
     """`earlier` are the stored versions of the same name, newest first."""
-    splits = {name: _write_split(job, out, name, x, raw) for name, x in raw.splits.items()}
-    _name_absent_classes(job, raw)
+    kind = job.kind.covering(raw.classes) if job.kind and raw.classes else None
+    splits = {name: _write_split(job, out, name, x, raw, kind) for name, x in raw.splits.items()}
+    if kind:
+        _describe_values(job, raw, kind)
+    else:
+        _name_absent_classes(job, raw)
     if job.options.keep_aspect:
         job.say("Stored", f"whole, as JPEGs whose shorter side is {job.size} pixels")
     else:
@@ -46,7 +55,8 @@ def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) ->
     said = {"Values": ["8-bit, with 0 black and 255 white"]} | job.summary
     scale = dict(job.scale)
     manifest = Manifest(
-        *(job.name, job.size, raw.classes, splits, tuple(dict.fromkeys(job.notes))),
+        *(job.name, job.size, kind.names if kind else raw.classes, splits),
+        tuple(dict.fromkeys(job.notes)),
         tuple(f"{topic}: {listing(said[topic], 8, '; ')}." for topic in TOPICS if said.get(topic)),
         *(scale.pop("range", None), scale.pop("bands", None), job.options.keep_aspect, scale),
         raw.test_share,
@@ -72,6 +82,18 @@ def _name_absent_classes(job: Job, raw: RawSet) -> None:
             )
 
 
+def _describe_values(job: Job, raw: RawSet, kind: LabelKind) -> None:
+    values = kind.values(raw.classes)
+    for name, lack in (
+        ("train", "nothing can be learned"),
+        ("test", "the test score says nothing"),
+    ):
+        if samples := raw.splits.get(name):
+            job.say(f"Labels in {name}", kind.describe(values[samples.labels]))
+            if uniform := listing(f"`{x}`" for x in kind.uniform(values[samples.labels])):
+                job.notes.append(f"All {name} images are alike in {uniform}, so {lack} of that.")
+
+
 def _write_label_lists(job: Job, out: Path) -> File | None:
     """Returns the list of added labels, if there are any."""
     if job.lost_labels:
@@ -84,15 +106,26 @@ def _write_label_lists(job: Job, out: Path) -> File | None:
     return File.of(out / ADDED_LABELS)
 
 
-def _write_split(job: Job, out: Path, name: str, samples: Samples, raw: RawSet) -> Split:
+def _write_split(
+    job: Job, out: Path, name: str, samples: Samples, raw: RawSet, kind: LabelKind | None
+) -> Split:
     from data_prep.output.beton import write_split  # FFCV is slow to import: bad input goes first.
 
     def progress(done: int) -> None:
         job.progress(f"Writing {name}", done, len(samples.labels))
 
     keyed = samples.groups if name == "train" and raw.classes else None
-    path, num_classes = out / f"{name}.beton", len(raw.classes)
-    split = write_split(path, samples.images, samples.labels, num_classes, keyed, progress)
+    path, labels, num_classes = out / f"{name}.beton", samples.labels, len(raw.classes)
+    if kind and name != "unlabeled":
+        values = kind.values(raw.classes)[labels]
+        labels = kind.strata(values)
+        split = write_split(path, samples.images, labels, labels.max() + 1, keyed, progress)
+        np.save(path := out / f"{name}-values.npy", values.astype("<f8"))
+        content = f"{split.digest} {kind.name} ".encode() + values.astype("<f8").tobytes()
+        digest = hashlib.sha256(content).hexdigest()
+        split = replace(split, digest=digest, label_kind=kind.name, values=File.of(path))
+    else:
+        split = write_split(path, samples.images, labels, num_classes, keyed, progress)
     if keyed is None and samples.groups is not None:
         split = replace(split, groups=_save(out / f"{name}-groups.npy", samples.groups))
     if samples.paths is not None:

@@ -12,11 +12,14 @@ import numpy as np
 from data_prep.decoding.arrays import Array, decode_rows, linked_files, open_arrays
 from data_prep.errors import DataError
 from data_prep.job import Job, RawSet, listing
+from data_prep.own.cells import Cells
 from data_prep.own.items import Item
+from data_prep.own.kinds import read_unless_classes
 from data_prep.own.labelled import read_items
 from data_prep.own.labels import clear_blanks
 from data_prep.own.left_out import is_excluded
 from data_prep.own.tables.table import as_text, header_key, plain
+from data_prep.own.tags import read_tag_columns
 from data_prep.splits.names import HELD_OUT, SPLIT_OF, split_along, words
 from data_prep.tree import Entry
 
@@ -82,12 +85,15 @@ def partners(file: Entry, beside: Sequence[Entry]) -> list[Entry]:
 def _read(job: Job, source: object, named: list[Named]) -> RawSet:
     used: list[Array] = []
     items = []
+    names = _find([one for one in named if one.split in ("train", "")], CLASS_KEYS)
+    stated = _texts(names.read(...).reshape(-1)) if names else []
     for split in ("train", *HELD_OUT, "unlabeled"):
         own = [one for one in named if one.split == split]
         fitting = [one for one in own if one.array.may_be_images]
         images = _find(fitting or own, IMAGE_KEYS) or _only([one.array for one in fitting])
         if images:
-            items += _items(job, images, split, [x for x in own if x.array is not images], used)
+            others = [x for x in own if x.array is not images]
+            items += _items(job, images, split, others, used, stated)
             if split != "train":
                 job.say("Splits", "the arrays' names")
     if not items:
@@ -98,9 +104,8 @@ def _read(job: Job, source: object, named: list[Named]) -> RawSet:
     declared: tuple[str, ...] = ()
     clear_blanks(job, items)
     labels = {item.label for item in items} - {""}
-    names = _find([one for one in named if one.split in ("train", "")], CLASS_KEYS)
-    if names and all(label.isdecimal() for label in labels):
-        declared = tuple(_texts(names.read(...).reshape(-1)))
+    if names and not job.kind and all(label.isdecimal() for label in labels):
+        declared = tuple(stated)
         name_of = {"": ""} | {str(number): name for number, name in enumerate(declared)}
         if unknown := labels - set(name_of):
             raise DataError(
@@ -133,18 +138,17 @@ def _only(arrays: list[Array]) -> Array | None:
 
 
 def _items(
-    job: Job, images: Array, split: str, others: list[Named], used: list[Array]
+    job: Job, images: Array, split: str, others: list[Named], used: list[Array], names: list[str]
 ) -> list[Item]:
-    """Adds the arrays that it reads to `used`."""
+    """Adds the arrays that it reads to `used`. `names` are those of the classes or the tags."""
     options, rows = job.options, images.rows()
     count, choices = len(rows), listing((one.array.key for one in others), 20) or "it has no others"
     labels = groups = [""] * count
     used.append(images)
     if split != "unlabeled" and not options.unlabeled:
         if found := _find(others, [options.label_column] if options.label_column else LABEL_KEYS):
-            labels = _labels(found, count)
+            labels = _labels(job, found, count, names)
             used.append(found)
-            job.say("Labels", "an array")
         elif split == "train" and (options.label_column or _may_be_labels(job, others, count)):
             raise DataError(
                 f"Found no labels for {images} among the arrays: {choices}. Pass --label-column "
@@ -170,17 +174,44 @@ def _may_be_labels(job: Job, others: list[Named], count: int) -> bool:
     return any(len(set(_texts(array.read(...).reshape(-1)))) < count for array in flat)
 
 
-def _labels(array: Array, count: int) -> list[str]:
-    """Each image's label as text, from numbers, strings or one-hot rows."""
+def _labels(job: Job, array: Array, count: int, names: list[str]) -> list[str]:
+    """Each image's label as text, of whichever kind the array holds."""
+
+    def cells(column: np.ndarray, header: str) -> Cells:
+        return Cells(_texts(column), header, lambda row: f"{array}, row {row}")
+
     values = np.broadcast_to(0, array.shape) if array.may_be_images else array.read(...)
-    is_column = values.size == count == max(values.shape, default=0)
+    is_column, found = values.size == count == max(values.shape, default=0), None
+    if is_column:
+        found = read_unless_classes(job, cells(values.reshape(-1), "value"), "an array")
+    elif values.ndim == 2 and len(values) == count and _are_tags(job, values):
+        names = list(job.kind.names if job.kind else ()) or names
+        if len(headers := names or list(map(str, range(values.shape[1])))) != values.shape[1]:
+            raise DataError(f"{array} has {values.shape[1]} columns, for {len(names)} tags.")
+        found = read_tag_columns(job, list(map(cells, values.T, headers)))
+    job.say("Labels", found.origin if found else "an array")
+    if not found:
+        return _classes(array, values, count, is_column)
+    job.kind = found.kind
+    return found.values
+
+
+def _are_tags(job: Job, values: np.ndarray) -> bool:
+    if job.wanted_kind:
+        return job.wanted_kind == "tags"
+    is_bits = values.dtype.kind in "biuf" and np.isin(np.nan_to_num(values), (0, 1)).all()
+    return bool(is_bits and np.nansum(values, axis=1).max() > 1)
+
+
+def _classes(array: Array, values: np.ndarray, count: int, is_column: bool) -> list[str]:
+    """Each image's class, from numbers, strings or one-hot rows."""
     is_bits = values.ndim == 2 and len(values) == count and np.isin(values, (0, 1)).all()
     if not is_column and is_bits and values.sum(axis=1).max() == 1:
         values = np.where(values.any(axis=1), values.argmax(axis=1), np.nan)
     elif not is_column:
         raise DataError(
             f"{array} has the shape {values.shape}, for {count:,} images. Save one number or name "
-            "for each image, or pass --unlabeled to pre-train on images that have several."
+            "for each image, or a column of 0 and 1 for each tag, or pass --unlabeled."
         )
     if values.dtype.kind == "u":  # -1 wraps round to the type's largest value, far above the rest.
         signed = values.astype(f"i{values.itemsize}")

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from data_prep.errors import DataError
 from data_prep.job import Job, listing
 from data_prep.options import LAST_FOLDER, SIDECARS
+from data_prep.own.cells import Cells
 from data_prep.own.folders import Placed
 from data_prep.own.items import Item
+from data_prep.own.kinds import read_unless_classes
 from data_prep.own.tables.columns import one_to_one
 from data_prep.own.tables.rows import Listing
 from data_prep.splits.names import HELD_OUT
@@ -33,6 +35,7 @@ def combine(
         folder.label = ""
     whole = _settle_splits(job, listed, folder_of)
     from_folders = [folder for item, folder in pairs if not item.label]
+    _read_as_values(job, [folder for folder in from_folders if folder.label])
     for item, folder in pairs:
         item.label = item.label or folder.label
     items = [item for item, _ in listed.values()]
@@ -46,7 +49,17 @@ def combine(
         if any(item.split == "test" and item.label for item in (*items, *rest)):
             splits.discard("val")
         _take_from_folders(job, placed, splits, any(folder.label for folder in from_folders))
+    _read_as_values(job, [folder for folder in rest if folder.label and not folder.unused])
     return items + rest
+
+
+def _read_as_values(job: Job, placed: list[Item]) -> None:
+    """Reads the names of folders as tags or as a number, where that kind is wanted."""
+    cells = Cells([item.label for item in placed], "value", lambda row: str(placed[row].file))
+    if placed and job.wanted_kind and (labels := read_unless_classes(job, cells, "folders")):
+        job.kind = labels.kind
+        for item, value in zip(placed, labels.values, strict=True):
+            item.label = value
 
 
 def _choice(one: Listing) -> str:
@@ -89,7 +102,8 @@ def _shared_split(first: str, second: str) -> str | None:
 
 def _overruled(job: Job, pairs: list[Pair], listed: Listed, leads: bool) -> set[str]:
     """The splits whose folders are not classes. Numbers that follow folders take their names."""
-    if leads and not any(item.label for item, _ in pairs):
+    has_labels = any(item.label for item, _ in pairs)
+    if job.kind if has_labels else leads:
         return {folder.split for _, folder in pairs}
     pairs = [(item, folder) for item, folder in pairs if item.label and folder.label]
     if all(item.label.casefold() == folder.label.casefold() for item, folder in pairs):

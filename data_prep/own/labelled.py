@@ -14,6 +14,7 @@ from data_prep.own.groups import number_groups
 from data_prep.own.items import Item, name_unused
 from data_prep.own.labels import caution_on_classes, clear_blanks
 from data_prep.own.left_out import EXCLUDED, is_excluded
+from data_prep.own.numbers import caution_on_whole_numbers
 from data_prep.splits.names import HELD_OUT, UNLABELED
 
 Splits = dict[str, list[Item]]
@@ -41,8 +42,12 @@ def read_items(
         splits = _joined_on_request(job, splits, declared)
     name_unused(job, items)
     names = _classes(splits["train"], declared)
-    check_num_classes(source, len(names))
-    caution_on_classes(job, () if job.model else names)
+    if job.kind:
+        names = in_order({item.label for some in splits.values() for item in some} - {""})
+    elif not job.model:
+        check_num_classes(source, len(names))
+        caution_on_classes(job, names)
+        caution_on_whole_numbers(job, names)
     official = official_labels(job.name, names) if names else None
     label_of = {"": -1} | dict(zip(names, official or range(len(names)), strict=True))
     named = [item.group for some in splits.values() for item in some if item.group]
@@ -125,7 +130,7 @@ def _joined_on_request(job: Job, splits: Splits, declared: tuple[str, ...]) -> S
     train, test = splits["train"], splits["test"]
     shared = ({item.group for item in train} & {item.group for item in test}) - {""}
     problem = ""
-    if strangers := _spelled_as_in_train(test, _classes(train, declared)):
+    if not job.kind and (strangers := _spelled_as_in_train(test, _classes(train, declared))):
         names = listing(f"`{name}`" for name in dict.fromkeys(item.label for item in strangers))
         problem = f"The training images lack the classes {names} of test images such as "
         problem, remedy = f"{problem}{strangers[0].file}", "pass --unlabeled to read no labels"

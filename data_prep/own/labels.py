@@ -72,6 +72,8 @@ def name_blanks(job: Job, counts: Counter[str], blanks: set[str]) -> None:
 
 def clear_blanks(job: Job, items: Sequence[Item], declared: Sequence[str] = ()) -> None:
     """Takes the label off each image whose label means none."""
+    if job.kind:  # Tags and numbers have lost theirs as they were read.
+        return
     counts = Counter(item.label for item in items)
     blanks = meaning_no_label(job, counts, declared) - {""}
     held_out = {split: {x.label for x in items if x.split == split} for split in HELD_OUT}
@@ -87,11 +89,11 @@ def caution_on_classes(job: Job, classes: Sequence[str]) -> None:
             f"`{name}` was taken as a class. If it means no label, pass --no-label {name}."
         )
     known = set(classes)
-    for name in classes if not job.options.label_column else ():
+    for name in classes if not (job.options.label_column or job.options.label_kind) else ():
         parts = re.split(r"\s*[|;,]\s*|\s+", name)
         if len(parts) > 1 and (set(parts) <= known or "|" in name):
             job.notes.append(
                 f"`{name}` looks like several labels, and was taken as one class. If images have "
-                "several labels each, pass --unlabeled to pre-train on them without labels."
+                "several labels each, pass --label-kind tags."
             )
             return

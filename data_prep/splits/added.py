@@ -12,7 +12,7 @@ import numpy as np
 from data_prep.errors import DataError
 from data_prep.images.form import Form, StoredImages, as_squares
 from data_prep.images.scratch import Scratch, as_stored, chunks
-from data_prep.job import AddedLabel, Job, counted, listing
+from data_prep.job import AddedLabel, Job, RawSet, counted, listing
 from data_prep.manifest import LOST_LABELS
 from data_prep.splits.copies import find_copies, fingerprints
 from data_prep.splits.rows import LEFT_OUT, TEST, Rows
@@ -38,6 +38,14 @@ def added_labels(earlier: Sequence[Stored]) -> list[AddedLabel]:
     return [AddedLabel(path, label, before.get(path, "")) for path, label in changed if label]
 
 
+def same_kind(job: Job, raw: RawSet, earlier: Stored) -> bool:
+    """Whether the labels of an earlier version answer the question that the files' labels do."""
+    before, now = earlier.kind, job.kind
+    if before and now:
+        return before.name == now.name and now.names in ((), before.names)
+    return not raw.classes or before == now
+
+
 def carry_over(job: Job, rows: Rows, added: list[AddedLabel], earlier: Stored) -> Rows:
     """Gives each label to the same image among `rows`, unless its label in the files has changed.
 
@@ -48,6 +56,7 @@ def carry_over(job: Job, rows: Rows, added: list[AddedLabel], earlier: Stored) -
         labels = earlier.labels_by_path()
     by_hand = {x.path for x in added}
     gone = {name for x in added for name in (x.label, x.in_files)} - {"", *rows.raw.classes}
+    gone = set() if job.kind else gone  # Only a class can have been renamed.
     witnesses = {
         name: [p for p, x in labels.items() if x == name and p not in by_hand][:RENAME_SAMPLE]
         for name in gone
@@ -71,7 +80,8 @@ def carry_over(job: Job, rows: Rows, added: list[AddedLabel], earlier: Stored) -
     _tell(job, len(found), lost, overruled)
     if not found:
         return rows
-    new = [x for x in earlier.manifest.classes if x in set(found.values()) - set(rows.raw.classes)]
+    unknown = set(found.values()) - set(rows.raw.classes)
+    new = sorted(unknown) if job.kind else [x for x in earlier.manifest.classes if x in unknown]
     # What was left out although it is no copy belongs to a test group, and now has a label.
     places = rows.places.copy()
     places[[row for row in found if places[row] == LEFT_OUT]] = TEST

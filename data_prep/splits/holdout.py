@@ -11,8 +11,8 @@ from data_prep.catalog import KNOWN
 from data_prep.errors import DataError
 from data_prep.images.scratch import as_stored
 from data_prep.job import AddedLabel, Job, RawSet, counted, listing
-from data_prep.manifest import COPIES
-from data_prep.splits.added import added_labels, carry_over
+from data_prep.manifest import COPIES, LOST_LABELS
+from data_prep.splits.added import added_labels, carry_over, same_kind
 from data_prep.splits.copies import fingerprints
 from data_prep.splits.draws import grouped_draw, stratified_draw
 from data_prep.splits.rows import LEFT_OUT, TEST, TRAIN, UNLABELED, Rows
@@ -40,7 +40,14 @@ def with_test_split(job: Job, raw: RawSet, earlier: Sequence[Stored]) -> RawSet:
         raw = replace(raw, test_share=share)
         kept = _as_earlier(job, rows, earlier[0], share) if earlier else None
         places = _drawn(job, rows, share) if kept is None else kept
+    if added and not same_kind(job, raw, earlier[0]):
+        job.lost_labels, added = added, []
+        job.notes.append(
+            f"The labels from `tradeoff label` are of another kind than the files', and were not "
+            f"kept. {LOST_LABELS}, beside the contact sheet, lists them."
+        )
     if added:
+        job.kind = job.kind or earlier[0].kind
         rows = carry_over(job, replace(rows, places=places), added, earlier[0])
         places = rows.places
     _name_left_out(job, rows, places)
@@ -66,13 +73,13 @@ def _apart_from_test(job: Job, rows: Rows, places: np.ndarray) -> np.ndarray:
 
 
 def _drawn(job: Job, rows: Rows, share: float) -> np.ndarray:
-    labels = rows.raw.train.labels
+    labels = job.strata(rows.raw.classes, rows.raw.train.labels)
     groups = rows.groups[: len(labels)]
     num_groups = len(np.unique(groups))
     if rows.raw.train.groups is None and num_groups == len(labels):
         held_out, how = (
             stratified_draw(labels, round(share * len(labels))),
-            "which takes that share of each class",
+            f"which takes that share of each {job.kind.stratum if job.kind else 'class'}",
         )
     else:
         held_out, how = grouped_draw(labels, groups, share), "which keeps each group whole"
@@ -96,6 +103,8 @@ def _drawn(job: Job, rows: Rows, share: float) -> np.ndarray:
 def _as_earlier(job: Job, rows: Rows, earlier: Stored, share: float) -> np.ndarray | None:
     """The earlier version's draw, if it leaves the same images to pre-train on as it did then."""
     if job.name in KNOWN or not isclose(earlier.manifest.test_share or 0, share):
+        return None
+    if not same_kind(job, rows.raw, earlier):  # Its draw was for other strata.
         return None
     with suppress(DataError):
         before = earlier.read()

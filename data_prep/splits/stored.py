@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from data_prep.images.form import Form
 from data_prep.images.scratch import as_stored
 from data_prep.images.values import Scale
 from data_prep.job import RawSet, Samples
+from data_prep.label_kinds import LabelKind, label_kind
 from data_prep.manifest import File, Manifest, numbered_paths
 from data_prep.splits.copies import fingerprints
 
@@ -25,8 +26,23 @@ class Stored:
 
     def read(self) -> RawSet:
         splits = {name: self._samples(name) for name in self.manifest.splits}
+        classes = self.manifest.classes
+        if kind := self.kind:
+            texts = {
+                name: kind.texts(np.load(self.fetch(split.values), allow_pickle=False))
+                for name, split in self.manifest.splits.items()
+                if split.values
+            }
+            classes = tuple(sorted(set().union(*texts.values())))
+            number = {text: label for label, text in enumerate(classes)}
+            for name, own in texts.items():
+                splits[name] = replace(splits[name], labels=np.array([number[x] for x in own]))
         parts = splits["train"], splits.get("test"), splits.get("unlabeled")
-        return RawSet(self.manifest.classes, *parts, self.manifest.test_share)
+        return RawSet(classes, *parts, self.manifest.test_share)
+
+    @property
+    def kind(self) -> LabelKind | None:
+        return label_kind(self.manifest.label_kind, self.manifest.classes)
 
     @property
     def form(self) -> Form:
@@ -37,10 +53,11 @@ class Stored:
 
     def labels_by_path(self) -> dict[str, str]:
         """Each image's class, or an empty string."""
-        names = [*self.manifest.classes, ""]
+        raw = self.read()
+        names = [*raw.classes, ""]
         return {
             path: names[label]
-            for samples in self.read().splits.values()
+            for samples in raw.splits.values()
             for path, label in zip(cast(np.ndarray, samples.paths), samples.labels, strict=True)
         }
 

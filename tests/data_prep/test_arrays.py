@@ -60,7 +60,7 @@ def test_grey_without_labels(tmp_path, grey):
         ({"images": IMAGES[:, :3]}, "where their channels are"),
         ({"images": IMAGES.reshape(6, -1)}, "where their channels are"),
         ({"images": IMAGES, "labels": LABELS[:5]}, "for 6 images"),
-        ({"images": IMAGES, "labels": LABELS / 4}, "the label 0.25"),
+        ({"images": IMAGES, "labels": LABELS / 4}, "--label-kind number"),
         ({"images": IMAGES, "labels": LABELS.astype(object)}, "Python objects"),
         ({"scores": LABELS}, "has the arrays scores"),
         ({"left": IMAGES, "right": IMAGES}, "Cannot tell.*--exclude"),

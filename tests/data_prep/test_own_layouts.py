@@ -194,8 +194,7 @@ def test_arrays_with_several_labels_or_a_pool(tmp_path, read):
     arrays = {"train_x": images[:7], "train_y": labels[:7], "train_kind": kinds[:7]}
     arrays |= {"test_x": images[9:], "test_y": labels[9:], "test_kind": kinds[9:]}
     np.savez(tmp_path / "a.npz", **arrays, unlabeled_x=images[7:9])
-    with pytest.raises(DataError, match="--unlabeled"):
-        read()
+    assert read().manifest.label_kind == "tags"
     assert read(unlabeled=True).contents() == unlabeled(TRAIN)
     prepared = read(label_column="kind")
     pool = {"unlabeled": unlabeled(SET[7:9])["train"]}

@@ -1,5 +1,6 @@
 import json
 import runpy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -30,7 +31,7 @@ def test_its_branch_is_the_baseline_and_only_readouts_run_it(width):
 def test_an_export_carries_all_the_code_that_builds_it(tmp_path, name):
     backbone = named(name)
     (tmp_path / "encoder.json").write_text(json.dumps({"backbone": name} | backbone.card_fields()))
-    (tmp_path / "load.py").write_text(loader_text(backbone.loader(), with_classifier=False))
+    (tmp_path / "load.py").write_text(loader_text([SimpleNamespace(backbone=backbone)]))
     loader = runpy.run_path(str(tmp_path / "load.py"))
     network = loader[backbone.loader().__name__](loader["CARD"])
     network.load_state_dict(backbone.build().state_dict())

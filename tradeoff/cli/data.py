@@ -17,7 +17,14 @@ NoLabel = Annotated[
     typer.Option(metavar="X", help="A label that means none, in place of -1, NA and the like."),
 ]
 LabelColumn = Annotated[
-    str | None, typer.Option(metavar="C", help="The column or key that holds the labels.")
+    str | None,
+    typer.Option(
+        metavar="C", help="The column or key that holds the labels, or several tags: a,b,c."
+    ),
+]
+LabelKind = Annotated[
+    str | None,
+    typer.Option(metavar="KIND", help="classes, tags or number. Default: what is plain."),
 ]
 SkipUnreadable = Annotated[
     bool, typer.Option("--skip-unreadable", help="Pass over images that cannot be read.")
@@ -60,6 +67,7 @@ def prepare(
         typer.Option(metavar="F", help="The share set aside if there is no test split: 0.2, or 0."),
     ] = None,
     label_column: LabelColumn = None,
+    label_kind: LabelKind = None,
     no_label: NoLabel = None,
     labels_from: LabelsFrom = None,
     group_by: GroupBy = None,
@@ -103,6 +111,7 @@ def prepare(
             unlabeled=unlabeled,
             test_share=None if test_share is None else parse_share(test_share),
             label_column=label_column,
+            label_kind=label_kind,
             labels_from=tuple(labels_from or ()),
             group_by=group_by,
             range=None if value_range is None else parse_range(value_range),
@@ -128,19 +137,23 @@ def label(
         Path, typer.Option("--from", help="A CSV or a workbook with `path` and `label`.")
     ],
     label_column: LabelColumn = None,
+    label_kind: LabelKind = None,
     no_label: NoLabel = None,
     store: StorePlace = None,
 ) -> None:
     """Add or correct a data set's labels. No pre-training is repeated."""
+    from data_prep.errors import DataError
     from data_prep.options import Options
     from tradeoff.store.store import Store
     from tradeoff.terminal import Terminal
     from tradeoff.workflow.prepare import label
 
-    opened, options = (
-        Store(store),
-        Options(label_column=label_column, no_label=tuple(no_label or ())),
-    )
+    try:
+        blanks = tuple(no_label or ())
+        options = Options(label_column=label_column, label_kind=label_kind, no_label=blanks)
+    except DataError as error:
+        raise InputError(str(error)) from None
+    opened = Store(store)
     with Terminal() as terminal:
         dataset = label(name, opened, terminal, table, options)
     _point_to_sheet(opened, dataset)

@@ -10,6 +10,7 @@ from tradeoff.config.spelling import suggest
 from tradeoff.deploy.export import LOADER, describe_encoder, writing_export
 from tradeoff.deploy.final_model import FinalModel, final_model
 from tradeoff.deploy.for_timm import write_for_timm
+from tradeoff.deploy.heads import HEADS
 from tradeoff.deploy.loader import loader_text
 from tradeoff.deploy.model_card import score_sentence, write_model_card
 from tradeoff.deploy.onnx import require_onnx, write_onnx
@@ -58,15 +59,16 @@ def export_choice(
         card |= describe_encoder(marker, classifier.cards[0])
         card |= {"crop": "none: it is stretched"} if about["stretch"] else {}
         card["classifier"] = about | classifier.save(folder)
-        (folder / LOADER).write_text(loader_text(classifier.cards, with_classifier=True), "utf-8")
+        head = HEADS[about["label_kind"]]
+        (folder / LOADER).write_text(loader_text(classifier.cards, head), "utf-8")
         np.save(folder / FITTED_ON, np.unique(image_hashes(final.fitted_on())))
         (folder / READER).write_text(reader_text(), "utf-8")
         write_for_timm(classifier.cards[0], folder / WEIGHTS, folder / "timm", about["stretch"])
         write_model_card(folder, card, choice.title, reason, final.review)
         if onnx:
-            write_onnx(classifier, final.review, folder)
+            write_onnx(classifier, head, final.review, folder)
     opening = f"The model is {choice.title} with a classifier for {about['task']}."
-    observer.say(" ".join([opening, score_sentence(about), *about["cautions"]]))
+    observer.say(" ".join([opening, score_sentence(about, final.review), *about["cautions"]]))
     return marker
 
 

@@ -59,7 +59,7 @@ def export(store: Store, prefix: str, out: Path, force: bool = False) -> Marker:
     with writing_export(out, force, False) as (folder, described), Cache(store.files) as cache:
         described |= describe_encoder(marker, card)
         shutil.copyfile(fetch_weights(store, marker, cache), folder / WEIGHTS)
-        (folder / LOADER).write_text(loader_text([card], with_classifier=False), "utf-8")
+        (folder / LOADER).write_text(loader_text([card]), "utf-8")
         write_for_timm(card, folder / WEIGHTS, folder / "timm")
     return marker
 

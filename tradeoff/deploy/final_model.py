@@ -11,8 +11,8 @@ from data_prep.manifest import Manifest
 from tradeoff.engine.execute import Order, Submission, open_job
 from tradeoff.engine.job import Job
 from tradeoff.engine.outcomes import Row
+from tradeoff.errors import InputError
 from tradeoff.evaluation.budget import ALL_LABELS, Budget
-from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.fit import fit
 from tradeoff.evaluation.labels import LabelSplit, Validation
 from tradeoff.evaluation.task import Answers
@@ -21,6 +21,7 @@ from tradeoff.models.classifier import Classifier
 from tradeoff.report.intervals import estimate
 from tradeoff.report.results import Fit
 from tradeoff.report.review import Review
+from tradeoff.report.reviews import REVIEWS
 from tradeoff.report.verdict import far_apart
 from tradeoff.store.betons import read_images
 from tradeoff.study.evidence.candidates import sample_sizes
@@ -80,28 +81,32 @@ def final_model(
         return np.concatenate(list(read_images(survey.store, dataset, *rows)))
 
     (truth, predicted), (_, confidences) = (task.divide(x, held)[on] for x in answers)
-    review = Review(task.classes, truth, predicted, confidences, scored_images)
-    present, scores = cast(Classes, task.train).present, task.scores(answers.predicted, held)
+    if not len(truth.scored):
+        raise InputError(f"The {on} images of `{task.name}` are too alike to score. Label more.")
+    review = REVIEWS[truth.kind](task.classes, truth, predicted, confidences, scored_images)
+    present, scores = task.train.present, task.scores(answers.predicted, held)
     labelled = split.draw(budget, 0)
-    counts = np.bincount(task.train.targets(labelled))
+    counts = task.train.label_counts(labelled)
     stated = {m: estimate(truth, predicted, m, 0 if tested else optimism) for m in truth.metrics}
     about = {
         "task": task.name,
         "evaluation": evaluation,
+        "label_kind": truth.kind,
         "classes": [task.classes[label] for label in present],
         "class_counts": counts.tolist(),
-        "num_labels": int(counts.sum()),
+        "num_labels": len(labelled),
         "scored_on": "cross-validation" if split.cross_validated and not tested else on,
         "num_scored": len(truth),
         "unscored_classes": task.unscored(truth),
         "metric": metric,
         "precision": "fp32" if survey.sweep.runtime.precision == "fp32" else "auto",
         **{name: each.score for name, each in stated.items()},
+        **truth.details(predicted),
         "interval": [stated[metric].low, stated[metric].high],
         "optimism": 0 if tested else optimism,
         "calibration_error": review.calibration_error(),
-        "test_accuracy": scores["accuracy"] if tested else None,
-        "val_accuracy": scores["val_accuracy"],
+        "test_accuracy": scores.get("accuracy") if tested else None,
+        "val_accuracy": scores.get("val_accuracy"),
         "num_test_left_out": scores["num_test_left_out"],
         "cautions": list(_cautions(evidence, swept.row, tested)),
         **_how_stored(dataset.manifest),
@@ -153,6 +158,6 @@ def _cautions(evidence: Evidence, swept: Row, tested: bool) -> Iterator[str]:
         yield f"No score counts {left_out:,} test images whose copies are trained on."
     if tested and target.num_validation:
         scores = swept[f"val_{metric}"], swept[metric]
-        yield from far_apart(scores, sample_sizes(evidence).effective)
+        yield from far_apart(scores, sample_sizes(evidence).effective, metric)
     if swept["collapsed"]:
         yield "This encoder collapsed during pre-training."

@@ -6,8 +6,8 @@ from typing import Any
 
 from data_prep.images.geometry import kept_box
 from tradeoff.data.views import MEAN, STD, plain_view, resize
+from tradeoff.deploy.heads import Head
 from tradeoff.models.card import Card
-from tradeoff.models.classifier import answer_scores
 from tradeoff.models.encoder import prepare_input
 from tradeoff.models.readouts import read_parts
 
@@ -91,21 +91,21 @@ class Classifier(nn.Module):
             for encoder, images, own in each
             for part in read_parts(encoder, images, own["readout"], own["stages"])
         ]
-        return answer_scores(self.layer(torch.cat(parts, dim=1)), self.offset)
+        return {ending}(self.layer(torch.cat(parts, dim=1)), self.offset)
 
 
 def load_classifier(*model, **named):
-    """Maps `preprocess(images)` to a score for each of CLASSES.
+    """Maps `preprocess(images)` to a column for each of CLASSES.
 
-    The largest score is the answer, and its exponential is the probability that it is right.
+    {meaning}
     """
     beside = [load_network(card, card["weights"], *model, **named) for card in BESIDE]
     return Classifier([load_encoder(*model, **named), *beside]).eval()
 '''
 
 
-def loader_text(cards: Sequence[Card], with_classifier: bool) -> str:
-    """Writes the loader for encoders with these cards.
+def loader_text(cards: Sequence[Card], head: Head | None = None) -> str:
+    """Writes the loader for encoders with these cards, and for a model with that head.
 
     It copies the functions that build them and those that these call, but not those of their
     inner classes.
@@ -116,9 +116,10 @@ def loader_text(cards: Sequence[Card], with_classifier: bool) -> str:
         named = inspect.getclosurevars(builder).globals.values()
         functions += [*filter(inspect.isfunction, named), builder]
     functions += PREPROCESSING
-    if with_classifier:
-        functions += [read_parts, answer_scores]
+    rest = ENCODER_ALONE
+    if head:
+        functions += [read_parts, ending := type(head).ending]
+        rest = WITH_CLASSIFIER.format(ending=ending.__name__, meaning=head.meaning)
     table = ", ".join(f"{name!r}: {builder.__name__}" for name, builder in builders.items())
-    text = OPENING.format(builders=table, defaults=(MEAN, STD))
-    text += WITH_CLASSIFIER if with_classifier else ENCODER_ALONE
+    text = OPENING.format(builders=table, defaults=(MEAN, STD)) + rest
     return "\n\n".join([text, *map(inspect.getsource, dict.fromkeys(functions))])

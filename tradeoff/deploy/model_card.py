@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from tradeoff.evaluation.kinds import in_words
 from tradeoff.report import style
 from tradeoff.report.intervals import Estimate
-from tradeoff.report.review import Review
+from tradeoff.report.review import Review, details_in_words
 from tradeoff.report.tables import write_csv
 from tradeoff.report.verdict import not_scored
 
@@ -18,11 +19,11 @@ MEASURED = {
 }
 
 
-def score_sentence(about: dict[str, Any]) -> str:
+def score_sentence(about: dict[str, Any], review: Review) -> str:
     measured = MEASURED[about["scored_on"]].format(about["num_scored"])
     metric, on = about["metric"], about["scored_on"].removeprefix("cross-")
     words = [
-        f"It is fitted on {about['num_labels']:,} labels, and its {metric.replace('_', ' ')} is "
+        f"It is fitted on {about['num_labels']:,} labels, and its {in_words(metric)} is "
         f"{Estimate(about[metric], *about['interval'])} {measured}."
     ]
     if abs(about["optimism"]) >= 0.0005:
@@ -31,6 +32,7 @@ def score_sentence(about: dict[str, Any]) -> str:
             "for those images having made the choice, and for how typical they are of the "
             "unlabeled ones."
         ]
+    words += details_in_words(review.truth.details(review.predicted))
     return " ".join([*words, *not_scored(about["unscored_classes"], on)])
 
 
@@ -40,21 +42,21 @@ def write_model_card(
     about, [table] = card["classifier"], review.tables()
     write_csv(table, folder)
     counts = dict(zip(about["classes"], about["class_counts"], strict=True))
-    rows = [["class", "labels", *table.header[1:]], ["---"] * (len(table.header) + 1)]
+    rows = [[table.header[0], "labels", *table.header[1:]], ["---"] * (len(table.header) + 1)]
     rows += [
         [_text(row[0]), f"{counts.get(row[0], 0):,}", *map(_text, row[1:])] for row in table.rows
     ]
     cautions = [*about["cautions"], "The scores and confidences hold only for images like these."]
     escaped = {"unscored_classes": [_text(name) for name in about["unscored_classes"]]}
+    plain = f" Its plain accuracy is {about['accuracy']:.1%}." if "accuracy" in about else ""
     blocks = [
         f"# A classifier for {_text(about['task'])}",
         f"The model is {title}. Images are stored at {about['stored_size']} pixels a side, and a "
         f"linear layer, fitted by `{about['evaluation']}`, reads:",
         "\n".join(_encoder_line(own) for own in [card | about, *about["beside"]]),
         f"## Why this model\n\n{reason}",
-        f"## Scores\n\n{score_sentence(about | escaped)} The best constant answer scores "
-        f"{review.truth.chance(about['metric']):.1%}. "
-        f"Its plain accuracy is {about['accuracy']:.1%}.",
+        f"## Scores\n\n{score_sentence(about | escaped, review)} The best constant answer scores "
+        f"{review.truth.chance(about['metric']):.1%}.{plain}",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
     ]
     with style.applied():

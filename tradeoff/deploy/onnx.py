@@ -1,4 +1,4 @@
-"""An export's `model.onnx`, from uint8 images of the stored size to class probabilities."""
+"""An export's `model.onnx`, from uint8 images of the stored size to probabilities or a number."""
 
 import logging
 import warnings
@@ -11,14 +11,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tradeoff.data.views import plain_view
+from tradeoff.deploy.heads import Head
 from tradeoff.errors import InputError
-from tradeoff.models.classifier import Classifier, answer_scores
+from tradeoff.models.classifier import Classifier
 from tradeoff.models.encoder import prepare_input
 from tradeoff.report.review import Review
 
 ONNX = "model.onnx"
 CHECKED_ON, TOLERANCE = 8, 0.005
-"""Images, and the most that a probability may differ: ONNX adds floats up in another order."""
+"""Images, and the most that a probability or a standardised number may differ.
+
+ONNX adds floats up in another order.
+"""
 
 
 def require_onnx() -> None:
@@ -52,11 +56,11 @@ class Resize(nn.Module):
 
 
 class FromBytes(nn.Module):
-    """Maps uint8 [B, stored_size, stored_size, 3] to a model's probabilities."""
+    """Maps uint8 [B, stored_size, stored_size, 3] to a model's answers."""
 
-    def __init__(self, classifier: Classifier, stored_size: int) -> None:
+    def __init__(self, classifier: Classifier, head: Head, stored_size: int) -> None:
         super().__init__()
-        self.classifier = classifier
+        self.classifier, self.head = classifier, head
         self.resizes = nn.ModuleList(
             nn.Identity()
             if card.image_size == stored_size
@@ -69,22 +73,22 @@ class FromBytes(nn.Module):
             plain_view(resize(images).float(), card.mean, card.std)
             for resize, card in zip(self.resizes, self.classifier.cards, strict=True)
         ]
-        return answer_scores(self.classifier(*inputs), self.classifier.offset).exp()
+        return self.head.onnx(self.classifier(*inputs), self.classifier.offset)
 
 
-def write_onnx(classifier: Classifier, review: Review, folder: Path) -> None:
+def write_onnx(classifier: Classifier, head: Head, review: Review, folder: Path) -> None:
     """Writes the graph, and checks it against torch on some of the scored images."""
     import onnxruntime
 
     images = review.images(np.arange(CHECKED_ON) % len(review.predicted))
-    network = FromBytes(classifier, images.shape[1]).eval()
+    network = FromBytes(classifier, head, images.shape[1]).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 *(network, (torch.from_numpy(images[:2]),), folder / ONNX),
                 input_names=["images"],
-                output_names=["probabilities"],
+                output_names=[head.onnx_name],
                 dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
                 external_data=False,
                 verbose=False,
@@ -95,6 +99,6 @@ def write_onnx(classifier: Classifier, review: Review, folder: Path) -> None:
     [found] = session.run(None, {"images": images})
     with torch.no_grad():
         inputs = (prepare_input(torch.from_numpy(images), c.defining()) for c in classifier.cards)
-        expected = answer_scores(classifier(*inputs), classifier.offset).exp().numpy()
-    if not (off := np.abs(found - expected).max()) < TOLERANCE:
-        raise InputError(f"In ONNX this model's probabilities are {off:.2g} off. Leave out --onnx.")
+        expected = head.onnx(classifier(*inputs), classifier.offset).numpy()
+    if not (off := np.abs(found - expected).max()) < TOLERANCE * review.truth.unit:
+        raise InputError(f"In ONNX this model's answers are {off:.2g} off. Leave out --onnx.")

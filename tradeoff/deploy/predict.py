@@ -18,7 +18,7 @@ from data_prep.decoding.like_stored import read_like_stored
 from data_prep.errors import DataError
 from data_prep.manifest import File
 from tradeoff.data.views import resize
-from tradeoff.deploy.heads import class_columns
+from tradeoff.deploy.heads import HEADS, kind_of
 from tradeoff.errors import InputError
 from tradeoff.evaluation.extraction import extract, fast_reader
 from tradeoff.models.card import CARD, LAYER, WEIGHTS
@@ -68,7 +68,8 @@ def predict(
             observer.count("Labelling", batch.done, batch.total)
     except DataError as error:
         raise InputError(str(error)) from None
-    columns = class_columns(torch.cat(outputs), model.offset, about["classes"], all_scores)
+    head = HEADS[kind_of(about)]
+    columns = head.columns(torch.cat(outputs), model.offset, about["classes"], all_scores)
     table = pd.DataFrame({"path": pd.Series(names, dtype=object), **columns})
     return Predictions(table, np.concatenate(features), unreadable)
 

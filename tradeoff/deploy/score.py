@@ -1,6 +1,6 @@
 """Scoring an export on labelled images. It needs no store, Ray or FFCV."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,20 @@ import torch
 from data_prep.errors import DataError
 from data_prep.images.scratch import chunks
 from data_prep.job import RawSet, counted, listing
+from data_prep.label_kinds import label_kind
 from data_prep.options import Options
 from data_prep.own.spellings import class_meant
 from data_prep.prepare import Source
 from data_prep.scored import reading_scored
 from data_prep.splits.copies import fingerprints, merged_groups
+from tradeoff.deploy.heads import HEADS, kind_of
 from tradeoff.deploy.predict import feature_reader, open_export
 from tradeoff.errors import InputError
-from tradeoff.evaluation.classes import Classes
+from tradeoff.evaluation.kinds import TRUTHS, in_words
 from tradeoff.evaluation.task import Truth
 from tradeoff.observer import Observer
 from tradeoff.report.intervals import Estimate, estimate
+from tradeoff.report.review import details_in_words
 from tradeoff.report.verdict import not_scored
 
 FITTED_ON = "fitted-on.npy"
@@ -46,19 +49,23 @@ def score(
     try:
         with reading_scored(images, about, options, skip_unreadable, observer.count) as found:
             raw, notes = found
-            labels, hashes = _labels(raw, about["classes"]), image_hashes(chunks(raw.train.images))
+            labels, hashes = _labels(raw, about), image_hashes(chunks(raw.train.images))
             for note in notes:
                 observer.warn(note)
             groups = _groups(raw.train.groups, hashes)
-            truth = _without_fitted(Classes.of(labels, groups), hashes, exported, observer)
-            outputs: list[np.ndarray] = []
+            truth = _without_fitted(
+                TRUTHS[kind_of(about)].of(labels, groups), hashes, exported, observer
+            )
+            outputs: list[torch.Tensor] = []
             for batch in chunks(raw.train.images):
-                outputs.append(model.layer(read(torch.tensor(batch))).detach().numpy())
+                outputs.append(model.layer(read(torch.tensor(batch))).detach())
                 observer.count("Scoring", sum(map(len, outputs)), len(labels))
     except DataError as error:
         raise InputError(str(error)) from None
-    predicted = np.concatenate(outputs).argmax(axis=1)
-    absent = np.setdiff1d(np.arange(len(about["classes"])), labels[truth.counted])
+    if not len(truth.scored):
+        raise InputError("All these images have the same label, which gives no score. Add others.")
+    predicted = HEADS[truth.kind].predicted(torch.cat(outputs), model.offset)
+    absent = np.setdiff1d(np.arange(len(about["classes"])), truth.scored)
     unscored = [about["classes"][index] for index in absent]
     for line in not_scored(unscored, "scored"):
         observer.warn(line)
@@ -70,6 +77,7 @@ def score(
         "num_left_out": len(labels) - len(truth),
         "unscored_classes": unscored,
         **{name: truth.score(predicted, name) for name in truth.metrics},
+        **truth.details(predicted),
     }
 
 
@@ -77,11 +85,19 @@ def sentence(found: Mapping[str, Any]) -> str:
     """Says what `score` returned."""
     stated = Estimate(found["score"], found["low"], found["high"])
     images = counted(found["num_scored"], "image")
-    return f"Its {found['metric'].replace('_', ' ')} is {stated} on {images}."
+    details = details_in_words({"mean_absolute_error": found.get("mean_absolute_error")})
+    return " ".join([f"Its {in_words(found['metric'])} is {stated} on {images}.", *details])
 
 
-def _labels(raw: RawSet, known: Sequence[str]) -> np.ndarray:
-    """Each image's class, as the model numbers them."""
+def _labels(raw: RawSet, about: Mapping[str, Any]) -> np.ndarray:
+    """Each image's label, in the model's own numbering."""
+    known = about["classes"]
+    if kind := label_kind(kind_of(about), known):
+        if unknown := [*kind.covering(raw.classes).names[len(known) :]]:
+            raise InputError(
+                f"The model does not know the tags {listing(unknown)}. It has {listing(known, 12)}."
+            )
+        return kind.values(raw.classes)[raw.train.labels]
     present = np.unique(raw.train.labels)
     meant = [class_meant(raw.classes[label], known, "Among the labels") for label in present]
     if unknown := [f"`{name}`" for name in meant if name not in known]:

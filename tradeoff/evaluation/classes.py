@@ -4,27 +4,32 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from data_prep.label_kinds import CLASSES
 from tradeoff.evaluation.task import Answers, Truth
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Metric = Literal["accuracy", "balanced_accuracy"]
 
 
 @dataclass(frozen=True)
 class Classes(Truth):
     """A label is an index into the task's classes. A model's outputs are logits."""
 
-    metrics = get_args(Metric)
+    kind = CLASSES
+    metrics = "accuracy", "balanced_accuracy"
+    default_metric = "balanced_accuracy"
 
     @property
     def strata(self) -> np.ndarray:
         return self.labels
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.unique(self.labels[self.counted])
 
     def weights(self, metric: str) -> np.ndarray:
         """Each image's share of the score. Balanced accuracy gives each class the same."""
@@ -60,9 +65,8 @@ class Classes(Truth):
         """The classes that have an image here. A model has an output for each."""
         return np.unique(self.labels)
 
-    @property
-    def num_outputs(self) -> int:
-        return len(self.present)
+    def label_counts(self, rows: np.ndarray) -> np.ndarray:
+        return np.bincount(self.targets(rows))
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.present, self.labels[rows])

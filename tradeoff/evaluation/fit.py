@@ -29,7 +29,7 @@ class Model(ABC):
         self.truth, self.offset, self.calibrated = truth, offset, calibrated
         self.columns = columns
         """What the results say of the fit, such as the readout that it chose."""
-        self.sharpening = 1.0
+        self.sharpening = truth.unit
         """The factor by which calibration has multiplied its outputs."""
         self.without_pool: Model | None = None
         """For a model that learnt from unlabeled images, its twin that did not."""
@@ -113,4 +113,5 @@ def _typicality(model: Model, held: np.ndarray, candidate: Candidate) -> list[fl
         return []
     pool = pool[:: math.ceil(len(pool) / COMPARED_WITH)]
     own, others = (judge.answers(judge.outputs(*x)) for x in (("train", held), ("unlabeled", pool)))
-    return [float(own.confidences.mean() - others.confidences.mean())]
+    gap = float(own.confidences.mean() - others.confidences.mean())
+    return [] if math.isnan(gap) else [gap]

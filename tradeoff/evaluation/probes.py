@@ -1,6 +1,7 @@
 """The probes that read only an encoder's output: `linear`, `linear_paper` and `knn`."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -88,13 +89,19 @@ def num_neighbours(num_labels: int, num_classes: int) -> int:
 
 def knn_votes(x: Tensor, y: Tensor, queries: Tensor, num_classes: int) -> Tensor:
     """Sums the weighted votes [queries, classes] of the nearest neighbours by cosine."""
-    bank, k = F.normalize(x, dim=1), num_neighbours(len(x), num_classes)
-    votes = []
-    for chunk in F.normalize(queries, dim=1).split(max(1, CHUNK_ELEMENTS[x.device.type] // len(x))):
-        similarity, nearest = (chunk @ bank.T).topk(k, dim=1, sorted=False)
-        empty = chunk.new_zeros(len(chunk), num_classes)
-        votes.append(empty.scatter_add_(1, y[nearest], (similarity / TEMPERATURE).exp()))
+    votes = [
+        weights.new_zeros(len(weights), num_classes).scatter_add_(1, y[nearest], weights)
+        for weights, nearest in nearest_neighbours(x, queries, num_neighbours(len(x), num_classes))
+    ]
     return torch.cat(votes)
+
+
+def nearest_neighbours(x: Tensor, queries: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields the weights and the rows [queries, count] of the neighbours, for runs of queries."""
+    bank = F.normalize(x, dim=1)
+    for chunk in F.normalize(queries, dim=1).split(max(1, CHUNK_ELEMENTS[x.device.type] // len(x))):
+        similarity, nearest = (chunk @ bank.T).topk(count, dim=1, sorted=False)
+        yield (similarity / TEMPERATURE).exp(), nearest
 
 
 def paper_sgd(x: Tensor, y: Tensor, num_classes: int, seed: int) -> tuple[Tensor, Tensor]:

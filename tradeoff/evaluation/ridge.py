@@ -1,4 +1,4 @@
-"""Class-weighted least squares as a classifier.
+"""Ridge regression, and class-weighted least squares as a classifier.
 
 With few labels it is as accurate as logistic regression, and one decomposition gives every image's
 score without that image, for every penalty.
@@ -22,14 +22,22 @@ def targets(y: Tensor, num_classes: int) -> Tensor:
 def leave_groups_out(
     kernel: Tensor, y: Tensor, groups: np.ndarray, penalties: Sequence[float]
 ) -> Iterator[Tensor]:
-    """Yields, for each penalty, each image's scores [n, classes] from a fit without its group.
+    """Yields, for each penalty, each image's scores [n, classes] from a fit without its group."""
+    roots = class_weights(y).sqrt().double()[:, None]
+    wanted = roots * targets(y, int(y.max()) + 1)
+    for scores in held_out(roots * kernel.double() * roots.T, wanted, groups, penalties):
+        yield (scores / roots).float()
+
+
+def held_out(
+    kernel: Tensor, wanted: Tensor, groups: np.ndarray, penalties: Sequence[float]
+) -> Iterator[Tensor]:
+    """Yields, for each penalty, each image's estimates from a regression without its group.
 
     With G = (K + penalty * I)^-1 and the dual weights a = G t for targets t, leaving out the group
     g gives it the scores t_g - (G_gg)^-1 a_g. So one eigendecomposition of K serves all of them.
     """
-    roots = class_weights(y).sqrt().double()[:, None]
-    values, axes = torch.linalg.eigh(roots * kernel.double() * roots.T)
-    wanted = roots * targets(y, int(y.max()) + 1)
+    (values, axes), wanted = torch.linalg.eigh(kernel.double()), wanted.double()
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(group, kind="stable")
     blocks = [order[sizes[group[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
@@ -42,17 +50,27 @@ def leave_groups_out(
                 scores[rows] -= dual[rows] / (squares @ inverse)[rows, None]
             else:
                 scores[rows] -= torch.linalg.solve(axes[rows] * inverse @ axes[rows].mT, dual[rows])
-        yield (scores / roots).float()
+        yield scores
 
 
 def solve(blocks: Iterable[Tensor], y: Tensor, penalties: Sequence[float]) -> Iterator[Tensor]:
-    """Yields the weights [F, classes] for each penalty, from the features in blocks of rows.
+    """Yields the weights [F, classes] for each penalty, from the features in blocks of rows."""
+    return fit(blocks, targets(y, int(y.max()) + 1), penalties, class_weights(y))
+
+
+def fit(
+    blocks: Iterable[Tensor],
+    wanted: Tensor,
+    penalties: Sequence[float],
+    weights: Tensor | None = None,
+) -> Iterator[Tensor]:
+    """Yields a regression's weights [F, targets] for each penalty. `weights` are those of the rows.
 
     They are (X'X + penalty * I)^-1 X't, or with few rows the equal X'(XX' + penalty * I)^-1 t.
     """
-    roots, blocks = class_weights(y).sqrt()[:, None], iter(blocks)
-    wanted, first = roots * targets(y, int(y.max()) + 1), next(blocks)
-    if few := len(y) <= first.shape[1]:
+    roots = torch.ones_like(wanted[:, :1]) if weights is None else weights.sqrt()[:, None]
+    wanted, first = roots * wanted, next(blocks := iter(blocks))
+    if few := len(wanted) <= first.shape[1]:
         x = roots * torch.cat([first, *blocks])
         gram, moments = x @ x.T, wanted
     else:

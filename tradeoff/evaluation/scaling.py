@@ -58,6 +58,15 @@ class Scaling:
     def width(self, readout: Readout) -> int:
         return sum(self.features.parts[part] for part in readout)
 
+    def columns(self, blend: Blend) -> dict[str, str]:
+        """What the results say of a blend: its readouts, and any joined encoders' shares."""
+        used = self.features.by_encoder(blend.parts)
+        columns = {"readout": " | ".join("+".join(parts) for parts in used.values())}
+        if (count := len(self.features.readouts_by_encoder)) > 1:
+            shares = dict(zip(used, blend.shares, strict=True))
+            columns["shares"] = " | ".join(f"{shares.get(n, 0):.2f}" for n in range(count))
+        return columns
+
     def mean(self, blend: Blend) -> Tensor:
         return torch.cat([self._means[part] for part in blend.parts])
 

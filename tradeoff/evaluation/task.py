@@ -28,8 +28,13 @@ class Answers(NamedTuple):
 class Truth(ABC):
     """The right answers for some images, and all that follows from their kind of label."""
 
+    kind: ClassVar[str]
+    """Its name in a data set's manifest."""
     metrics: ClassVar[tuple[str, ...]]
-    """The scores that it gives. Higher is better."""
+    """The scores that it gives. Higher is better, and 1 is the best."""
+    default_metric: ClassVar[str]
+    scores_are_shares: ClassVar[bool] = True
+    """Whether its scores cannot fall below 0."""
 
     labels: np.ndarray
     groups: np.ndarray
@@ -78,6 +83,15 @@ class Truth(ABC):
     def strata(self) -> np.ndarray:
         """A small integer for each image. Splits and label draws keep each stratum's share."""
 
+    @property
+    @abstractmethod
+    def scored(self) -> np.ndarray:
+        """The indices of the task's names of which a score on these images says something."""
+
+    def details(self, predicted: np.ndarray) -> dict[str, float | None]:
+        """What is stated beside a score, in the labels' own units."""
+        return {}
+
     @abstractmethod
     def score(self, predicted: np.ndarray, metric: str) -> float | None:
         """Scores one model's answers. None if no image counts."""
@@ -97,8 +111,22 @@ class Truth(ABC):
 
     @property
     @abstractmethod
+    def present(self) -> np.ndarray:
+        """The indices of the task's names for which a model has an output."""
+
+    @property
     def num_outputs(self) -> int:
         """The width of a model's last layer."""
+        return len(self.present)
+
+    @property
+    def unit(self) -> float:
+        """The factor on the outputs of a model that has not been calibrated."""
+        return 1.0
+
+    @abstractmethod
+    def label_counts(self, rows: np.ndarray) -> np.ndarray:
+        """How many of these rows each output has to learn from."""
 
     @abstractmethod
     def targets(self, rows: np.ndarray) -> np.ndarray:
@@ -111,7 +139,7 @@ class Truth(ABC):
 
     @abstractmethod
     def answers(self, outputs: np.ndarray, offset: np.ndarray) -> Answers:
-        """Turns a model's outputs into answers. The `offset` moves only their confidence."""
+        """Turns a model's outputs into answers. For classes, `offset` moves only confidences."""
 
     @abstractmethod
     def prior_offset(self, rows: np.ndarray | None) -> np.ndarray:
@@ -144,9 +172,8 @@ class Task:
         return {"test": (self.test, predicted[:size]), "validation": validation}
 
     def unscored(self, scored: Truth) -> list[str]:
-        """The classes that a model can answer, but of which no image counts in that score."""
-        absent = np.setdiff1d(self.train.strata, scored.strata[scored.counted])
-        return [self.classes[index] for index in absent]
+        """The classes that a model can answer, but of which that score says nothing."""
+        return [self.classes[index] for index in np.setdiff1d(self.train.present, scored.scored)]
 
     def scores(self, predicted: np.ndarray, validation_rows: np.ndarray) -> dict[str, Any]:
         """The columns of one fit's results."""
@@ -156,4 +183,9 @@ class Task:
             "num_test_left_out": len(test.labels) - len(test),
             **{metric: test.score(on_test, metric) for metric in test.metrics},
             **{f"val_{metric}": held.score(on_held, metric) for metric in held.metrics},
+            "metric": self.metric,
+            "score": test.score(on_test, self.metric),
+            "val_score": held.score(on_held, self.metric),
+            **test.details(on_test),
+            **{f"val_{name}": value for name, value in held.details(on_held).items()},
         }

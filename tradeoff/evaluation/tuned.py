@@ -59,11 +59,7 @@ class Tuned(Probe):
 
     def model(self, blend: Blend, layer: tuple[Tensor, Tensor], **columns: Any) -> Model:
         linear = Linear(blend.parts, self.scaling.mean(blend), *layer)
-        used = self.features.by_encoder(blend.parts)
-        columns["readout"] = " | ".join("+".join(parts) for parts in used.values())
-        if (count := len(self.features.readouts_by_encoder)) > 1:
-            shares = dict(zip(used, blend.shares, strict=True))
-            columns["shares"] = " | ".join(f"{shares.get(n, 0):.2f}" for n in range(count))
+        columns |= self.scaling.columns(blend)
         return LinearModel(self.frozen, linear, self.truth.prior_offset(None), True, **columns)
 
     def choose(self, rows: np.ndarray, groups: np.ndarray) -> Choice:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from data_prep.label_kinds import CLASSES
+
 Evaluation = Literal["tuned", "self_trained", "linear", "linear_paper", "knn"]
 SCALED_BY = 4096
 """The training images whose features set the scale of each feature."""
@@ -26,6 +28,12 @@ class Way:
     """Whether it learns from the task's unlabeled images too."""
     exports: bool = True
     """Whether its model is a linear layer, which an export can hold."""
+    for_values: str | None = None
+    """The Probe that fits tags or a number. None if it works only with classes."""
+
+    def probe(self, kind: str) -> str | None:
+        """`module:Class` of the Probe for that kind of label, if there is one."""
+        return self.candidate if kind == CLASSES else self.for_values
 
 
 def _on_output(labels: int) -> float:
@@ -47,9 +55,23 @@ WAYS: dict[str, Way] = {
         reads_readouts=True,
         reads_pool=True,
     ),
-    "tuned": Way("tradeoff.evaluation.tuned:Tuned", _tuned, reads_readouts=True),
-    "linear": Way("tradeoff.evaluation.probes:Logistic", _on_output),
+    "tuned": Way(
+        "tradeoff.evaluation.tuned:Tuned",
+        _tuned,
+        reads_readouts=True,
+        for_values="tradeoff.evaluation.regression:Regression",
+    ),
+    "linear": Way(
+        "tradeoff.evaluation.probes:Logistic",
+        _on_output,
+        for_values="tradeoff.evaluation.regression:OutputRegression",
+    ),
     "linear_paper": Way("tradeoff.evaluation.probes:PaperProbe", _on_output),
-    "knn": Way("tradeoff.evaluation.probes:Neighbours", _on_output, exports=False),
+    "knn": Way(
+        "tradeoff.evaluation.probes:Neighbours",
+        _on_output,
+        exports=False,
+        for_values="tradeoff.evaluation.regression:MeanOfNeighbours",
+    ),
 }
 """In the order in which a decision prefers them, where validation cannot tell them apart."""

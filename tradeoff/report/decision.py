@@ -64,8 +64,8 @@ class Decision:
             return None
         on_validation, on_test = self.sizes.effective
         if self.sizes.num_test:
-            return mean_estimate(self.choice.scores, on_test)
-        return mean_estimate(self.choice.scores, on_validation, self.optimism)
+            return mean_estimate(self.choice.scores, self.sizes.metric, on_test)
+        return mean_estimate(self.choice.scores, self.sizes.metric, on_validation, self.optimism)
 
     @property
     def clear(self) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tradeoff.evaluation.kinds import TRUTH_OF
 from tradeoff.evaluation.task import Truth
 from tradeoff.report.scores import Scores
 
@@ -133,19 +134,49 @@ def wilson(score: float, variance: float, effective_size: float) -> Estimate:
     return Estimate(score, max(low, 0.0), min(high, 1.0))
 
 
+def log_interval(score: float, variance: float, effective_size: float) -> Estimate:
+    """The interval for R². It is symmetric in log(1 - R²), the log of a ratio of two variances.
+
+    A few large errors can make most of that ratio, and a sample may lack them. So its variance is
+    taken to be at least what normal errors and labels would give, and Student's t has a fifth of
+    the usual degrees of freedom.
+    """
+    from scipy.special import stdtrit
+
+    rest, size = max(1 - score, 1e-12), max(effective_size, 2)
+    error = math.sqrt(max(variance / rest**2, 4 * max(score, 0) / size))
+    factor = math.exp(min(stdtrit(max(size / 5, 1), (1 + CONFIDENCE) / 2) * error, 10))
+    return Estimate(score, 1 - rest * factor, 1 - rest / factor)
+
+
+def interval(metric: str, score: float, variance: float, effective_size: float) -> Estimate:
+    """Gives a score the interval that suits its metric."""
+    method = wilson if TRUTH_OF[metric].scores_are_shares else log_interval
+    return Estimate(*map(float, method(score, variance, effective_size)))
+
+
+def usual_variance(metric: str, score: float) -> float:
+    """The variance of such a score, times the effective number of images."""
+    if TRUTH_OF[metric].scores_are_shares:
+        return score * (1 - score)
+    return 4 * (1 - score) ** 2
+
+
 def estimate(truth: Truth, predicted: np.ndarray, metric: str, optimism: float = 0.0) -> Estimate:
     """Scores one model's answers, less any `optimism`. Images of one group count as one."""
     influence, score = truth.influence(predicted[None], metric), truth.score(predicted, metric)
     assert score is not None
-    return wilson(score - optimism, influence @ influence, truth.effective_size(metric))
+    return interval(metric, score - optimism, influence @ influence, truth.effective_size(metric))
 
 
-def mean_estimate(scores: Scores, effective_size: float, optimism: float = 0.0) -> Estimate:
+def mean_estimate(
+    scores: Scores, metric: str, effective_size: float, optimism: float = 0.0
+) -> Estimate:
     """Gives the mean score over seeds and label draws, with an interval that allows for both."""
     variance = sum(v for v, _ in _shared_variances([(scores, 1)]) or ())
     if len(seeds := scores.by_seed) > 1:
         variance += seeds.var(ddof=1) / len(seeds)
-    return wilson(scores.mean - optimism, variance, effective_size)
+    return interval(metric, scores.mean - optimism, variance, effective_size)
 
 
 class Comparison:

@@ -1,126 +1,47 @@
-"""A closer look at one classifier: its classes, its confusions, its errors and its confidence."""
+"""A closer look at one model. Each kind of label has a subclass, which `reviews` lists."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import matplotlib.figure
 import numpy as np
 
 from tradeoff.evaluation.task import Truth
-from tradeoff.report import style
 from tradeoff.report.content import Figure, Table
-from tradeoff.report.intervals import estimate
-
-BINS, WORST, COLUMNS, MOST_NAMED = 10, 24, 6, 25
 
 
 @dataclass(frozen=True)
-class Review:
+class Review(ABC):
     classes: Sequence[str]
+    """The names of what is predicted."""
     truth: Truth
     predicted: np.ndarray
     confidences: np.ndarray | None
-    """None for a classifier that gives no calibrated ones."""
+    """None for a model that gives no calibrated ones."""
     images: Callable[[np.ndarray], np.ndarray]
     """Gives uint8 [n, S, S, 3] for positions in `truth`."""
 
-    @property
-    def right(self) -> np.ndarray:
-        return self.predicted == self.truth.labels
-
+    @abstractmethod
     def tables(self) -> list[Table]:
-        rows, truth = [], self.truth
-        for label in np.unique(truth.labels[truth.counted]):
-            own = truth.counted & (truth.labels == label)
-            shares = estimate(truth[own], self.predicted[own], "accuracy")
-            wrong = self.predicted[own & ~self.right]
-            usual = self.classes[int(np.bincount(wrong).argmax())] if len(wrong) else ""
-            cells = (f"{100 * share:.1f}" for share in shares)
-            rows.append([self.classes[label], f"{own.sum():,}", *cells, usual])
-        header = ["class", "images", "accuracy", "95% from", "95% to", "most often taken for"]
-        note = "Wilson's intervals, which are widened where images come in groups."
-        return [Table("per-class", "Accuracy for each class, %", header, rows, note)]
+        """One table, with a row for each name that is scored."""
 
-    def figures(self) -> list[Figure]:
-        caption = "What each class is taken for. The colour is the share of its row."
-        figures = [Figure("confusion", caption, self._confusion())]
-        if (self.truth.counted & ~self.right).any():
-            which = "Some" if self.confidences is None else "The most confident"
-            caption = f"{which} wrong answers, with the label above and the answer below it."
-            figures.append(Figure("mistakes", caption, self._mistakes()))
-        if self.confidences is not None:
-            caption = (
-                "How often answers of each confidence are right. On the line, a confidence means "
-                f"what it says. The expected calibration error is {self.calibration_error():.3f}."
-            )
-            figures.append(Figure("reliability", caption, self._reliability()))
-        return figures
+    @abstractmethod
+    def figures(self) -> list[Figure]: ...
 
-    def calibration_error(self) -> float:
-        counts, confidence, accuracy = self._bins()
-        return float(counts @ np.abs(confidence - accuracy) / counts.sum())
+    def calibration_error(self) -> float | None:
+        """By how much its confidences are off on average, if it has any."""
+        return None
 
-    def _bins(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The images, the mean confidence and the accuracy in each tenth that has any."""
-        assert self.confidences is not None
-        confidences = self.confidences[self.truth.counted].astype(float)
-        bins = np.minimum((BINS * confidences).astype(int), BINS - 1)
-        counts = np.bincount(bins)
-        sums = (np.bincount(bins, each) for each in (confidences, self.right[self.truth.counted]))
-        confidence, accuracy = (each[counts > 0] / counts[counts > 0] for each in sums)
-        return counts[counts > 0], confidence, accuracy
 
-    def _confusion(self) -> matplotlib.figure.Figure:
-        size, counted = len(self.classes), self.truth.counted
-        pairs = self.truth.labels[counted] * size + self.predicted[counted]
-        counts = np.bincount(pairs, minlength=size**2).reshape(size, size)
-        shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-        side = 2.2 + 0.3 * min(max(size, 5), MOST_NAMED)
-        figure, [axes] = style.new_figure(panel_inches=(side, side))
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-        if size <= MOST_NAMED:
-            names = [style.label(name[:20]) for name in self.classes]
-            axes.set_xticks(range(size), names, rotation=45, ha="right", rotation_mode="anchor")
-            axes.set_yticks(range(size), names)
-            for row, column in np.argwhere(counts):
-                text = axes.text(column, row, counts[row, column], ha="center", va="center")
-                text.set(color="white" if shares[row, column] > 0.5 else "black", fontsize=7)
-                text.set_in_layout(False)
-        axes.set(xlabel="answer", ylabel="label")
-        axes.grid(False)
-        return figure
+def details_in_words(details: dict[str, float | None]) -> list[str]:
+    """A sentence for each of a truth's `details`."""
+    return [
+        f"Its {name.replace('_', ' ')} is {in_units(value)}."
+        for name, value in details.items()
+        if value is not None
+    ]
 
-    def _mistakes(self) -> matplotlib.figure.Figure:
-        wrong = np.flatnonzero(self.truth.counted & ~self.right)
-        if self.confidences is not None:
-            wrong = wrong[np.argsort(-self.confidences[wrong], kind="stable")]
-        wrong = wrong[:WORST]
-        size = -(-len(wrong) // COLUMNS)
-        figure, [axes] = style.new_figure(panel_inches=(1.3 * COLUMNS, 1.55 * size))
-        for number, (row, image) in enumerate(zip(wrong, self.images(wrong), strict=True)):
-            left, top = 1.3 * (number % COLUMNS), 1.55 * (number // COLUMNS) + 0.4
-            axes.imshow(image, extent=(left, left + 1.1, top + 1.1, top), interpolation="nearest")
-            pair = (
-                style.label(self.classes[n][:18])
-                for n in (self.truth.labels[row], self.predicted[row])
-            )
-            axes.text(
-                left,
-                top - 0.03,
-                "{}\n\N{RIGHTWARDS ARROW} {}".format(*pair),
-                fontsize=7,
-                va="bottom",
-            )
-        axes.set(xlim=(0, 1.3 * COLUMNS), ylim=(1.55 * size, 0))
-        axes.set_axis_off()
-        return figure
 
-    def _reliability(self) -> matplotlib.figure.Figure:
-        counts, confidence, accuracy = self._bins()
-        figure, [axes] = style.new_figure(panel_inches=(3.6, 3.4))
-        axes.plot((0, 1), (0, 1), color=style.GREY, linewidth=1)
-        axes.scatter(confidence, accuracy, 10 + 200 * counts / counts.max(), style.PALETTE[0])
-        axes.set(
-            xlabel="confidence (a point's area shows its images)", ylabel="share that is right"
-        )
-        return figure
+def in_units(value: float) -> str:
+    """Three significant digits, or the whole number if that has more."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

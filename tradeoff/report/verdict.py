@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tradeoff.evaluation.kinds import in_words
 from tradeoff.report.choice import Candidate
 from tradeoff.report.content import joined, listed
 from tradeoff.report.decision import Decision
-from tradeoff.report.intervals import Gap
+from tradeoff.report.intervals import Gap, usual_variance
 
 FEW_VALIDATION_IMAGES = 200
 """With fewer, one encoder's validation accuracy can be 7 points off."""
@@ -59,7 +60,7 @@ def paragraph(
 def _how_good(same: Sequence[Decision]) -> Iterator[str]:
     sizes, scores = same[0].sizes, joined(str(each.stated) for each in same)
     on = "test" if sizes.num_test else "validation"
-    yield f"Its {sizes.metric.replace('_', ' ')} is {scores} on {on}."
+    yield f"Its {in_words(sizes.metric)} is {scores} on {on}."
     if not sizes.num_test:
         yield "That allows for the same images having made the choice."
     yield from not_scored(sizes.unscored[bool(sizes.num_test)], on)
@@ -164,7 +165,7 @@ def _notes(made: Sequence[Decision]) -> Iterator[str]:
         yield from too_little_validation(sizes.num_validation, sizes.validation_groups)
     if choice := made[-1].choice:
         scores = choice.scores.validation_mean, choice.scores.mean
-        yield from far_apart(scores, sizes.effective)
+        yield from far_apart(scores, sizes.effective, sizes.metric)
 
 
 def too_little_validation(num_images: int, num_groups: int) -> Iterator[str]:
@@ -173,10 +174,12 @@ def too_little_validation(num_images: int, num_groups: int) -> Iterator[str]:
         yield f"Validation has only {num_groups} {unit}, too few to tell close rivals apart."
 
 
-def far_apart(scores: tuple[float, float], sizes: tuple[float, float]) -> Iterator[str]:
+def far_apart(
+    scores: tuple[float, float], sizes: tuple[float, float], metric: str = "accuracy"
+) -> Iterator[str]:
     """A sentence, if the validation and the test score differ by more than sampling explains."""
     mean = sum(scores) / 2
-    error = math.sqrt(mean * (1 - mean) * sum(1 / max(size, 1) for size in sizes))
+    error = math.sqrt(usual_variance(metric, mean) * sum(1 / max(size, 1) for size in sizes))
     if abs(scores[0] - scores[1]) > max(FAR_APART, 2.5 * error):
         yield (
             f"Validation gives {scores[0]:.1%} and test {scores[1]:.1%}, so the test images are "

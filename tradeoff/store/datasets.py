@@ -133,6 +133,11 @@ class Datasets:
         file = dataset.manifest.splits[split].groups
         return None if file is None else self._array(dataset, file)
 
+    def values(self, dataset: Dataset, split: str) -> np.ndarray | None:
+        """Each image's tags or number. None for classes, which are the beton's labels."""
+        file = dataset.manifest.splits[split].values
+        return None if file is None else self._array(dataset, file)
+
     def paths(self, dataset: Dataset, split: str) -> list[str]:
         """Each image's file from the source's folder, or its array and row, or else `split/row`."""
         found = dataset.manifest.splits[split]

@@ -14,7 +14,7 @@ from safetensors.numpy import load, save
 from data_prep.catalog import KNOWN
 from data_prep.splits.copies import copy_groups, find_copies
 from tradeoff.errors import StoreError
-from tradeoff.evaluation.classes import Classes
+from tradeoff.evaluation.kinds import TRUTHS
 from tradeoff.evaluation.task import Task, Truth
 from tradeoff.observer import Observer
 from tradeoff.specs import digest_of
@@ -86,12 +86,14 @@ def _chunks(store: Store, dataset: Dataset, splits: Iterable[str]) -> Iterator[n
 
 def read_task(store: Store, dataset: Dataset) -> Task:
     def truth(split: str) -> Truth:
-        if split not in dataset.manifest.splits:
-            return Classes.of(np.zeros(0, int))
-        labels = store.datasets.labels(dataset, split).astype(int)
-        return Classes.of(labels, store.datasets.groups(dataset, split))
+        if (labels := store.datasets.values(dataset, split)) is None:
+            labels = store.datasets.labels(dataset, split).astype(int)
+        return TRUTHS[manifest.label_kind].of(labels, store.datasets.groups(dataset, split))
 
-    return Task(dataset.name, dataset.manifest.classes, truth("train"), truth("test"))
+    manifest = dataset.manifest
+    train = truth("train")
+    test = truth("test") if "test" in manifest.splits else train[np.zeros(0, int)]
+    return Task(dataset.name, manifest.classes, train, test, train.default_metric)
 
 
 def source_labels(store: Store, dataset: Dataset) -> np.ndarray:

@@ -13,7 +13,7 @@ from tradeoff.data.beton import Beton, Joined, open_beton
 from tradeoff.data.mixture import Mixture
 from tradeoff.data.order import repeat_rows, source_rows
 from tradeoff.engine.job import Job
-from tradeoff.evaluation.classes import Classes
+from tradeoff.evaluation.kinds import TRUTHS
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.task import Truth
 from tradeoff.models.backbones import Backbone
@@ -66,12 +66,16 @@ class TaskImages:
 
     @classmethod
     def open(cls, job: Job, spec: TaskSpec) -> "TaskImages":
-        train, file = open_split(job, spec.train), job.location(spec.train)["split"]["groups"]
-        groups = np.load(_fetch(job, spec.train, File(**file))) if file else None
+        train = open_split(job, spec.train)
+        stored = Split.from_json(job.location(spec.train)["split"])
+        groups, values = (
+            np.load(_fetch(job, spec.train, file)) if file else None
+            for file in (stored.groups, stored.values)
+        )
         if spec.copies:
             groups, pairs = np.arange(len(train)), job.location(spec.copies)
             groups[pairs["rows"]] = pairs["groups"]
-        truth = Classes.of(train.labels, groups)
+        truth = TRUTHS[stored.label_kind].of(train.labels if values is None else values, groups)
         split = LabelSplit.of(truth.strata, groups, spec.validation, spec.seed, spec.every_class)
         return cls(train, open_split(job, spec.test) if spec.test else None, truth, split)
 

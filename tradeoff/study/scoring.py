@@ -13,23 +13,31 @@ import numpy as np
 from safetensors.numpy import load, save_file
 
 from tradeoff.engine.outcomes import Row
-from tradeoff.evaluation.classes import Classes
+from tradeoff.evaluation.kinds import TRUTH_OF
 from tradeoff.evaluation.task import Task
 from tradeoff.store.markers import Marker
 from tradeoff.store.store import Store
 
 PREDICTIONS = "predictions.safetensors"
-"""`predictions`, and any `confidences`, are [rows, test images then those in `validation_rows`]."""
+"""`predictions`, and any `confidences`, are [rows, test images then those in `validation_rows`].
+
+For tags or a number, `predictions` has a last axis for the names.
+"""
 SAMPLE = "features.safetensors"
 """`features` is [n, F] for the scored images in `rows`, which are the same for every encoder."""
-SCORES = (*Classes.metrics, *(f"val_{metric}" for metric in Classes.metrics))
+SCORES = (*TRUTH_OF, *(f"val_{metric}" for metric in TRUTH_OF))
 
 
 def save_predictions(
     folder: Path, predicted: np.ndarray, validation_rows: np.ndarray, **more: np.ndarray
 ) -> None:
-    small = predicted.astype(np.min_scalar_type(predicted.max()))
-    arrays = {"predictions": small, "validation_rows": validation_rows, **more}
+    if predicted.dtype.kind != "f":
+        predicted = predicted.astype(np.min_scalar_type(predicted.max()))
+    arrays = {
+        "predictions": np.ascontiguousarray(predicted),
+        "validation_rows": validation_rows,
+        **more,
+    }
     save_file(arrays, folder / PREDICTIONS)
 
 

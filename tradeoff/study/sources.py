@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from data_prep.catalog import EXPECTED, prepare_command
+from data_prep.label_kinds import CLASSES
 from tradeoff.config.document import Document, Where
 from tradeoff.config.spelling import suggest
 from tradeoff.data.order import Source, draw_classes, share
@@ -74,6 +75,10 @@ class DatasetInfo:
         )
 
     @property
+    def label_kind(self) -> str:
+        return self.prepared.manifest.label_kind if self.prepared else CLASSES
+
+    @property
     def photo_size(self) -> int:
         """The stored size if it holds whole photographs, which must be decoded, and otherwise 0."""
         return self.image_size if self.prepared and self.prepared.manifest.keep_aspect else 0
@@ -133,6 +138,9 @@ class DrawnSource:
         available = at_most = dataset.train_images + dataset.unlabeled_images
         holder = f"`{dataset.name}` holds"
         if source.classes is not None:
+            if dataset.label_kind != CLASSES:
+                problem = f"`{dataset.name}` has labels of the kind `{dataset.label_kind}`"
+                raise document.error(where, f"{problem}. Limit it by `images`, and not `classes`")
             present = sum(count > 0 for count in dataset.class_counts)
             if source.classes > present:
                 problem = f"asks for {source.classes} classes, but {holder} {present}"

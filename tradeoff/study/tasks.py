@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from data_prep.label_kinds import CLASSES
 from data_prep.splits.copies import merged_groups
+from tradeoff.config.document import Where
 from tradeoff.engine.graph import Input, Step
 from tradeoff.engine.sweep import Pins
 from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.kinds import TRUTHS
 from tradeoff.evaluation.labels import LabelSplit, Validation, held_out_counts
 from tradeoff.evaluation.task import Task
+from tradeoff.evaluation.ways import WAYS
 from tradeoff.specs import Ref, digest_of, later
 from tradeoff.study.copies import LABELLED, WITHIN
 from tradeoff.study.scoring import TaskScorer
+from tradeoff.study.sections.probe import Probe
 from tradeoff.study.sections.sweep import Sections
 from tradeoff.study.sources import DatasetInfo
 
@@ -51,7 +56,11 @@ class TaskPlan:
         self.is_target = name == probe.target
         where = ("probe", "target" if self.is_target else "others")
         self.dataset = data = DatasetInfo.of(name, pins, sweep.document, where)
-        if sum(count > 0 for count in data.class_counts) < 2:
+        self._check_kind(probe, where)
+        self.metric = (
+            probe.metric if probe.metric in TRUTHS[data.label_kind].metrics else Probe.metric
+        )
+        if sum(count > 0 for count in data.class_counts) < 1 + (data.label_kind == CLASSES):
             problem = f"`{name}` cannot be a task: that takes labels, and two classes or more"
             raise sweep.document.error(where, problem)
         if not data.test_images and not (self.is_target and probe.validation):
@@ -73,12 +82,25 @@ class TaskPlan:
         self.uncounted: Input | None = None
         """The validation images that no score counts, since they have labelled copies."""
         if name in pins.tasks:
-            self._split(replace(pins.tasks[name], metric=probe.metric), pins)
+            self._split(replace(pins.tasks[name], metric=self.metric), pins)
         self.skipped: list[str] = []
         """Why one of the `others` goes without a budget."""
         given = probe.label_fractions or probe.labels_per_class
         listed = [budget for budget in probe.budgets if given or not budget.problem(self.counts)]
         self.budgets = self._budgets(listed, probe.others_budget)
+
+    def _check_kind(self, probe: Probe, where: Where) -> None:
+        """Refuses what cannot serve its kind of label."""
+        kind, error = self.dataset.label_kind, self._document.error
+        has = f"`{self.name}` has labels of the kind `{kind}`"
+        if not self.is_target and kind != CLASSES:
+            raise error(where, f"{has}, and universality is a mean of accuracies. Remove it")
+        if self.is_target and probe.metric not in (metrics := TRUTHS[kind].metrics):
+            raise error(("probe", "metric"), f"{has}, so its metric is {' or '.join(metrics)}")
+        for name in (name for name in probe.evaluations if not WAYS[name].probe(kind)):
+            others = ", ".join(other for other, way in WAYS.items() if way.probe(kind))
+            problem = f"`{name}` gives each image exactly one class, but {has}"
+            raise error(("probe", "evaluations"), f"{problem}. Choose among {others}")
 
     def num_labels(self, budget: Budget) -> int:
         return budget.num_labels(self.counts)

@@ -2,6 +2,7 @@
 
 import shlex
 
+from data_prep.label_kinds import CLASSES
 from data_prep.manifest import Manifest
 from tradeoff.observer import Observer
 from tradeoff.store.datasets import Dataset
@@ -41,13 +42,14 @@ def announce(verb: str, dataset: Dataset, before: Dataset | None, observer: Obse
 def contents(manifest: Manifest) -> str:
     *others, last = (f"{split.num_images:,} {name}" for name, split in manifest.splits.items())
     counts = f"{', '.join(others)} and {last}" if others else last
-    return f"{counts} images, {len(manifest.classes)} classes"
+    labels = f"{len(manifest.classes)} {manifest.label_kind}".replace("1 number", "a number")
+    return f"{counts} images, {labels}"
 
 
 def _class_counts(manifest: Manifest) -> list[str]:
     """A line for each labelled split. Of many classes, it has the largest and the smallest."""
     lines = []
-    for name, split in manifest.splits.items():
+    for name, split in manifest.splits.items() if manifest.label_kind == CLASSES else ():
         pairs = list(zip(manifest.classes, split.class_counts, strict=False))
         if is_long := len(pairs) > CLASSES_SHOWN:
             pairs.sort(key=lambda pair: -pair[1])

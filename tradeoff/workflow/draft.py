@@ -83,7 +83,11 @@ probe:  # The baselines `pixels` and `patches` are scored too.
 {% else %}
   validation: {{ validation }}  # The share of the labels that chooses among the encoders.
 {% endif %}
+{% if self_trains %}
   evaluations: [tuned, self_trained]  # The second also learns from the unlabeled images.
+{% else %}
+  evaluations: [tuned]
+{% endif %}
   decide_by: best  # The choice is among all encoders and all ways to fit them.
   # others: [cifar100]  # More tasks, to measure universality.
 {% if finetunes or scratch_epochs %}
@@ -120,6 +124,7 @@ class Draft:
     steps: int = 1000
     budgets: Sequence[int | str] = (1,)
     validation: float | str = "folds"
+    self_trains: bool = False
     finetunes: bool = False
     scratch_epochs: int = 0
     """0 for no network that learns from the labels alone."""

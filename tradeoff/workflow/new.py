@@ -13,6 +13,7 @@ from data_prep.catalog import canonical_name
 from tradeoff.config.document import Document
 from tradeoff.engine.cost import wall_seconds
 from tradeoff.errors import InputError
+from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.weights import hub
 from tradeoff.store.store import Store
 from tradeoff.study.finetune.recipes import scratch_epochs
@@ -77,6 +78,7 @@ class Fitting:
     def for_the_data(self, draft: Draft) -> Draft:
         """The recipe, its sizes, the validation and the label budgets."""
         data = self.data
+        draft = replace(draft, self_trains=bool(WAYS["self_trained"].probe(data.label_kind)))
         if data.train_images > FEW_LABELS:
             draft = replace(draft, validation=min(0.3, max(0.1, round(500 / data.train_images, 2))))
         usual = median(count for count in data.class_counts if count)

@@ -58,6 +58,8 @@ def from_python(
     given = {name: value for name, value in others.items() if value is not None}
     lists = [name for name in ("labels_from", "exclude", "no_label") if name in flags]
     flags = {**flags, **{name: tuple(map(str, np.ravel(flags[name]))) for name in lists}}
+    if isinstance(flags.get("label_column"), list | tuple):
+        flags = {**flags, "label_column": ",".join(flags["label_column"])}
     try:
         options = Options(**{"group_by": "groups" if "groups" in given else None, **flags})
     except DataError as error:
@@ -162,6 +164,7 @@ def describe(dataset: Dataset, store: Store) -> dict[str, Any]:
     return {
         "name": dataset.name,
         "prepared": True,
+        "label_kind": manifest.label_kind,
         "classes": list(manifest.classes),
         "splits": {
             name: {

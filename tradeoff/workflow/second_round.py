@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from tradeoff.deploy.choice import chosen_model
+from tradeoff.deploy.heads import HEADS
 from tradeoff.deploy.predict import feature_reader
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import InputError
@@ -22,8 +23,8 @@ def picks_of_choice(
 ) -> np.ndarray:
     """Picks among these unlabeled rows, to cover the images of which the model is least sure.
 
-    This is MaxHerding on the model's own features, with each image weighted by one less the margin
-    between its two likeliest classes (Bae et al.'s uncertainty herding).
+    This is MaxHerding on the model's own features, with each image weighted by the model's doubt
+    about it (Bae et al.'s uncertainty herding).
     """
     if survey.sweep.tasks[:1] != (dataset.name,):
         raise InputError(f"The target of `{survey.sweep.name}` is not `{dataset.name}`.")
@@ -41,7 +42,6 @@ def picks_of_choice(
     num_labelled = dataset.manifest.splits["train"].num_images
     labelled = np.sort(permutation(num_labelled, 0, "second round")[:MOST_LABELLED])
     features = read("unlabeled", rows)
-    first, second = classifier.layer(features).detach().softmax(dim=1).topk(2).values.T.numpy()
-    return rows[
-        herd(features.numpy(), read("train", labelled).numpy(), count, 1 - (first - second))
-    ]
+    head = HEADS[dataset.manifest.label_kind]
+    doubt = head.doubt(classifier.layer(features).detach(), classifier.offset).numpy()
+    return rows[herd(features.numpy(), read("train", labelled).numpy(), count, doubt)]

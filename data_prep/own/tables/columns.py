@@ -1,13 +1,16 @@
 """Which columns of a table hold the images, the splits and the labels."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import lru_cache
 
 from data_prep.errors import DataError
 from data_prep.job import Job, listing
+from data_prep.label_kinds import CLASSES
+from data_prep.own.cells import Labels
+from data_prep.own.kinds import read_unless_classes
 from data_prep.own.tables.lookup import Lookup
 from data_prep.own.tables.table import LABEL_HEADERS, SPLIT_HEADERS, Table, plain
+from data_prep.own.tables.tag_columns import cells_of, tag_columns
 from data_prep.splits.names import SPLIT_OF, words
 from data_prep.tree import IMAGE
 
@@ -28,12 +31,6 @@ SPLIT_FLAGS = {
     "isval": ("val", "train"),
 }
 """The split for yes and the split for no."""
-
-
-@dataclass(frozen=True)
-class Labels:
-    values: list[str]
-    origin: str
 
 
 def image_column(table: Table, lookup: Lookup) -> int | None:
@@ -96,22 +93,28 @@ def label_column(
     job: Job, table: Table, taken: Collection[int | None], classes: set[str], guess: bool
 ) -> Labels | None:
     """`classes` are the class folders' names. With `guess`, a table's only other column serves."""
-    if job.options.label_column:
-        column = table.find(job.options.label_column)
-        return None if column is None else _column(table, column)
     free = [c for c, cells in enumerate(table.columns) if c not in taken and any(cells)]
     if "annotationid" in table.keys:  # Label Studio's id of a task repeats for each annotator.
         free = [c for c in free if table.keys[c] != "id"]
+    others = [c for c in free if table.keys[c] not in NOT_LABELS and not _numbers_rows(table, c)]
+    if tags := tag_columns(job, table, others, guess):
+        return tags
+    if job.options.label_column:
+        column = table.find(job.options.label_column)
+        return None if column is None else _column(job, table, column)
+    if job.kind and (own := [c for c in free if table.header[c : c + 1] == [*job.kind.names]]):
+        return _column(job, table, own[0])
     named = [c for key in LABEL_HEADERS for c in range(len(table.columns)) if table.keys[c] == key]
+    named = named or [c for c in free if table.keys[c] == job.wanted_kind == "tags"]
     bits = [
         c
         for c in free
         if table.keys[c] not in NOT_LABELS and None not in map(_bit, table.columns[c])
     ]
-    others = [c for c in free if table.keys[c] not in NOT_LABELS and not _numbers_rows(table, c)]
     must_be = guess and not named and bool(table.header or bits == free)
     # The header `y` or `target` may be one class of many.
     may_be_one_hot = set(named) <= set(bits) and len(bits) > 1 + bool(named)
+    may_be_one_hot &= job.wanted_kind in (None, CLASSES)
     if may_be_one_hot and (
         labels := _one_hot(table, bits, must_be, may_lack=must_be and set(others) <= set(bits))
     ):
@@ -120,10 +123,10 @@ def label_column(
         return _first_named(job, table, named)
     of_classes = [c for c in free if set(map(plain, table.columns[c])) <= classes]
     if len(of_classes) == 1:
-        return _column(table, of_classes[0])
+        return _column(job, table, of_classes[0])
     if guess and len(others) > 1:
         raise _undecided(table, others)
-    return _column(table, others[0]) if guess and others else None
+    return _column(job, table, others[0]) if guess and others else None
 
 
 def one_to_one(pairs: set[tuple[str, str]]) -> bool:
@@ -131,8 +134,12 @@ def one_to_one(pairs: set[tuple[str, str]]) -> bool:
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
-def _column(table: Table, column: int) -> Labels:
-    return Labels(table.names(column), f"column {table.title(column)}")
+def _column(job: Job, table: Table, column: int) -> Labels:
+    origin = f"column {table.title(column)}"
+    found = None if table.classes and not job.wanted_kind else cells_of(table, column)
+    return (found and read_unless_classes(job, found, origin)) or Labels(
+        table.names(column), origin
+    )
 
 
 @lru_cache(maxsize=256)
@@ -162,14 +169,14 @@ def _first_named(job: Job, table: Table, named: list[int]) -> Labels:
             f"The labels are the column {table.title(first)}, and not {table.title(other)}, which "
             "differs. Choose with --label-column."
         )
-    return _column(table, first)
+    return _column(job, table, first)
 
 
 def _undecided(table: Table, columns: list[int]) -> DataError:
     return DataError(
         f"{table.name}: cannot tell which of the columns {listing(map(table.title, columns), 12)} "
         "holds the labels. Pass --label-column, give that one the header `label`, or pass "
-        "--unlabeled if none does."
+        "--unlabeled if none does. For several columns of 0 and 1, pass --label-kind tags."
     )
 
 
@@ -184,7 +191,7 @@ def _one_hot(table: Table, columns: list[int], must_be: bool, may_lack: bool) ->
             raise DataError(
                 f"{table.where(row)}: {len(marked)} of the columns {listing(names)} are 1, and a "
                 "task needs one. Check that the other columns hold only 0 and 1, pass "
-                "--label-column to learn one column, "
+                "--label-kind tags if an image can have several, --label-column to learn one, "
                 "or --unlabeled to pre-train on the images."
             )
         if len(marked) != 1:

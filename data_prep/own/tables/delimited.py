@@ -116,7 +116,8 @@ def _rows(
     top = max(range(first), key=widths.__getitem__, default=None)
     header = [] if top is None else lines[top][1]
     is_headed = bool(set(map(header_key, header)) & set(LABEL_HEADERS))
-    if separator == " " and is_headed and len(header) > len(lines[first][1]):
+    is_short = is_headed and len(header) > len(lines[first][1])
+    if separator == " " and (is_short or _are_measurements([x[-1] for _, x in lines[first:]])):
         # What was taken for one label with spaces in it is several cells.
         lines = [(number, [*cells[:-1], *cells[-1].split()]) for number, cells in lines]
     if separator == " " and len(header) != len(lines[first][1]):
@@ -124,6 +125,12 @@ def _rows(
     while header and not has_paths and first - 1 != top and widths[first - 1] == widths[first]:
         first -= 1  # The id of an image that is missing.
     return _table(name, header, lines[first:])
+
+
+def _are_measurements(cells: list[str]) -> bool:
+    """Whether cells such as `0.33 mono` are a number and then another column."""
+    found = [re.fullmatch(rf"{NUMBER.pattern} .+", cell) for cell in cells]
+    return all(found) and any(match[1] for match in found if match)
 
 
 def _is_total(cells: list[str], lookup: Lookup) -> bool:

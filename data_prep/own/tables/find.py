@@ -56,6 +56,15 @@ def read_table(job: Job, file: Entry, lookup: Lookup) -> Table | None:
 
 
 def read_tables(job: Job, tree: Tree, lookup: Lookup, placed: Mapping[Entry, Item]) -> Tables:
+    """Where one table shows the labels to be tags or a number, all are read again as such."""
+    num_notes, found = len(job.notes), _read_each(job, tree, lookup, placed)
+    if job.kind and len(found.listings) > 1:
+        del job.notes[num_notes:]
+        return _read_each(job, tree, lookup, placed)
+    return found
+
+
+def _read_each(job: Job, tree: Tree, lookup: Lookup, placed: Mapping[Entry, Item]) -> Tables:
     found = Tables()
     pairs = find_sidecars(tree.files)
     found.accounted.update(file for _, sidecars in pairs for file in sidecars)
@@ -185,7 +194,7 @@ def _name_classes(job: Job, found: Tables, tree: Tree) -> None:
     items = [item for one in found.listings for item in one.items if item.label]
     lists = [f for f in tree.files if CLASS_LIST.fullmatch(f.name) and f not in found.accounted]
     is_led = any(one.leads and one.items[0].split not in HELD_OUT for one in found.listings)
-    if not items or len(lists) != 1 or is_led:
+    if not items or len(lists) != 1 or is_led or job.kind:
         return
     with parsing(lists[0], "a list of class names in UTF-8"):
         lines = Path(lists[0].path).read_text(encoding="utf-8-sig").strip().splitlines()

@@ -8,10 +8,11 @@ from statistics import median
 
 from data_prep.errors import DataError
 from data_prep.job import Job, counted
+from data_prep.label_kinds import NO_TAGS
+from data_prep.own.cells import Labels
 from data_prep.own.items import Item
 from data_prep.own.labels import MISSING, meaning_no_label
 from data_prep.own.tables.columns import (
-    Labels,
     group_column,
     image_column,
     label_column,
@@ -93,9 +94,16 @@ def list_rows(
         return None
     cells = labels.values if labels else [""] * len(files)
     cells = ["" if split == "unlabeled" else x for x, split in zip(cells, row_splits, strict=True)]
-    blanks = meaning_no_label(job, set(cells), table.classes)
-    values = ["" if cell in blanks else cell for cell in cells]
-    check_labels(table, values)
+    if kind := labels and labels.kind:
+        # A split in which no image has a tag is one whose labels are hidden.
+        tagged = {
+            split for x, split in zip(cells, row_splits, strict=True) if x not in ("", NO_TAGS)
+        }
+        values = cells = [x * (split in tagged) for x, split in zip(cells, row_splits, strict=True)]
+    else:
+        blanks = meaning_no_label(job, set(cells), table.classes)
+        values = ["" if cell in blanks else cell for cell in cells]
+        check_labels(table, values)
     for row in (
         (row for row, split in enumerate(row_splits) if not split) if any(row_splits) else ()
     ):
@@ -108,7 +116,10 @@ def list_rows(
     if not (any(values) or any(row_splits) or groups is not None or leads or chosen or table.files):
         return None
 
-    note_strays(job, table, values)
+    if kind:
+        job.kind = kind
+    else:
+        note_strays(job, table, values)
     row_groups = (
         [""] * len(files) if groups is None else _checked_groups(job, table, groups, values)
     )
@@ -144,7 +155,7 @@ def _locate(
 
 def _is_an_index(table: Table, labels: Labels | None, has_paths: bool, num_images: int) -> bool:
     """Checksums give each image a value of its own, and a class map has the ids 0, 1, 2."""
-    if not labels or len(set(labels.values)) < len(labels.values):
+    if not labels or labels.kind or len(set(labels.values)) < len(labels.values):
         return False
     return not table.header and num_images > 3 if has_paths else len(labels.values) < num_images
 
@@ -162,7 +173,8 @@ def check_labels(table: Table, values: list[str]) -> None:
         if re.fullmatch(r"\[.*,.*\]|\{.*\}", value):
             raise DataError(
                 f"{table.where(row)}: the labels are {value[:60]}, but an image can have only one. "
-                "Pass --label-column for another column, or --unlabeled to pre-train on them."
+                "Pass --label-kind tags for lists of tags, --label-column for another column, or "
+                "--unlabeled to pre-train on them."
             )
         alike = spellings.setdefault(value.casefold().rstrip(".,;\0") or value, row)
         # Single letters are classes in both cases, in a set of characters.

@@ -11,6 +11,7 @@ import numpy as np
 from tradeoff.config.reading import Combination
 from tradeoff.engine.survey import Survey
 from tradeoff.evaluation.budget import Budget
+from tradeoff.evaluation.kinds import in_words
 from tradeoff.evaluation.task import Truth
 from tradeoff.report.content import Figure, Table
 from tradeoff.report.intervals import Comparison
@@ -46,7 +47,12 @@ class Evidence:
     def measure(self) -> str:
         """What the scores on the target are, such as `Balanced test accuracy`."""
         balanced = "balanced " * (self.probe.metric == "balanced_accuracy")
-        return f"{balanced}{self.scored_on} accuracy".capitalize()
+        return f"{balanced}{self.scored_on} ".capitalize() + self.score_name
+
+    @property
+    def score_name(self) -> str:
+        """A short name for the target's score, such as `accuracy`."""
+        return in_words(self.probe.metric).removeprefix("balanced ")
 
     @property
     def chance(self) -> float:
@@ -191,7 +197,8 @@ class Evidence:
         return load_predictions(self.survey.store, self.survey.markers[key])
 
     def _gather(self, entry: Entry, protocol: tuple[Any, ...], most_draws: int) -> Scores:
-        task, metric = self._tasks[protocol[0]], self.probe.metric
+        task = self._tasks[protocol[0]]
+        metric = task.metric
         draws = range(protocol[-1].num_draws(task.counts, most_draws))
         fits = [[self.fits.get((p.step.key, *protocol, n)) for n in draws] for p in entry.encoders]
 

@@ -24,7 +24,6 @@ from tradeoff.evaluation.fit import Candidate, Model, fit
 from tradeoff.evaluation.frozen import Frozen, LinearModel
 from tradeoff.evaluation.labels import LabelSplit, ranks_in_stratum
 from tradeoff.evaluation.task import Answers
-from tradeoff.evaluation.tuned import Tuned
 from tradeoff.models.build import build_method, freeze_all_but, seeded
 from tradeoff.models.card import LAYER, WEIGHTS, Card
 from tradeoff.models.classifier import Classifier, Member
@@ -39,6 +38,7 @@ from tradeoff.study.finetune.plan import METRICS, FinetuneSpec, even_batch
 from tradeoff.study.importing import make_importable
 from tradeoff.study.inputs import TaskImages, open_encoder
 from tradeoff.study.pretrain.plan import METHOD_STATE, PretrainSpec
+from tradeoff.study.probe.run import candidate as open_probe
 from tradeoff.study.scoring import load_predictions, save_predictions
 from tradeoff.study.training import Training, set_up
 from tradeoff.training.hardware import Hardware
@@ -162,7 +162,7 @@ class FineTuning(Candidate):
         values = run_over(Reader(encoder, [OUTPUT]), encoder, self.task.train, some, device)
         features = {"train": Features.of_output(values)}
         frozen = Frozen(features, self.truth[some], every, device)
-        model = Tuned(frozen).train(
+        model = open_probe(frozen, "tuned").train(
             every, LabelSplit.of(split.strata[some], split.groups[some], 0, 0)
         )
         return cast(LinearModel, model).linear.layer()

@@ -1,15 +1,16 @@
-"""The chosen model, class by class."""
+"""The chosen model in detail."""
 
 import numpy as np
 
 from tradeoff.report.content import Section
-from tradeoff.report.review import Review
+from tradeoff.report.review import details_in_words
+from tradeoff.report.reviews import REVIEWS
 from tradeoff.store.betons import read_images
 from tradeoff.study.evidence.candidates import decisions
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.scoring import load_predictions
 
-TITLE = "The choice, class by class"
+TITLE = "The choice in detail"
 
 
 def closer_look(evidence: Evidence) -> Section:
@@ -28,9 +29,14 @@ def closer_look(evidence: Evidence) -> Section:
     truth, predicted = evidence.answers(fit)
     assert predicted is not None
     confidences = evidence.answers(fit, "confidences")[1]
-    review = Review(dataset.manifest.classes, truth, predicted, confidences, images)
+    review = REVIEWS[truth.kind](dataset.manifest.classes, truth, predicted, confidences, images)
     text = (
         f"This is {choice.title} at {evidence.describe(budget)} on the {evidence.scored_on} "
         "images, with its first seed and the first label draw."
     )
-    return Section(TITLE, [text], review.figures(), review.tables())
+    return Section(
+        TITLE,
+        [" ".join([text, *details_in_words(truth.details(predicted))])],
+        review.figures(),
+        review.tables(),
+    )

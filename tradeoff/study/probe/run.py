@@ -74,7 +74,7 @@ def open_frozen(
 
 
 def candidate(frozen: Frozen, evaluation: str) -> Candidate:
-    return resolve_name(WAYS[evaluation].candidate)(frozen)
+    return resolve_name(str(WAYS[evaluation].probe(frozen.truth.kind)))(frozen)
 
 
 def _fits(spec: ProbeSpec, frozen: Frozen, split: LabelSplit) -> Iterator[tuple[Row, Answers]]:

@@ -10,7 +10,7 @@ import numpy as np
 from tradeoff.data.order import share
 from tradeoff.engine.graph import Step
 from tradeoff.engine.sweep import Ended
-from tradeoff.evaluation.classes import Metric
+from tradeoff.evaluation.kinds import TRUTH_OF
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.probe.plan import search_probe
@@ -33,7 +33,8 @@ class Run:
     encoder: EncoderPlan
     probes: tuple[Step, ...]
     """The target's first."""
-    metric: Metric
+    metrics: tuple[str, ...]
+    """Of each probe."""
 
     def scores(self, ended: Ended) -> tuple[float, float]:
         """The validation score on the target, over its budgets, and on the others. NaN if unknown.
@@ -42,8 +43,8 @@ class Run:
         """
         markers = [ended.markers.get(step.key) for step in self.probes]
         target, *others = (
-            fmean(marker.metrics[f"val_{self.metric}_by_budget"].values()) if marker else np.nan
-            for marker in markers
+            fmean(marker.metrics[f"val_{metric}_by_budget"].values()) if marker else np.nan
+            for marker, metric in zip(markers, self.metrics, strict=True)
         )
         return target, fmean(others) if others else np.nan
 
@@ -213,7 +214,9 @@ class SearchPlan:
         unused = length == "full" and self.settings.goal == "target"
         tasks = self._tasks[:1] if unused else self._tasks
         scored = tuple(search_probe(plan, task, probe, length) for task in tasks)
-        return Run(percents, plan, scored, "accuracy" if length == "short" else probe.metric)
+        # For classes the first metric is plain accuracy, which is the steadier.
+        metrics = (TRUTH_OF[t.metric].metrics[0] if length == "short" else t.metric for t in tasks)
+        return Run(percents, plan, scored, tuple(metrics))
 
     def _check(self) -> None:
         error, settings = self.sweep.document.error, self.settings

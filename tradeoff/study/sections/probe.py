@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from tradeoff.evaluation.budget import ALL_LABELS, Budget, LabelDraws, PerClass, budgets
-from tradeoff.evaluation.classes import Metric
+from tradeoff.evaluation.kinds import Metric
 from tradeoff.evaluation.ways import WAYS, Evaluation
 from tradeoff.fields import Count, Fraction, Limits, Seed
 
@@ -26,6 +26,7 @@ class Probe:
     """The evaluation that the decision ranks. `best` ranks all that can be exported."""
     baselines: tuple[Baseline, ...] = ("pixels", "patches")
     metric: Metric = "balanced_accuracy"
+    """Tags and numbers have one metric each, which takes the place of this default."""
     seed: Seed = 0
     """Draws the validation split and the labels, the same for every encoder."""
     at: tuple[Fraction, ...] = ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from data_prep.catalog import MIN_IMAGE_SIZE
 from tradeoff.config.document import Document, Where
@@ -10,6 +10,7 @@ from tradeoff.config.reading import Combination, as_list, read, read_grid, read_
 from tradeoff.config.spelling import suggest
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import Pins, Sweep
+from tradeoff.evaluation.kinds import Metric
 from tradeoff.evaluation.ways import WAYS
 from tradeoff.fields import Limits
 from tradeoff.observer import Observer
@@ -57,6 +58,7 @@ class Sections(Sweep):
         *("label_fraction", "label_draw", "num_labels", "num_test"),
         *("accuracy", "balanced_accuracy", "val_accuracy", "collapsed", "init", "progress"),
         *("val_balanced_accuracy", "num_test_left_out", "readout"),
+        *("metric", "score", "val_score"),
     )
     rivals = (("epochs", "steps"), ("label_fractions", "labels_per_class"))
 
@@ -203,7 +205,11 @@ class Sections(Sweep):
             return setup.completed(card.backbone, card.image_size, self.document)
 
         setups = tuple(map(complete, self.pretrain))
-        return self if setups == self.pretrain else replace(self, pretrain=setups)
+        probe, target = self.probe, pins.tasks.get(self.probe.target)
+        if target and probe.metric == Probe.metric:  # The default is that of the kind of label.
+            probe = replace(probe, metric=cast(Metric, target.metric))
+        is_same = (setups, probe) == (self.pretrain, self.probe)
+        return self if is_same else replace(self, pretrain=setups, probe=probe)
 
 
 def _read_encoders(document: Document, raw: Any) -> dict[str, Outside]:
