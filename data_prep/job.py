@@ -95,6 +95,8 @@ class Job:
     """The fields of the Scale that the images' values settled."""
     copies: dict[str, Any] = field(default_factory=dict)
     """The copies that the notes name, in full."""
+    copies_are_settled: bool = False
+    """For the manifest's field of that name."""
     excluded_by: set[str] = field(default_factory=set)
     """The patterns of --exclude that have matched."""
     folder: str = ""

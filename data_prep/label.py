@@ -54,7 +54,7 @@ def add_labels(
             if options.label_kind not in (None, before.label_kind):
                 raise DataError(f"{before.name} has {before.label_kind}. Drop --label-kind.")
             job.expect(before.label_kind, before.classes)
-        job.empty_is_unlabeled = True
+        job.empty_is_unlabeled, job.copies_are_settled = True, before.copies_are_settled
         job.scale = before.scale | {"range": before.value_range, "bands": before.bands}
         for topic, _, text in (line.removesuffix(".").partition(": ") for line in before.summary):
             if topic in ("Layout", "Values", "Groups") or (topic == "Splits" and before.classes):

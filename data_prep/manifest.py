@@ -103,6 +103,8 @@ class Manifest:
     """A JSON list of the labels that came from `tradeoff label`, and not from the files."""
     stretch: bool = False
     """Whether a model sees each image squeezed to a square, and not its central square."""
+    copies_are_settled: bool = False
+    """Whether `prepare` has compared the files, grouped all copies, and left out those of test."""
 
     @property
     def label_kind(self) -> str:
@@ -146,6 +148,7 @@ class Manifest:
             same_images_as=raw.get("same_images_as"),
             added_labels=File(**raw["added_labels"]) if raw.get("added_labels") else None,
             stretch=raw.get("stretch", is_stretched(raw["name"])),
+            copies_are_settled=raw.get("copies_are_settled", False),
         )
 
 

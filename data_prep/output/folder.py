@@ -62,6 +62,7 @@ def write_folder(job: Job, raw: RawSet, out: Path, earlier: Sequence[Stored]) ->
         raw.test_share,
         added_labels=_write_label_lists(job, out),
         stretch=job.stretch,
+        copies_are_settled=job.copies_are_settled,
     )
     manifest = _with_earliest(manifest, raw, out, earlier)
     save_contact_sheet(out / CONTACT_SHEET, raw)

@@ -27,7 +27,9 @@ def with_test_split(job: Job, raw: RawSet, earlier: Sequence[Stored]) -> RawSet:
     The labels that were added to the version before join after the draw, so they do not move it.
     """
     added = _added(job, earlier)
-    rows = Rows.of(job, raw, find_copies=bool(raw.classes or added) and job.name not in KNOWN)
+    searches = bool(raw.classes or added) and job.name not in KNOWN
+    rows = Rows.of(job, raw, find_copies=searches)
+    job.copies_are_settled = searches and not job.options.keep_copies
     share = TEST_SHARE if job.options.test_share is None else job.options.test_share
     if raw.test and job.options.test_share is not None:
         job.notes.append("--test-share was not used, as the set has a test split of its own.")

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import tradeoff
 from data_prep.manifest import MANIFEST, File, Manifest, Split
 from data_prep.output.beton import write_split
+from tests.data_prep.test_copies import plates
 from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tradeoff.engine.outcomes import last_records
@@ -127,3 +128,14 @@ def test_a_known_set_keeps_its_official_test_split(tmp_path):
     sweep = small_sweep(tmp_path, mixtures={"own": ["cifar10"]}, probe={"target": "cifar10"})
     study = Survey.take(sweep, store).graph
     assert len(study.tasks[0].task.test) == 200 and study.leaks[0].overlap == 30
+
+
+@pytest.mark.parametrize("keep_copies", [False, True])
+def test_lookalikes_that_prepare_told_apart_stay_in_the_score(tmp_path, keep_copies):
+    parts, labels, store = plates(48), np.arange(48) % 2, Store(tmp_path / "store")
+    held = {"test_images": parts[36:], "test_labels": labels[36:], "keep_copies": keep_copies}
+    tradeoff.prepare("own", parts[:37], labels[:37], **held, size=32, store=store.location)
+    sweep = small_sweep(tmp_path, mixtures={"own": ["own"]}, probe=PROBE)
+    task = Survey.take(sweep, store).graph.tasks[0].task
+    assert task.test.counted[0] != keep_copies  # That image is a true copy.
+    assert keep_copies or (len(task.test), task.train.num_groups) == (12, 36)

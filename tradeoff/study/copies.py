@@ -2,6 +2,9 @@
 
 The search reads betons without FFCV, so that planning and reporting can do it. What it finds is a
 fact about those versions of the data, which the store keeps under their digests.
+
+Within a set whose files `prepare` has compared, nothing is searched again: at the stored size,
+different images may look like copies.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -52,6 +55,8 @@ def find_all(
 
 
 def _within(store: Store, task: Dataset) -> np.ndarray:
+    if task.manifest.copies_are_settled:
+        return np.arange(task.manifest.splits["train"].num_images)
     digests = [task.manifest.splits["train"].digest]
     return _kept(store, digests, lambda: copy_groups(_chunks(store, task, ["train"])))
 
@@ -64,6 +69,8 @@ def between(
         copies = find_copies(test, _chunks(store, source, splits))
         return np.array([copies.source_index, copies.test_index, copies.exact])
 
+    if source.name == task.name and task.manifest.copies_are_settled:
+        return np.zeros((3, 0), np.int32)
     splits = [name for name in among if name in source.manifest.splits]
     digests = [source.manifest.splits[name].digest for name in splits]
     return _kept(store, [task.manifest.splits["test"].digest, *digests], search)
