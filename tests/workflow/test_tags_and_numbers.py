@@ -63,6 +63,7 @@ def test_every_way_into_the_model_gives_scikit_learns_score(prepared, tmp_path):
     for score in (decision["score"], about[about["metric"]], scored["score"]):
         assert score == pytest.approx(metric(labels[TEST], answers), abs=2e-3)
     if kind == "number":
+        assert f"absolute error is {rows.mean_absolute_error['tuned']:.3g}" in decision["reason"]
         error = pytest.approx(mean_absolute_error(labels[TEST], answers), rel=0.01)
         assert scored["mean_absolute_error"] == error == rows.mean_absolute_error["tuned"]
 

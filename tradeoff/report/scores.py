@@ -23,6 +23,8 @@ class Scores:
     """False for weights that no seed made. They have one row."""
     validation_influence: Mapping[str, np.ndarray] = field(default_factory=dict)
     """As `influence`, for `validation_mean`."""
+    mean_absolute_error: float | None = None
+    """For a number, in its own units: the mean over the runs, on the images of `test`."""
 
     @classmethod
     def blend(cls, parts: Sequence["Scores"], weights: Sequence[float]) -> "Scores":

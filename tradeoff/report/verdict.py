@@ -9,6 +9,7 @@ from tradeoff.report.choice import Candidate
 from tradeoff.report.content import joined, listed
 from tradeoff.report.decision import Decision
 from tradeoff.report.intervals import Gap, usual_variance
+from tradeoff.report.review import in_units
 
 FEW_VALIDATION_IMAGES = 200
 """With fewer, one encoder's validation accuracy can be 7 points off."""
@@ -63,6 +64,9 @@ def _how_good(same: Sequence[Decision]) -> Iterator[str]:
     yield f"Its {in_words(sizes.metric)} is {scores} on {on}."
     if not sizes.num_test:
         yield "That allows for the same images having made the choice."
+    errors = [each.choice.scores.mean_absolute_error for each in same if each.choice]
+    if stated := [in_units(error) for error in errors if error is not None]:
+        yield f"Its mean absolute error is {joined(stated)}."
     yield from not_scored(sizes.unscored[bool(sizes.num_test)], on)
 
 

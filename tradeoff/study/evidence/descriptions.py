@@ -11,9 +11,9 @@ BASELINES = {
     "whitened_patches": "The image's likeness to small random patches of the data, with no training.",
 }
 WAYS = {
-    "tuned": "`tuned` fits a linear classifier to the labels, and chooses which layers it reads.",
+    "tuned": "`tuned` fits a linear model to the labels, and chooses which layers it reads.",
     "self_trained": "Self-training fits that again to its own answers for unlabeled images.",
-    "linear": "`linear` is logistic regression on the last layer.",
+    "linear": "`linear` is a linear model on the last layer.",
     "linear_paper": "`linear_paper` is the paper's linear probe.",
     "knn": "`knn` asks the nearest labelled images.",
 }

@@ -217,4 +217,6 @@ class Evidence:
         )
         seeded = entry.encoders[0].columns["seed"] is not None
         chooses = influence("validation") if task.is_target else {}
-        return Scores(scored, validation, *flags, influence(None), seeded, chooses)
+        errors = column("val_" * (not task.spec.test) + "mean_absolute_error")
+        error = float(np.nanmean(errors)) if np.isfinite(errors).any() else None
+        return Scores(scored, validation, *flags, influence(None), seeded, chooses, error)

@@ -71,25 +71,31 @@ def finish(figure: Figure, panels: list[Axes], legend: Sequence[tuple[str, Look]
 
 
 def accuracy_panels(
-    panels: list[Panel], draw: Callable[[Axes, Panel], None], width: float = PANEL_INCHES[0]
+    evidence: Evidence,
+    panels: list[Panel],
+    draw: Callable[[Axes, Panel], None],
+    width: float = PANEL_INCHES[0],
 ) -> tuple[Figure, list[Axes]]:
     size = width, PANEL_INCHES[1]
     figure, all_axes = style.new_figure(len(panels), columns=2, panel_inches=size, sharey=True)
     for axes, panel in zip(all_axes, panels, strict=True):
-        axes.set_ylabel("target accuracy, %")
+        axes.set_ylabel(f"target {evidence.score_name}, %")
         style.set_title(axes, panel.title, width - 0.7)
         draw(axes, panel)
     return figure, all_axes
 
 
 def named_panels(
-    panels: list[Panel], draw: Callable[[Axes, Panel], None], named: list[list[str]]
+    evidence: Evidence,
+    panels: list[Panel],
+    draw: Callable[[Axes, Panel], None],
+    named: list[list[str]],
 ) -> tuple[Figure, list[Axes]]:
     """Accuracy panels with each one's names along its x axis."""
     names = max(named, key=lambda names: max(map(len, names)))
     level = 0.8 + len(names) * max(map(len, names)) * style.CHARACTER_INCHES
     width = max(PANEL_INCHES[0], 0.9 + 0.42 * len(names), level if level < WIDEST_INCHES else 0)
-    figure, all_axes = accuracy_panels(panels, draw, width)
+    figure, all_axes = accuracy_panels(evidence, panels, draw, width)
     for axes, names in zip(all_axes, named, strict=True):
         inches = style.name_ticks(axes, names, (width - 0.7) / len(names))
         axes.set_xlim(-0.5, len(names) - 0.5)
@@ -135,7 +141,7 @@ def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
         axes.axvspan(trained - 0.5, len(names) - 0.5, color="#F0F0F0", zorder=0)
 
     named = [[entry.name for entry in panel.entries] for panel in panels]
-    figure, all_axes = named_panels(panels, draw, named)
+    figure, all_axes = named_panels(evidence, panels, draw, named)
     if len(evidence.panels) == 1:
         style.set_title(all_axes[0], f"Which encoder for {evidence.probe.target}?", PANEL_INCHES[0])
     legend = [*budget_legend(evidence), ("the choice", CHOICE), chance_legend(evidence, all_axes)]
@@ -187,7 +193,7 @@ def classes(evidence: Evidence, panels: list[Panel]) -> Figure:
             axes.axhline(level, **REFERENCE[1] | {"color": look["color"]})
         log_axis(axes, [counts[name] for group in groups for name in group], "number of classes")
 
-    return finish(*accuracy_panels(panels, draw), [*budget_legend(evidence), REFERENCE])
+    return finish(*accuracy_panels(evidence, panels, draw), [*budget_legend(evidence), REFERENCE])
 
 
 def budget_legend(evidence: Evidence) -> list[tuple[str, Look]]:

@@ -31,7 +31,7 @@ def sections(evidence: Evidence) -> list[Section]:
         return [Section(TITLE, ["No fine-tuning is finished that could be set beside the rest."])]
     figures: list[content.Figure] = []
     for index, budget in enumerate(budgets):
-        caption = f"Target accuracy at {evidence.describe(budget)}. {SHARED} "
+        caption = f"Target {evidence.score_name} at {evidence.describe(budget)}. {SHARED} "
         name = f"finetune-budget{index + 1}" if index else "finetune"
         draw = partial(_figure, evidence, budget)
         figures += evidence.figures(name, caption + plots.bars_caption(evidence), draw)
@@ -167,5 +167,5 @@ def _figure(evidence: Evidence, budget: Budget, panels: list[Panel]) -> Figure:
                 scores = [sides.contests[way].scores[name]]
                 plots.draw_points(axes, [names.index(name) + shift], scores, looks[way])
 
-    figure, all_axes = plots.named_panels(panels, draw, [names] * len(panels))
+    figure, all_axes = plots.named_panels(evidence, panels, draw, [names] * len(panels))
     return plots.finish(figure, all_axes, [(way, looks[way]) for way in ways if way in shown])

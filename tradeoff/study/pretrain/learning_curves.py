@@ -14,7 +14,7 @@ from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Entry, Panel
 from tradeoff.study.pretrain.plan import snapshot
 
-TITLE = "Accuracy against compute"
+TITLE = "The score against compute"
 NOTE = (
     "A point before the end is the encoder in the middle of its schedule, at a rate that is still "
     "high. A shorter run that ends there may score more."
@@ -116,4 +116,4 @@ def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
         axes.locator_params(axis="x", nbins=5)
 
     legend = [*plots.entry_legend(panels, references=False), plots.REFERENCE]
-    return plots.finish(*plots.accuracy_panels(panels, draw), legend)
+    return plots.finish(*plots.accuracy_panels(evidence, panels, draw), legend)

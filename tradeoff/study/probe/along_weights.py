@@ -113,8 +113,10 @@ def _figure(evidence: Evidence, line: Line, panels: list[Panel]) -> Figure:
         if evidence.probe.others:
             scores = [evidence.universality(entry) for entry in entries]
             plots.draw_points(axes, percents, scores, UNIVERSALITY)
-        axes.set(xlabel=style.label(f"weight of {line.dataset}, %"), ylabel="accuracy, %")
+        axes.set(
+            xlabel=style.label(f"weight of {line.dataset}, %"), ylabel=f"{evidence.score_name}, %"
+        )
 
     universality = [("universality", UNIVERSALITY)] if evidence.probe.others else []
     legend = [*plots.budget_legend(evidence), *universality]
-    return plots.finish(*plots.accuracy_panels(panels, draw), legend)
+    return plots.finish(*plots.accuracy_panels(evidence, panels, draw), legend)

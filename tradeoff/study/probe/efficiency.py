@@ -20,7 +20,9 @@ TITLE = "Label efficiency"
 def efficiency(evidence: Evidence) -> Section:
     if len({evidence.num_labels(budget) for budget in evidence.budgets}) < 2:
         return Section(TITLE, ["One label budget gives no curve. List more in `probe`."])
-    caption = f"Target accuracy against the number of labels. {plots.bars_caption(evidence)}"
+    caption = (
+        f"Target {evidence.score_name} against the number of labels. {plots.bars_caption(evidence)}"
+    )
     figures = evidence.figures("labels", caption, partial(_figure, evidence))
     if not evidence.sweep.mixtures:
         return Section(TITLE, figures=list(figures))
@@ -39,21 +41,21 @@ def _figure(evidence: Evidence, panels: list[Panel]) -> Figure:
         plots.chance(axes, evidence)
         plots.log_axis(axes, counts, "number of labels")
 
-    figure, all_axes = plots.accuracy_panels(panels, draw)
+    figure, all_axes = plots.accuracy_panels(evidence, panels, draw)
     legend = [*plots.entry_legend(panels), plots.chance_legend(evidence, all_axes)]
     return plots.finish(figure, all_axes, legend)
 
 
 def needs_table(evidence: Evidence) -> Table:
     specific = evidence.ladders.specific
-    header = ["accuracy", "mixture", "labels", f"ratio to {specific}", "seeds"]
+    header = [evidence.score_name, "mixture", "labels", f"ratio to {specific}", "seeds"]
     note = (
-        "Where the mean curve first reaches the accuracy, interpolated in the logarithm of the "
+        "Where the mean curve first reaches the score, interpolated in the logarithm of the "
         "labels and never extrapolated. These are point estimates: see the differences for how "
         f"sure they are. {COLLAPSED} includes a collapsed encoder."
     )
     rows = partial(_need_rows, evidence)
-    return evidence.table("labels-needed", "Labels needed to reach an accuracy", header, rows, note)
+    return evidence.table("labels-needed", "Labels needed to reach a score", header, rows, note)
 
 
 def _need_rows(evidence: Evidence, panel: Panel) -> Iterator[list[str]]:

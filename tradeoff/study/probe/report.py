@@ -20,7 +20,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         return
     evaluations = dict.fromkeys([probe.headline, *probe.evaluations])
     tables = [*(accuracy_table(evidence, name) for name in evaluations), readout_table(evidence)]
-    yield Section("Target accuracy", [], list(main_figures(evidence)), tables)
+    yield Section(f"Target {evidence.score_name}", [], list(main_figures(evidence)), tables)
     if evidence.sweep.mixtures:
         yield from (shape(evidence), along_weights(evidence))
     yield from (efficiency(evidence), universality(evidence), closer_look(evidence))

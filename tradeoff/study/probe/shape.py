@@ -70,9 +70,9 @@ def find(chain: list[str], target: Comparison, universality: Comparison) -> Find
     low = min(reversed(later), key=lambda name: np.nan_to_num(target.scores[name].validation_mean))
     if not target.ahead(first, low):
         if target.ahead(later[-1], first):
-            return NEITHER, f"Target accuracy rises from `{first}` to `{later[-1]}`."
-        return NEITHER, "No fall in target accuracy is large enough to detect."
-    fell, found = f"Target accuracy falls from `{first}` to `{low}`", {}
+            return NEITHER, f"The target score rises from `{first}` to `{later[-1]}`."
+        return NEITHER, "No fall in the target score is large enough to detect."
+    fell, found = f"The target score falls from `{first}` to `{low}`", {}
     measured = universality.holds(first, low) and universality.has_intervals
     if measured and universality.ahead(low, first):
         found[TRADE_OFF] = f"{fell}, and universality rises."

@@ -36,7 +36,7 @@ def universality(evidence: Evidence) -> Section:
     figures = list(evidence.figures("tasks", tasks_caption, partial(_heat_map, evidence)))
     if any(front(evidence, panel) for panel in evidence.panels):
         caption = (
-            "Label efficiency, as target accuracy with the fewest labels, against universality. "
+            "Label efficiency, as the target's score with the fewest labels, against universality. "
             "The band joins the mixtures whose means no other mixture beats on both. "
             + plots.bars_caption(evidence)
         )
@@ -76,14 +76,17 @@ def _pareto(evidence: Evidence, panels: list[Panel]) -> Figure:
             if np.isfinite(x.deviation):
                 look["xerr"] = 100 * x.deviation
             plots.draw_points(axes, [100 * x.mean], [y], look)
-        axes.set(xlabel="universality, %", ylabel=f"target accuracy at {evidence.budgets[0]}, %")
+        axes.set(
+            xlabel="universality, %",
+            ylabel=f"target {evidence.score_name} at {evidence.budgets[0]}, %",
+        )
         axes.margins(0.08)
         axes.locator_params(axis="x", nbins=6)
 
     entries = plots.entry_legend(panels)
     legend = [(name, look | {"linestyle": ""}) for name, look in entries]
     return plots.finish(
-        *plots.accuracy_panels(panels, draw), [*legend, ("the mixtures' front", FRONT)]
+        *plots.accuracy_panels(evidence, panels, draw), [*legend, ("the mixtures' front", FRONT)]
     )
 
 

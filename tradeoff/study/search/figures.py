@@ -13,7 +13,7 @@ from tradeoff.study.probe.universality import FRONT
 from tradeoff.study.search.response import Response, peak
 
 EFFECT = (
-    "An effect is what a short run gains, in points of validation accuracy, when the source joins "
+    "An effect is what a short run gains, in points of validation score, when the source joins "
     "equal shares of all the others. Each 95% interval holds on its own, and if the model does."
 )
 
@@ -57,7 +57,7 @@ def _effects(sources: Sequence[str], goals: Mapping[str, Response]) -> matplotli
         legend.append((f"on {goal}", look))
     axes.axvline(0, color=style.GREY, linewidth=1)
     axes.set_yticks(range(len(sources)), labels)
-    axes.set(xlabel="effect on validation accuracy, points", ylim=(len(sources) - 0.5, -0.5))
+    axes.set(xlabel="effect on validation score, points", ylim=(len(sources) - 0.5, -0.5))
     axes.grid(False, axis="y")
     axes.locator_params(axis="x", nbins=6)
     return plots.finish(figure, [axes], legend)
@@ -73,7 +73,7 @@ def _fit(fit: Response) -> matplotlib.figure.Figure:
     ends = [pick([*measured, *predicted]) for pick in (min, max)]
     axes.plot(ends, ends, color=style.GREY, linewidth=1)
     axes.plot(predicted, measured, **_markers(0))
-    axes.set(xlabel="predicted validation accuracy, %", ylabel="measured validation accuracy, %")
+    axes.set(xlabel="predicted validation score, %", ylabel="measured validation accuracy, %")
     axes.set_title(f"cross-validated R squared {fit.quality:z.2f}")
     axes.locator_params(nbins=6)
     return figure
@@ -97,6 +97,6 @@ def _front(
         look = _markers(index, markersize=8)
         axes.plot(*predicted(percents), **look)
         legend.append((name, look))
-    axes.set(xlabel="universality on validation, %", ylabel="target accuracy on validation, %")
+    axes.set(xlabel="universality on validation, %", ylabel="target score on validation, %")
     axes.locator_params(nbins=6)
     return plots.finish(figure, [axes], legend)

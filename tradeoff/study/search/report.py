@@ -46,7 +46,7 @@ def sections(evidence: Evidence) -> list[Section]:
         *mishaps,
     ]
     text = (
-        "The search read only validation accuracy, and its mixtures were then run "
+        "The search read only validation scores, and its mixtures were then run "
         "under other seeds. The audit's counts for the union of the sources bound theirs. These "
         "lines give the same encoders in a sweep without `search`:"
     )
@@ -204,7 +204,7 @@ def _front(plan: SearchPlan, fits: dict[str, Response]) -> Iterator[Table]:
             scores = [f"{100 * fit.predict(best):.1f}" for fit in fits.values()]
             rows.append([f"{share:.0%}", *scores, *(f"{percent / 100:g}" for percent in best)])
         header = ["share of the target in the goal", *fits, *(f"weight_{n}" for n in plan.sources)]
-        note = "The fits' best weights, and their predicted validation accuracy in a short run, %."
+        note = "The fits' best weights, and their predicted validation score in a short run, %."
         yield Table("search-front", "The front between the two goals", header, rows, note)
 
 
@@ -225,6 +225,7 @@ def _runs_table(
     header += ["val_accuracy", "val_universality", "state", "reason", "encoder"]
     note = (
         "`val_accuracy` is the mean over the target's label budgets. A full run's is by the "
-        "headline probe and metric, and a short run's by the accuracy of a probe on the output."
+        "headline probe and metric, and a short run's by a probe on the output, which for classes "
+        "gives plain accuracy."
     )
     return Table("search", "The search's runs", header, rows, note)

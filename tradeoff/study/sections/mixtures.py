@@ -107,7 +107,7 @@ def read_search(document: Document, raw: Any, probe: Probe) -> Search:
         problem = f"{len(sources)} sources need at least {len(sources) + 1}. Raise it, or remove it"
         raise document.error((*where, "trials"), problem)
     if not probe.validation:
-        problem = "is 0, but a search chooses by validation accuracy. Raise it, or remove it"
+        problem = "is 0, but a search chooses by validation score. Raise it, or remove it"
         raise document.error(("probe", "validation"), problem)
     if search.goal != "target" and not probe.others:
         problem = f"`{search.goal}` is measured on `probe.others`. List a task there"
