@@ -103,4 +103,7 @@ def test_every_test_image_is_scored_apart_from_validation():
         ),
         "val_accuracy": (predicted[1003:] == held).mean(),
         "val_balanced_accuracy": pytest.approx(balanced_accuracy_score(held, predicted[1003:])),
+        "metric": "balanced_accuracy",
+        "score": scores["balanced_accuracy"],
+        "val_score": scores["val_balanced_accuracy"],
     }
