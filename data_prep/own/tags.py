@@ -74,10 +74,10 @@ def lists_tags(job: Job, cells: Cells) -> bool:
     may_be = len(of_others) > len(lists) / 2 or (lists and separator == ";")
     is_unsettled = "" in cells.texts and _empty_means(job, cells) == NO_TAGS
     if is_unsettled if is_plain else may_be:
+        empty = ", with which an empty cell means no tags" * is_unsettled
         raise DataError(
             f"`{min(of_others or lists)}` in `{cells.header}` looks like several tags. If it is, "
-            "pass --label-kind tags, with which an empty cell means no tags. If it is one class, "
-            "pass --label-kind classes."
+            f"pass --label-kind tags{empty}. If it is one class, pass --label-kind classes."
         )
     return is_plain
 
