@@ -36,6 +36,9 @@ for folder in sys.argv[1:]:
         np.save(f"{folder}.npy", loader["load_encoder"]()(loader["preprocess"](images)).numpy())
 """
 
+HALF = 2**-8
+"""The most by which storing features in bfloat16 rounds them."""
+
 
 def probed_features(survey, encoder):
     marker = next(m for m in survey.markers.values() if m.kind == "probe" and encoder in m.parents)
@@ -60,7 +63,7 @@ def test_a_process_without_this_package_gets_the_probes_features(store, tmp_path
         with torch.no_grad():
             loaded = encoder(encoder.preprocess(torch.from_numpy(digits(store))))
         for features in (np.load(tmp_path / f"{key}.npy"), loaded.numpy()):
-            assert np.abs(features - expected).max() < 1e-5 * expected.max()
+            assert np.abs(features - expected).max() < HALF * expected.max()
 
 
 def test_both_preprocessors_take_both_layouts_and_only_bytes(store, tmp_path):
@@ -130,7 +133,7 @@ def test_a_timm_model_is_probed_with_its_own_normalisation(store, tmp_path):
     with torch.no_grad():
         expected = model((torch.from_numpy(digits(store)).permute(0, 3, 1, 2) / 255 - mean) / std)
     key = collect(survey).encoder.iloc[0]
-    np.testing.assert_allclose(probed_features(survey, key), expected, atol=1e-3)
+    np.testing.assert_allclose(probed_features(survey, key), expected, HALF, 1e-3)
 
 
 @pytest.mark.parametrize("shape", [(24, 40), (41, 24)])
