@@ -22,7 +22,10 @@ FOLDERS = {
     "cifar10": ("cifar10-jpeg", None),
     "fashion-mnist": (None, None),
 }
-"""Each set's folder, and the size at which it is stored unless it is a known set."""
+"""Each set's folder, and the size at which it is stored unless it is a known set.
+
+The sets with a size are cut to their central square, for our side and the sceptic's alike.
+"""
 SAMPLED = {"cifar10-sample": "cifar10", "fashion-sample": "fashion-mnist"}
 SAMPLE_SIZES = {"train": 5000, "test": 2000}
 
@@ -38,6 +41,7 @@ def prepared(name: str, data: Path, store: Store) -> Dataset:
         else:
             folder, size = FOLDERS[name]
             given |= {"test_share": 0.4} if name == "flowers" else {}
+            given |= {"crop": True} if size else {}
             tradeoff.prepare(name, folder and data / folder, size=size, **given)
     dataset = store.datasets.get(name)
     assert dataset is not None

@@ -8,7 +8,7 @@ from tradeoff.study.sections.sweep import SCRATCH
 
 BASELINES = {
     "pixels": "The image's own pixels, with no network and no training.",
-    "whitened_patches": "The image's likeness to small random patches of the data, with no training.",
+    "whitened_patches": "The image's likeness to random patches of the data, with no training.",
 }
 WAYS = {
     "tuned": "`tuned` fits a linear model to the labels, and chooses which layers it reads.",
