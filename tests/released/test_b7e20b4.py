@@ -67,7 +67,8 @@ def test_its_probes_give_the_same_rows_when_they_are_run_again(folder):
     for line in KEYS["fast"]:
         if line.startswith("probe"):
             shutil.rmtree(folder / "store/markers" / line.split()[1])
-    rows = as_csv(collect(run_steps(as_released(folder / "fast.yaml"), Store(folder / "store"))))
+    sweep = as_released(folder / "fast.yaml", "runtime.precision=fp32")
+    rows = as_csv(collect(run_steps(sweep, Store(folder / "store"))))
     released = pd.read_csv(folder / "fast.csv")
     flipped = (rows.accuracy - released.accuracy).abs() * released.num_test
     assert flipped.max() < 1.5 and flipped.sum() < 3  # Another CPU sums in another order.

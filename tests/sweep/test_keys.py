@@ -28,7 +28,7 @@ def ids(tmp_path):
         {"mixtures": {"m": [{**source, "weight": source["weight"] / 4} for source in PAIR["m"]]}},
         {"mixtures": {"m": [{**source, "fraction": 1, "subset_seed": 4} for source in PAIR["m"]]}},
         {"resources": {"pretrain": {"cpu": 2}}},
-        {"runtime": {"checkpoint_seconds": 1, "precision": "fp32", "compile": True}},
+        {"runtime": {"checkpoint_seconds": 1, "compile": True}},
         {
             "pretrain": {
                 "method": {"name": "moco_v2", "queue_size": 64, "label": "mine", "ema": 0.99}
@@ -39,6 +39,12 @@ def ids(tmp_path):
 )
 def test_what_cannot_change_a_result_changes_no_key(ids, change):
     assert ids(**change) == ids()
+
+
+def test_full_precision_reads_features_again_but_trains_nothing(ids):
+    full = {"runtime": {"precision": "fp32"}}
+    assert ids("pretrain", **full) == ids("pretrain")
+    assert not ids("features", **full) & ids("features")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def last_used(store: Store, source: str, sweep_digest: str, sweep_name: str) -> 
     """Returns the folder of the copy that this sweep file last used for `source`, if any."""
     uses = _uses(store, source)
     unrecorded = [f for f in store.outside.history(digest_of(source)) if f not in uses.values()]
-    return _newest(uses, sweep_digest) or _in_report(store, sweep_name, unrecorded)
+    return _newest(uses, sweep_digest) or _of_earlier_version(store, sweep_name, unrecorded)
 
 
 def _uses(store: Store, source: str) -> dict[str, str]:
@@ -40,11 +40,23 @@ def _newest(uses: dict[str, str], sweep_digest: str) -> str | None:
     return uses.get(max((use for use in uses if use.endswith(f".{sweep_digest}")), default=""))
 
 
-def _in_report(store: Store, sweep_name: str, folders: list[str]) -> str | None:
-    """Finds the copy that the sweep's report lists. Earlier versions kept no other record."""
-    for folder in folders:
+def _of_earlier_version(store: Store, sweep_name: str, folders: list[str]) -> str | None:
+    """Finds the copy that the sweep's report lists, since earlier versions kept no other record.
+
+    A store may hold no report. Then a sole copy is taken, unless another sweep's report lists it.
+    """
+    listed_by = {folder: _reports_that_list(store, folder) for folder in folders}
+    for folder, names in listed_by.items():
+        if sweep_name in names or (len(folders) == 1 and not names):
+            return folder
+    return None
+
+
+def _reports_that_list(store: Store, folder: str) -> set[str]:
+    names = set()
+    for name in store.files.names("reports"):
         with suppress(FileNotFoundError):
             key = digest_of(store.files.read_json(f"{folder}/{CARD}"))
-            if key.encode() in store.files.read(f"reports/{sweep_name}/index.html"):
-                return folder
-    return None
+            if key.encode() in store.files.read(f"reports/{name}/index.html"):
+                names.add(name)
+    return names
