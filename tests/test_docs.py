@@ -1,6 +1,7 @@
 """The docs' code runs, and the reference is complete."""
 
 import gzip
+import inspect
 import json
 import os
 import re
@@ -17,6 +18,7 @@ import pytest
 
 import tradeoff
 from data_prep.known.download import DEBIAN_FASHION_MNIST
+from tools import python_reference
 from tradeoff.data.augment import Augment
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import COMMON_KEYS, Pins, Request, Runtime
@@ -59,6 +61,21 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_python_page_is_the_docstrings_and_names_every_argument():
+    page = (ROOT / "docs/python.md").read_text()
+    assert page == python_reference.page()
+    for section in page.split("\n## `")[1:]:
+        function = getattr(tradeoff, section.partition("`")[0])
+        assert re.findall(r"\n- `(\w+)`", section) == list(inspect.signature(function).parameters)
+
+
+@pytest.mark.slow
+def test_the_python_pages_examples_run_in_order(tmp_path):
+    code = ["import tradeoff", *blocks("docs/python.md", "python")]
+    code.append("assert len(answers) == 100 and len(features) == 4 and checked['low'] > 0.6")
+    subprocess.run([sys.executable, "-c", "\n".join(code)], cwd=tmp_path, check=True)
 
 
 def test_the_example_sweep_plans(tmp_path):
@@ -187,7 +204,8 @@ def test_the_tutorial_leads_from_a_folder_to_predictions(real_data, tmp_path):
     subprocess.run(command, cwd=tmp_path, env=laptop, check=True)
     decision = json.loads((tmp_path / "again/decision.json").read_text())[-1]
     card = json.loads((tmp_path / "model/encoder.json").read_text())
-    assert card["key"] == decision["encoder"] and card["classifier"]["num_labels"] == 80
+    assert card["classifier"]["evaluation"] == decision["evaluation"]
+    assert card["classifier"]["num_labels"] == 80
     predicted = pd.read_csv(tmp_path / "predictions.csv").set_index("path").label.sort_index()
     right = predicted == [truth[Path(path).name] for path in predicted.index]
     unseen = right.drop("photos/" + asked.path[:80]).mean()

@@ -1,4 +1,4 @@
-"""The public Python functions. Each takes a sweep as `load_sweep` takes or gives one."""
+"""The public Python functions. `tools.python_reference` puts their docstrings in the docs."""
 
 import os
 import warnings
@@ -40,10 +40,31 @@ def prepare(
     quiet: bool = False,
     **flags: Any,
 ) -> dict[str, Any]:
-    """Does what `tradeoff prepare` does, and returns the set as `datasets --json` lists it.
+    """Stores a data set, as `tradeoff prepare` does.
 
-    `images` is a path, as for `--from`, or an array. The other arrays go with an array, and None,
-    NaN or -1 among the labels is no label. `flags` are the command's, as in `test_share=0`.
+    Args:
+        name: What sweeps call the set. A known set, such as `digits`, needs nothing else.
+        images: A path, as for `--from`, or an array of images.
+        labels: One for each image of an array. None, NaN or -1 means that it has no label.
+        test_images: An array of test images. Without one, a share of `images` is set aside.
+        test_labels: One for each test image.
+        unlabeled_images: An array of further images, which have no labels.
+        groups: A name for each image, such as its patient. No split divides a group.
+        store: A folder or URI. The default is `TRADEOFF_STORE`, or else `./tradeoff-store`.
+        size: The side, in pixels, at which the images are stored.
+        skip_unreadable: Leave out a damaged file, where it would otherwise stop.
+        quiet: Print no progress.
+        flags: Any other flag of the command, as in `test_share=0`.
+
+    Returns:
+        The data set, as `tradeoff datasets --json` lists it.
+
+    Example:
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        images = (digits.images * 15).astype("uint8")
+        tradeoff.prepare("mine", images[:600], digits.target[:600], size=8)
     """
     from tradeoff.terminal import Terminal
     from tradeoff.workflow import prepare as workflow
@@ -67,9 +88,25 @@ def run(
     quiet: bool = False,
     force: bool = False,
 ) -> "pd.DataFrame":
-    """Does what `tradeoff run` does, and returns the results. `callbacks` are Tune callbacks.
+    """Runs the steps that the store lacks and writes the report, as `tradeoff run` does.
 
-    Raises UnfinishedError if a step failed, once all the others have run.
+    If you have started Ray, it uses that. If a step fails, it runs all the others and then raises
+    `UnfinishedError`.
+
+    Args:
+        sweep: What `load_sweep` takes or returns.
+        store: As for `prepare`.
+        out: A folder for a copy of the report.
+        address: A Ray cluster to join.
+        callbacks: Ray Tune callbacks, such as a logger.
+        quiet: Print no progress.
+        force: Replace files in `out` that `tradeoff` did not write.
+
+    Returns:
+        The rows of `results.csv`, as a pandas DataFrame.
+
+    Example:
+        rows = tradeoff.run(sweep)
     """
     from tradeoff.report.results import collect
     from tradeoff.terminal import Terminal
@@ -90,7 +127,19 @@ def run(
 
 
 def results(sweep: SweepLike, store: Place | None = None) -> "pd.DataFrame":
-    """The rows of results.csv for the steps that are finished, from the store alone."""
+    """Reads a sweep's results from the store, and runs nothing. It warns if some are missing.
+
+    Args:
+        sweep: What `load_sweep` takes or returns.
+        store: As for `prepare`.
+
+    Returns:
+        The rows of `results.csv` for the finished steps, as a pandas DataFrame.
+
+    Example:
+        rows = tradeoff.results(sweep).query("evaluation == 'tuned'")
+        print(rows.groupby(["mixture", "num_labels"]).accuracy.mean())
+    """
     from tradeoff.report.results import collect
 
     survey = Survey.take(_loaded(sweep), Store(store).require())
@@ -101,7 +150,19 @@ def results(sweep: SweepLike, store: Place | None = None) -> "pd.DataFrame":
 
 
 def result_grid(sweep: SweepLike, store: Place | None = None) -> "ResultGrid":
-    """Tune's view of the sweep's latest run, cached steps included."""
+    """Gives Ray Tune's view of the sweep's latest run. Tune loads pickles, so trust the store.
+
+    Args:
+        sweep: What `load_sweep` takes or returns.
+        store: As for `prepare`.
+
+    Returns:
+        A `ResultGrid` with a trial for each step, also for those that were already finished.
+
+    Example:
+        best = tradeoff.result_grid(sweep).get_best_result("val_accuracy", "max")
+        print(best.config["mixture"], best.metrics["accuracy"])
+    """
     from tradeoff.cluster.experiment import newest_grid
 
     survey = Survey.take(_loaded(sweep), Store(store).require())
@@ -113,9 +174,21 @@ def result_grid(sweep: SweepLike, store: Place | None = None) -> "ResultGrid":
 def load_encoder(
     key: str, store: Place | None = None, *, backbone: "Callable[[], nn.Module] | None" = None
 ) -> "Encoder":
-    """The encoder whose key starts with `key`, on the CPU and in evaluation mode.
+    """Loads an encoder from the store, on the CPU and in evaluation mode.
 
-    For your own backbone, pass the function that builds it.
+    Args:
+        key: A value from the results' `encoder` column, or the start of one.
+        store: As for `prepare`.
+        backbone: The function that builds the network, if it is one of your own.
+
+    Returns:
+        A torch module with `preprocess`, `image_size`, `num_features`, `mean` and `std`.
+
+    Example:
+        import torch
+
+        encoder = tradeoff.load_encoder(rows.query("mixture == 'own'").encoder.iloc[0])
+        features = encoder(encoder.preprocess(torch.from_numpy(images[:4, None].repeat(3, 1))))
     """
     from tradeoff.deploy.export import fetch_weights, find_encoder
     from tradeoff.models.card import Card
@@ -144,7 +217,25 @@ def export(
     onnx: bool = False,
     force: bool = False,
 ) -> Path:
-    """Does what `tradeoff export --sweep` does, and returns the folder."""
+    """Writes the sweep's choice as a classifier, as `tradeoff export --sweep` does.
+
+    Args:
+        sweep: What `load_sweep` takes or returns.
+        out: The folder to write.
+        store: As for `prepare`.
+        mixture: An encoder to take in place of the one that the sweep chose.
+        evaluation: A way to fit it, such as `self_trained`, in place of the chosen one.
+        seed: The seed of the encoder. The default is the first.
+        largest_budget: Fit on the sweep's largest budget of labels, and not on all labels.
+        onnx: Also write `model.onnx`.
+        force: Replace files in `out` that `tradeoff` did not write.
+
+    Returns:
+        The folder.
+
+    Example:
+        model = tradeoff.export(sweep, "model")
+    """
     from tradeoff.deploy.choice import export_choice
     from tradeoff.terminal import Terminal
 
@@ -163,7 +254,21 @@ def predict(
     range: tuple[float, float] | None = None,
     all_scores: bool = False,
 ) -> "pd.DataFrame":
-    """Does what `tradeoff predict` does, for a path or an array of images. Returns the table."""
+    """Labels images with an export, as `tradeoff predict` does.
+
+    Args:
+        model: The folder that `export` wrote.
+        images: A path, or an array of images.
+        range: The values of black and white, if the images have another scale than the model's.
+        all_scores: Add a column with the probability of each class.
+
+    Returns:
+        A pandas DataFrame with a row for each image. For classes it has `path`, `label` and
+        `confidence`.
+
+    Example:
+        answers = tradeoff.predict(model, images[600:700])
+    """
     import numpy as np
 
     from tradeoff.deploy.predict import predict as label
@@ -183,10 +288,22 @@ def score(
     skip_unreadable: bool = False,
     **flags: Any,
 ) -> dict[str, Any]:
-    """Does what `tradeoff score` does, and returns what its `--json` prints.
+    """Checks an export on labelled images that it has not seen, as `tradeoff score` does.
 
-    `labels` and `groups` go with an array of images. `flags` are the command's, as in
-    `label_column="species"`.
+    Args:
+        model: The folder that `export` wrote.
+        images: A path to any layout that `prepare` reads, or an array of images.
+        labels: One for each image of an array.
+        groups: A name for each image of an array. Groups widen the interval.
+        skip_unreadable: Leave out a damaged file, where it would otherwise stop.
+        flags: Any other flag of the command, as in `label_column="species"`.
+
+    Returns:
+        The `metric`, the `score`, its 95% interval from `low` to `high`, and `num_scored`.
+
+    Example:
+        checked = tradeoff.score(model, images[600:], digits.target[600:])
+        print(checked["score"], checked["low"], checked["high"])
     """
     from tradeoff.deploy.score import FLAGS
     from tradeoff.deploy.score import score as measure

@@ -34,7 +34,7 @@ def save(folder, values):
 def card_of(manifest):
     fields = manifest.to_json()
     card = {name: fields[name] for name in ("keep_aspect", "bands", "scale")}
-    return card | {"stored_size": 16, "stretch": False, "range": fields["value_range"]}
+    return card | {"stored_size": 16, "stretch": manifest.stretch, "range": fields["value_range"]}
 
 
 def read(source, card, value_range=None):

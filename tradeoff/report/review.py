@@ -20,6 +20,8 @@ class Review(ABC):
     """None for a model that gives no calibrated ones."""
     images: Callable[[np.ndarray], np.ndarray]
     """Gives uint8 [n, S, S, 3] for positions in `truth`."""
+    paths: Sequence[str] | None = None
+    """Each image's file. An export is passed on to others, and so names none."""
 
     @abstractmethod
     def tables(self) -> list[Table]:

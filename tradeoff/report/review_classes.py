@@ -9,6 +9,8 @@ from tradeoff.report.intervals import estimate
 from tradeoff.report.review import Review
 
 BINS, WORST, COLUMNS, MOST_NAMED = 10, 24, 6, 25
+PATH_LETTERS = 26
+"""How much of the end of a file's path fits under its image."""
 
 
 class ClassReview(Review):
@@ -84,9 +86,9 @@ class ClassReview(Review):
             wrong = wrong[np.argsort(-self.confidences[wrong], kind="stable")]
         wrong = wrong[:WORST]
         size = -(-len(wrong) // COLUMNS)
-        figure, [axes] = style.new_figure(panel_inches=(1.3 * COLUMNS, 1.55 * size))
+        figure, [axes] = style.new_figure(panel_inches=(1.3 * COLUMNS, 1.7 * size))
         for number, (row, image) in enumerate(zip(wrong, self.images(wrong), strict=True)):
-            left, top = 1.3 * (number % COLUMNS), 1.55 * (number // COLUMNS) + 0.4
+            left, top = 1.3 * (number % COLUMNS), 1.7 * (number // COLUMNS) + 0.4
             axes.imshow(image, extent=(left, left + 1.1, top + 1.1, top), interpolation="nearest")
             pair = (
                 style.label(self.classes[n][:18])
@@ -99,7 +101,10 @@ class ClassReview(Review):
                 fontsize=7,
                 va="bottom",
             )
-        axes.set(xlim=(0, 1.3 * COLUMNS), ylim=(1.55 * size, 0))
+            if self.paths is not None:
+                name = style.label(self.paths[row][-PATH_LETTERS:])
+                axes.text(left, top + 1.12, name, fontsize=5, va="top", color=style.GREY)
+        axes.set(xlim=(0, 1.3 * COLUMNS), ylim=(1.7 * size, 0))
         axes.set_axis_off()
         return figure
 

@@ -41,9 +41,23 @@ def find(sweep: str | os.PathLike[str]) -> Path:
 def load_sweep(
     sweep: str | os.PathLike[str] | Mapping[str, Any], overrides: Iterable[str] = ()
 ) -> Sweep:
-    """Reads a file, a shipped sweep by name, or a mapping with a file's fields.
+    """Reads a sweep and checks it. A mistake raises `InputError`, which says where it is.
 
-    An override is written as for `--set`: `seeds=[0, 1]`.
+    Args:
+        sweep: A path, the name of a shipped sweep, or a mapping with the fields of a file.
+        overrides: Changes that are written as for `--set`, such as `seeds=[0, 1]`.
+
+    Returns:
+        The sweep, which the other functions take.
+
+    Example:
+        fields = {
+            "name": "first",
+            "mixtures": {"own": ["mine"]},
+            "pretrain": {"recipe": "fast", "steps": 20, "batch_size": 32},
+            "probe": {"target": "mine", "labels_per_class": [5], "baselines": ["pixels"]},
+        }
+        sweep = tradeoff.load_sweep(fields, ["seeds=[0]"])
     """
     try:
         document = Document(sweep if isinstance(sweep, Mapping) else find(sweep))

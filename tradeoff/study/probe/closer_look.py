@@ -20,16 +20,21 @@ def closer_look(evidence: Evidence) -> Section:
     if not choice or not fit or not dataset:
         return Section(TITLE)
 
+    tested = evidence.scored_on == "test"
+    split = "test" if tested else "train"
+    paths = store.datasets.paths(dataset, split)
+    rows = (
+        np.arange(len(paths)) if tested else load_predictions(store, fit.marker)["validation_rows"]
+    )
+
     def images(positions: np.ndarray) -> np.ndarray:
-        if evidence.scored_on == "test":
-            return np.concatenate(list(read_images(store, dataset, "test", positions)))
-        rows = load_predictions(store, fit.marker)["validation_rows"][positions]
-        return np.concatenate(list(read_images(store, dataset, "train", rows)))
+        return np.concatenate(list(read_images(store, dataset, split, rows[positions])))
 
     truth, predicted = evidence.answers(fit)
     assert predicted is not None
     confidences = evidence.answers(fit, "confidences")[1]
-    review = REVIEWS[truth.kind](dataset.manifest.classes, truth, predicted, confidences, images)
+    classes, files = dataset.manifest.classes, [paths[row] for row in rows]
+    review = REVIEWS[truth.kind](classes, truth, predicted, confidences, images, files)
     text = (
         f"This is {choice.title} at {evidence.describe(budget)} on the {evidence.scored_on} "
         "images, with its first seed and the first label draw."
