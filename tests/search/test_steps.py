@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
@@ -25,7 +24,6 @@ from tradeoff.engine.outcomes import last_records
 from tradeoff.engine.survey import Survey
 from tradeoff.engine.sweep import Ended
 from tradeoff.errors import InputError
-from tradeoff.evaluation.extraction import extract
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.observer import Observer
 from tradeoff.report.results import collect
@@ -136,10 +134,11 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
         [told] = last_records(store, marker, parents, {}, survey.graph.tasks[0].scorer)
         return pytest.approx(told["val_accuracy_by_budget"])
 
-    def counted(encoder, chunks, *rest):
-        seen.append(len(images := torch.cat(list(chunks))))
-        return extract(encoder, [images], *rest)
+    def counted(reader, encoder, images, rows, *rest):
+        seen.append(len(rows))
+        return run_over(reader, encoder, images, rows, *rest)
 
+    run_over = probe_step.run_over
     seen, few = [], {"label_fractions": [0.1, 0.2], "label_draws": 2}
     searching = sweep(probe=few, **SEARCH)
     survey = run_steps(searching, store, lambda step: is_tried(step) and step.spec.trains)
@@ -148,17 +147,18 @@ def test_a_short_runs_probe_scores_as_a_whole_one_on_fewer_images(store, sweep, 
     needs = tuple(features(encoder, few, split, 0) for split in ("train", "test"))
     linear = replace(short, evaluations=("linear",))
     assert validation(linear) == of_a_whole_probe("linear")
-    monkeypatch.setattr(probe_step, "SCALED_BY", 5)
-    monkeypatch.setattr(probe_step, "extract", counted)
+    monkeypatch.setattr(probe_step, "SEARCH_SCALED_BY", 5)
+    monkeypatch.setattr(probe_step, "run_over", counted)
     assert validation(short) == of_a_whole_probe("knn")
     assert len(seen) == 1 and seen[0] <= 90 + 5 + 2 * 42
 
 
 def test_a_full_run_is_scored_as_the_headline_probe_would_score_it(store, sweep):
-    searching = sweep(probe={"evaluations": "tuned", "label_fractions": 0.5}, **SEARCH)
+    probe = {"evaluations": "tuned", "label_fractions": 0.5}
+    searching = sweep(probe=probe, runtime={"precision": "fp32"}, **SEARCH)
     survey = run_steps(searching, store, is_tried)
     run, graph = survey.graph.search.full[1], survey.graph
-    [(whole, _)] = probes(run.encoder, graph.tasks, searching.probe)
+    [(whole, _)] = probes(run.encoder, graph.tasks, searching)
     order = Order.of(whole, survey.markers, cpus=1, gpus=0)
     [row] = whole.scorer.rows(store, execute(order, Submission.of(survey), print))
     assert row["readout"] != "output" and row["val_balanced_accuracy"] != row["val_accuracy"]

@@ -20,6 +20,7 @@ from tests.steps_runner import run_steps
 from tests.sweep_files import small_sweep
 from tradeoff.engine.outcomes import last_records
 from tradeoff.engine.survey import Survey
+from tradeoff.engine.sweep import Ended
 from tradeoff.report.results import collect
 from tradeoff.report.verdict import as_json
 from tradeoff.specs import digest_of
@@ -139,3 +140,16 @@ def test_lookalikes_that_prepare_told_apart_stay_in_the_score(tmp_path, keep_cop
     task = Survey.take(sweep, store).graph.tasks[0].task
     assert task.test.counted[0] != keep_copies  # That image is a true copy.
     assert keep_copies or (len(task.test), task.train.num_groups) == (12, 36)
+
+
+@pytest.mark.slow
+def test_a_search_scores_no_validation_image_whose_copy_is_labelled(tmp_path):
+    """The set was stored with no groups, so every image of the split has a labelled copy."""
+    store = Store(tmp_path / "store").create()
+    publish(store, "own", train=np.r_[TRAIN, TRAIN, 400:800], test=TEST)
+    publish(store, "other", train=np.r_[800:900])
+    search = {"sources": ["own", "other"], "trials": 4, "full_runs": 0}
+    sweep = small_sweep(tmp_path, mixtures=None, search=search, probe=PROBE)
+    survey = run_steps(sweep, store, lambda step: step.labels.get("mixture") != "search-1")
+    scores = [run.scores(Ended(survey.markers))[0] for run in survey.graph.search.short]
+    assert len(scores) == 4 and max(scores) < 0.22  # Chance is 0.1.

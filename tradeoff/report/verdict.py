@@ -149,7 +149,7 @@ def _what_would_settle(same: Sequence[Decision]) -> Iterator[str]:
         needed = scored * (lead.margin / max(abs(lead.difference), NO_MATTER)) ** 2
         rounded = round(needed, 1 - int(math.log10(needed)))
         yield (
-            f"These data cannot tell them apart. That would take {rounded:,.0f} scored images or more "
+            f"These data cannot tell them apart. It takes at least {rounded:,.0f} scored images "
             f"where there are {scored:,}, and perhaps more `label_draws`."
         )
 
