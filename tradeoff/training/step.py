@@ -69,7 +69,7 @@ class TrainStep(nn.Module):
             gradients = torch.autograd.grad(scaled, weights, materialize_grads=True)
             with torch.no_grad():
                 self._update(self, gradients, loss.detach(), embeddings, schedule)
-                # Never compiled: on a GPU, the kernel that shifts a queue in place races itself.
+                # Never compiled: a GPU's fused kernel may shift a queue while still reading it.
                 self.method.after_step(keys, schedule[2])
 
     def loss(self, images: Tensor, positions: Tensor, draws: Tensor) -> Output:
