@@ -113,7 +113,7 @@ def study(cluster, unseen_store, prepared, tmp_path_factory):
     first.mend_s3()
     resumes_after(f"lost its process or node on {second.name}")
     first.fill_disk()
-    cluster.add_worker("w3", gpus=1)
+    cluster.add_worker("w3", gpus=1).wait_for_ray()
     local = run_steps(sweep, here)
     client.wait()
     return SimpleNamespace(
