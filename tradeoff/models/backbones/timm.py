@@ -159,7 +159,7 @@ class Timm(Backbone):
         import timm
 
         model = self.name.removeprefix("timm/")
-        published = timm.list_pretrained()
+        published = _published()
         if model in published or ("." not in model and timm.is_model(model)):
             # These would have timm load weights from wherever a stranger's file says.
             odd = re.search(r'"(pretrained|checkpoint_path|cache_dir)\w*"', self.arguments or "")
@@ -230,3 +230,11 @@ def _count_flops(backbone: Timm, image_size: int) -> float:
         if network(torch.empty(1, 3, image_size, image_size)).ndim != 2:
             raise RuntimeError("its output is not pooled")
     return float(counter.get_total_flops())
+
+
+@cache
+def _published() -> list[str]:
+    """Planning asks for this at every step, and timm sorts its whole registry each time."""
+    import timm
+
+    return timm.list_pretrained()
