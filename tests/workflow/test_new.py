@@ -48,16 +48,16 @@ def test_the_work_fills_the_hours(written, pools, hours):
 
 
 def test_where_features_would_take_the_time_of_strong_it_writes_fast(written):
-    sweep, planned = written("cifar10", hours=0.5)
+    sweep, planned = written("cifar10", hours=0.75)
     [setup] = sweep.pretrain
     assert (setup.recipe_name, setup.given.batch_size, setup.given.augment.flip) == ("fast", 64, 0)
-    assert 0.75 * 0.5 < planned["estimate"]["wall_hours"] < 1.05 * 0.5
+    assert 0.75 < planned["estimate"]["wall_hours"] / 0.75 < 1.05
 
 
 def test_few_large_images_continue_from_public_weights(written, store, tmp_path):
     np.savez(tmp_path / "tiles.npz", images=photo_tiles(64, 50), labels=np.arange(50) % 2)
     prepare("mes tuiles é", store, Observer(), tmp_path / "tiles.npz", 64)
-    (sweep, planned), (brief, _) = written("Mes tuiles é"), written("Mes tuiles é", hours=0.05)
+    (sweep, planned), (brief, _) = written("Mes tuiles é"), written("Mes tuiles é", hours=0.15)
     [setup] = sweep.pretrain
     assert "dinov2" in setup.init and "resnet18" in brief.pretrain[0].init
     assert planned["warnings"] == []
@@ -68,7 +68,7 @@ def test_few_large_images_continue_from_public_weights(written, store, tmp_path)
 
 
 def test_with_little_time_it_compares_frozen_encoders_and_says_what_it_left_out(written):
-    sweep, _ = written("digits", hours=0.02)
+    sweep, _ = written("digits", hours=0.025)
     text = sweep.document.path.read_text()
     assert not sweep.pretrain and list(sweep.encoders) == ["resnet18"]
     assert "time: the public weights facebook/dinov2-small" in text and "time: pre-training" in text

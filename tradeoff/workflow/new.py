@@ -37,6 +37,8 @@ TRAINS_FROM_LABELS = 200
 """With fewer labels, a network that is trained on them does not catch up with a probe."""
 FEWEST_EPOCHS, TRAINING_SHARE = 3, 0.2
 """The share of the time that `scratch` may take, and that fine-tuning the encoders may."""
+PUBLIC_SHARES = 0.5, 0.2
+"""The shares of the spare time that public weights may take at first, the better one first."""
 SECONDS_A_RUN = 35
 """Starting Ray and the workers, and the report."""
 
@@ -128,6 +130,13 @@ class Fitting:
         tuned = replace(draft, finetunes=bool(draft.sizes))
         return tuned if self.seconds(tuned) <= min(limit, self.seconds(draft) + share) else draft
 
+    def without_pretraining(self, draft: Draft, limit: float) -> list[Draft]:
+        """A draft for each of `PUBLIC_SHARES`."""
+        start = self.seconds(draft)
+        limits = (start + share * (limit - start) for share in PUBLIC_SHARES)
+        public = (self.with_public_weights(draft, each) for each in limits)
+        return [self.with_training_on_labels(each, limit) for each in public]
+
     def with_pretraining(self, draft: Draft, limit: float) -> Draft | None:
         """`fast` where it can train twice as much as `strong`, whose features take longer."""
         found = self._longest(draft, limit)
@@ -167,10 +176,11 @@ def new(target: str, pools: Sequence[str], hours: float, store: Store, out: Path
         raise InputError(f"{out} exists already. Remove it, or give another file with --out.")
     draft, limit = Draft(names[0], list(dict.fromkeys(names))[1:]), 3600 * hours
     fitting = Fitting(draft, store)
-    frozen = bare = replace(fitting.for_the_data(draft), steps=0)
-    half = (limit + fitting.seconds(frozen)) / 2
-    frozen = fitting.with_training_on_labels(fitting.with_public_weights(frozen, half), limit)
-    found = fitting.with_pretraining(frozen, limit)
+    bare = replace(fitting.for_the_data(draft), steps=0)
+    frozen, *smaller = fitting.without_pretraining(bare, limit)
+    # Public weights give up some of their time, but not their place, to let pre-training in.
+    starts = [frozen, *(each for each in smaller if each.sizes and each != frozen)]
+    found = next(filter(None, (fitting.with_pretraining(each, limit) for each in starts)), None)
     if not found and draft.pools:  # Comparing mixtures is what was asked for, so it comes first.
         found = fitting.with_pretraining(replace(frozen, finetunes=False, scratch_epochs=0), limit)
     if not found and (draft.pools or fitting.seconds(frozen) > limit):
