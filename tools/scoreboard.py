@@ -97,7 +97,16 @@ def _sceptics(evidence: Evidence, store: Store) -> Iterator[tuple[str, str, floa
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    lines = [["Set", "Labels", "Our choice", "Its score", *map(str.capitalize, SCEPTICS), "Lead"]]
+    lines = [
+        [
+            "Set",
+            "Labels",
+            "Our choice",
+            "Its score",
+            *(s[0].upper() + s[1:] for s in SCEPTICS),
+            "Lead",
+        ]
+    ]
     lines.append(["---"] * len(lines[0]))
     for (name, labels), rows in table.groupby(["set", "labels"], sort=False):
         score = 100 * rows.drop_duplicates("side").set_index("side").score
