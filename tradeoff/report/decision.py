@@ -96,4 +96,11 @@ def decide(num_labels: int, everyone: Sequence[Candidate], sizes: SampleSizes) -
     choice = choose(sound)
     others = sorted((c for c in sound if c is not choice), key=lambda found: -found.scores.mean)
     gaps = {other: gap(choice.scores, other.scores) for other in others}
-    return Decision(num_labels, sizes, everyone, choice, gaps)
+    rivals = {c: lead for c, lead in gaps.items() if not _is_same_model(c, choice, lead)}
+    return Decision(num_labels, sizes, everyone, choice, rivals)
+
+
+def _is_same_model(other: Candidate, choice: Candidate, lead: Gap) -> bool:
+    """Self-training that gave way is the `tuned` probe under another name."""
+    ways = {other.evaluation, choice.evaluation}
+    return ways == {"tuned", "self_trained"} and other.keys == choice.keys and not lead.difference

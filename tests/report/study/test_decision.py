@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -150,3 +152,12 @@ def test_the_stated_score_of_the_best_of_many_equals_is_their_true_one():
         held.append(made.stated.low < 0.7 < made.stated.high)
     assert np.mean(plain) > 0.8 and abs(np.mean(stated) - 0.7) < 0.025 and np.mean(held) > 0.9
     assert winners_curse(everyone[:1], everyone[0]) == 0
+
+
+def test_self_training_that_gave_way_is_no_rival_of_its_own_probe():
+    ahead, behind = rivals(30, 0)
+    probe, other = answering("own", ahead), replace(answering("other", behind), keys=("other",))
+    twin = replace(probe, evaluation="self_trained")
+    sizes = SampleSizes(100, 100, 0, 0, "accuracy", (100, 0))
+    made = decision.decide(100, [probe, twin, other], sizes)
+    assert list(made.gaps) == [other] and made.clear
