@@ -47,7 +47,8 @@ def sweep_of(name: str) -> dict[str, Any]:
         | {"evaluations": ["tuned", "self_trained"], "decide_by": "best", "baselines": []}
         | {"validation": 0.1 if name in SMALL else 0.2},
     }
-    return tree | ({"finetune": {"scratch": "only"}} if name in SMALL else {})
+    scratch = {"scratch": "only", "scratch_epochs": 15}  # About as long as the sceptic's ResNet.
+    return tree | ({"finetune": scratch} if name in SMALL else {})
 
 
 def measure(name: str, data: Path, store: Store) -> Iterator[Row]:
