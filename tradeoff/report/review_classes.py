@@ -102,7 +102,7 @@ class ClassReview(Review):
                 va="bottom",
             )
             if self.paths is not None:
-                name = style.label(self.paths[row][-PATH_LETTERS:])
+                name = style.label(self.paths[int(row)][-PATH_LETTERS:])
                 axes.text(left, top + 1.12, name, fontsize=5, va="top", color=style.GREY)
         axes.set(xlim=(0, 1.3 * COLUMNS), ylim=(1.7 * size, 0))
         axes.set_axis_off()
