@@ -25,8 +25,7 @@ def record_use(store: Store, source: str, sweep_digest: str, folder: str) -> Non
 def last_used(store: Store, source: str, sweep_digest: str, sweep_name: str) -> str | None:
     """Returns the folder of the copy that this sweep file last used for `source`, if any."""
     uses = _uses(store, source)
-    unrecorded = [f for f in store.outside.history(digest_of(source)) if f not in uses.values()]
-    return _newest(uses, sweep_digest) or _of_earlier_version(store, sweep_name, unrecorded)
+    return _newest(uses, sweep_digest) or _of_earlier_version(store, source, sweep_name, uses)
 
 
 def _uses(store: Store, source: str) -> dict[str, str]:
@@ -40,13 +39,16 @@ def _newest(uses: dict[str, str], sweep_digest: str) -> str | None:
     return uses.get(max((use for use in uses if use.endswith(f".{sweep_digest}")), default=""))
 
 
-def _of_earlier_version(store: Store, sweep_name: str, folders: list[str]) -> str | None:
+def _of_earlier_version(
+    store: Store, source: str, sweep_name: str, uses: dict[str, str]
+) -> str | None:
     """Finds the copy that the sweep's report lists, since earlier versions kept no other record.
 
     A store may hold no report. Then a sole copy is taken, unless another sweep's report lists it.
     """
-    listed_by = {folder: _reports_that_list(store, folder) for folder in folders}
-    for folder, names in listed_by.items():
+    folders = store.outside.history(digest_of(source))
+    for folder in (each for each in folders if each not in uses.values()):
+        names = _reports_that_list(store, folder)
         if sweep_name in names or (len(folders) == 1 and not names):
             return folder
     return None
