@@ -75,7 +75,7 @@ def test_the_whole_photograph_is_stored_and_plain_ffcv_reads_it(flowers, path):
 
 @given(st.integers(1, 700), st.integers(1, 700), st.integers(8, 64))
 def test_the_shorter_side_is_the_size_whatever_the_shape(width, height, size):
-    sides = open_photo(to_photo(Image.new("RGB", (width, height)), size)).size
+    sides = open_photo(to_photo(Image.new("RGB", (width, height)), size, False)).size
     assert min(sides) == size and max(sides) <= 4 * size
     assert (sides[0] - sides[1]) * (width - height) >= 0
 
@@ -111,7 +111,7 @@ def test_cut_views_get_the_colours_that_uncut_ones_get(path, size):
 
 
 def test_groups_are_pooled_without_encoding_again(flowers, path, tmp_path):
-    options = {"group_by": r"^\d\d", "test_share": 0.3, "keep_aspect": True}
+    options = {"group_by": r"^\d\d", "test_share": 0.3, "keep_aspect": True, "crop": True}
     pooled = run(tmp_path, "flowers", flowers, size=96, **options)
     betons = [Beton(pooled.folder / f"{split}.beton") for split in ("train", "test")]
     jpegs = {beton.jpeg(row) for beton in betons for row in range(len(beton))}
