@@ -12,9 +12,9 @@ COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib || true
 quickstart: setup
 	$(BIN)/tradeoff run quickstart
 
-# One more process than CI has cores, since the cluster tests spend much of their time waiting.
+# No more processes than CI has cores: on a crowded machine, Ray gives up starting after 30 seconds.
 test: dev
-	$(BIN)/python -m pytest -q -n 3 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-fast: dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"
