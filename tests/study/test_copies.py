@@ -144,12 +144,16 @@ def test_lookalikes_that_prepare_told_apart_stay_in_the_score(tmp_path, keep_cop
 
 @pytest.mark.slow
 def test_a_search_scores_no_validation_image_whose_copy_is_labelled(tmp_path):
-    """The set was stored with no groups, so every image of the split has a labelled copy."""
+    """So few copies leave the split as it is. A score is then a fraction of the other images."""
     store = Store(tmp_path / "store").create()
-    publish(store, "own", train=np.r_[TRAIN, TRAIN, 400:800], test=TEST)
+    publish(store, "own", train=np.r_[TRAIN, 20, 11, 2, 13, 400:800], test=TEST)
     publish(store, "other", train=np.r_[800:900])
     search = {"sources": ["own", "other"], "trials": 4, "full_runs": 0}
-    sweep = small_sweep(tmp_path, mixtures=None, search=search, probe=PROBE)
+    probe = PROBE | {"metric": "accuracy"}
+    sweep = small_sweep(tmp_path, mixtures=None, search=search, probe=probe)
     survey = run_steps(sweep, store, lambda step: step.labels.get("mixture") != "search-1")
     scores = [run.scores(Ended(survey.markers))[0] for run in survey.graph.search.short]
-    assert len(scores) == 4 and max(scores) < 0.22  # Chance is 0.1.
+    task = survey.graph.tasks[0]
+    assert len(scores) == 4 and task.num_validation < len(task.split.validation_rows)
+    right = np.array(scores) * task.num_validation
+    assert right.min() > 0 and right == pytest.approx(right.round(), abs=1e-3)
