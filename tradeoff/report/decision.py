@@ -57,7 +57,7 @@ class Decision:
         sound = [each for each in self.everyone if each is self.choice or each in self.gaps]
         return winners_curse(sound, self.choice) + self.choice.typicality
 
-    @property
+    @cached_property
     def stated(self) -> Estimate | None:
         """The choice's score on test, or with no test split on validation less its optimism."""
         if self.choice is None:
