@@ -12,12 +12,14 @@ from tests.cluster.processes import LEAN, free_ports, machine, wait_for
 from tests.store.s3 import AWS
 from tradeoff.cluster.connect import OBJECT_STORE_BYTES, OFFLINE
 
-HEAD_ID = "f" * 51 + "00000"
+HEAD_ID, HEAD_TYPE = "f" * 51 + "00000", "ray.head.default"
 FAKE_NODES = {
     "RAY_FAKE_CLUSTER": "1",
     "RAY_enable_autoscaler_v2": "1",
     "AUTOSCALER_UPDATE_INTERVAL_S": "1",
     "RAY_CLOUD_INSTANCE_ID": HEAD_ID,
+    # As `ray up` sets it. An autoscaler that comes up after the raylet has no other way to know.
+    "RAY_NODE_TYPE_NAME": HEAD_TYPE,
     "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
 }
 START_HEAD = (
@@ -47,9 +49,9 @@ def autoscaler_config(port):
             "launch_multiple": True,
             "head_node_id": HEAD_ID,
         },
-        "head_node_type": "ray.head.default",
+        "head_node_type": HEAD_TYPE,
         "available_node_types": {
-            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            HEAD_TYPE: {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
             "gpu": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 4},
         },
         "cluster_synced_files": [],

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[2]
-DEADLINE_SECONDS = 900
+DEADLINE_SECONDS = 400
 FOREIGN = ("RAY_", "AWS_", "TUNE_", "KUBERNETES_", "SLURM_", "SBATCH_", "TRADEOFF_NODE_")
 LEAN = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 """Ray then starts no process that a test does not use."""
