@@ -1,9 +1,9 @@
-"""`cpu-search` against a grid of full runs over the same sources, on five targets.
+"""`cpu-search` against a grid of full runs over the same sources, on seven targets.
 
     python -m tools.search_grid STORE OUT [TARGET ...]
 
 writes two tables for each target into the folder OUT, and runs no grid whose table is there.
-STORE needs `imagenet32` and `eurosat`, which `run` cannot fetch.
+STORE needs `imagenet32`, `eurosat` and `coffee`, which `run` cannot fetch.
 """
 
 import sys
@@ -25,6 +25,8 @@ TARGETS: dict[str, tuple[dict[str, int], float, Tree]] = {
     "digits": ({"mnist": 2000, "fashion-mnist": 2000, "cifar10": 2000}, 0.3, UNMIRRORED),
     "fashion-mnist": ({"mnist": 2000, "cifar10": 2000, "blank": 2000}, 0.05, {}),
     "gtsrb": ({"cifar10": 2000, "eurosat": 2000, "mnist": 2000}, 0.3, UNMIRRORED),
+    "eurosat": ({"cifar10": 2000, "gtsrb": 2000, "fashion-mnist": 2000}, 0.5, {}),
+    "coffee": ({"eurosat": 2000, "cifar10": 2000, "mnist": 2000}, 0.5, {}),
 }
 """Besides the shipped one: the images of each source but noise, the validation share, the views."""
 SHARES = 0, 25, 50, 75

@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from tradeoff.report.intervals import gap
 from tradeoff.report.scores import Scores
-from tradeoff.study.search.full_runs import ranking, to_try
+from tradeoff.study.search.full_runs import first_round, ranking, second_round
 from tradeoff.study.search.response import Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
 
@@ -64,8 +64,11 @@ def design(rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def choice(fit: Response, full_run: Surface) -> np.ndarray:
-    tried = to_try(fit)
-    return tried[ranking(LEVEL + full_run(tried), VALIDATION)[0]]
+    count = len(fit.slopes)
+    scores = LEVEL + full_run(tried := first_round(fit, count))
+    more = second_round(tried, scores, VALIDATION, count)
+    tried, scores = np.concatenate([tried, more]), np.append(scores, LEVEL + full_run(more))
+    return tried[ranking(tried, scores, VALIDATION)[0]]
 
 
 def regrets(family: Family, count: int, wear: float, searches: int) -> np.ndarray:

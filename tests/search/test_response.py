@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 
 from tools import search_regret as regret
-from tradeoff.study.search.full_runs import ranking, to_try
+from tradeoff.study.search.full_runs import first_round, ranking, second_round
 from tradeoff.study.search.response import MIN_DISTANCE, PENALTIES, Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights, whole_percents
 
@@ -84,19 +84,37 @@ def test_a_source_without_evidence_seldom_gets_weight_and_one_with_it_does():
 
 
 @given(st.lists(st.floats(0, 1), min_size=len(TRIED), max_size=len(TRIED)))
-def test_each_other_source_is_tried_with_two_thirds_of_the_largest_share(scored):
-    start, *others = to_try(Response(TRIED, np.array(scored)))
-    moved = np.array(others) - start
-    assert start.sum() == 100 and not moved.sum(axis=1).any()
-    assert sorted([start.argmax(), *moved.argmax(axis=1)]) == [0, 1, 2, 3]
-    assert -moved[:, start.argmax()] == pytest.approx([start.max() * 2 / 3] * 3, abs=0.5)
+def test_the_best_source_runs_alone_and_no_run_is_wasted(scored):
+    fit = Response(TRIED, np.array(scored))
+    for count in (2, 3, 4):
+        first = first_round(fit, count)
+        tried = np.concatenate([first, second_round(first, np.zeros(len(first)), 2500, count)])
+        assert tried[0, fit.slopes.round(12).argmax()] == 100 and (tried.sum(axis=1) == 100).all()
+        assert len(tried) == count
 
 
-def test_a_full_run_displaces_the_first_only_by_a_standard_error():
-    assert ranking(np.array([0.5, 0.509, np.nan, 0.4]), 2500).tolist() == [0, 1, 3]
-    assert ranking(np.array([0.5, 0.511, 0.52]), 2500).tolist() == [2, 1, 0]
-    assert ranking(np.array([np.nan, 0.1]), 2500).tolist() == [1]
-    assert ranking(np.full(3, np.nan), 2500).tolist() == [0]
+PAIRS = np.array([[100, 0, 0], [50, 50, 0], [50, 0, 50]])
+
+
+@pytest.mark.parametrize("alone", [0.3, 0.7, np.nan])
+def test_the_second_round_brackets_the_share_beside_the_better_partner(alone):
+    more = second_round(PAIRS, np.array([alone, 0.5, 0.6]), 2500, 5)
+    assert sorted(more.tolist()) == [[25, 0, 75], [75, 0, 25]]
+
+
+def test_a_further_source_must_earn_its_place_by_a_standard_error():
+    assert ranking(PAIRS, np.array([0.5, 0.509, np.nan]), 2500).tolist() == [0, 1]
+    assert ranking(PAIRS, np.array([0.5, 0.511, 0.52]), 2500).tolist() == [2, 1, 0]
+    assert ranking(np.array([[40, 30, 30], [50, 50, 0]]), np.array([0.502, 0.5]), 2500)[0] == 1
+    assert ranking(PAIRS[:2], np.array([np.nan, 0.1]), 2500).tolist() == [1]
+    assert ranking(PAIRS, np.full(3, np.nan), 2500).tolist() == [0]
+
+
+def test_noise_gets_no_share_for_being_better_than_blank_frames():
+    tried = first_weights(["clothes", "noise", "blank"], [1, 1, 1], "clothes", 12, 0)
+    fit = Response(tried, 0.5 + np.sqrt(tried / 100) @ [0.2, 0.15, -0.1])
+    assert fit.proven_peak()[1] > 30
+    assert regret.choice(fit, lambda runs: -1e-4 * runs[:, 1]).tolist() == [100, 0, 0]
 
 
 @pytest.mark.parametrize("wear", [0, 0.1])

@@ -19,7 +19,7 @@ PROBE["evaluations"] = "linear"
 SEARCH = {"search": {"sources": SOURCES, "trials": 12}, "mixtures": None, "probe": PROBE}
 SLOPES = {"target": [0.2, 0.1, -0.1], "unseen": [0, 0.2, -0.1]}
 """The target's best mixture is 80% of itself and 20% of `a`, and the other task's is all `a`."""
-FULL = {"target-alone": [1, 0, 0], "union": [1 / 3] * 3, "search-1": [0.8, 0.2, 0]}
+FULL = {"target-alone": [1, 0, 0], "union": [1 / 3] * 3, "search-1": [0.67, 0.33, 0]}
 
 
 def response(run):
@@ -46,9 +46,9 @@ def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
     section, lines = search(evidence_of(survey))
     found, plan = tables(section), survey.graph.search
     weights = [float(row["weight"]) for row in found["search-weights"]]
-    assert weights == pytest.approx([0.8, 0.2, 0], abs=0.03)
+    assert weights == pytest.approx([0.67, 0.33, 0])
     assert "the weights matter" in lines[0]
-    assert "None led by a standard error" in lines[1]
+    assert "The chosen one led it by" in lines[1]
     assert "clearly above `target-alone` and `union`" in lines[2] and len(lines) == 3
     assert [float(row["val_accuracy"]) for row in found["search"]] == pytest.approx(
         [response(run.probes[0].labels) for run in [*plan.short, *plan.full]], abs=0.01
@@ -65,7 +65,7 @@ def test_a_known_best_mixture_is_found_confirmed_and_can_be_pasted(tmp_path):
 
 
 def overrating_the_target(run):
-    """A short run wants it alone, and a full one a third of it with `a`."""
+    """A short run wants it alone, and a full one half of it with `a`."""
     own, other = (run.get(f"weight_{name}", 0) for name in ("target", "a"))
     return 0.5 + (0.2 * own if run["mixture"].startswith("short") else 0.3 * (own * other) ** 0.5)
 
@@ -73,16 +73,16 @@ def overrating_the_target(run):
 def test_full_runs_correct_short_ones_that_overrate_the_target(tmp_path):
     survey = simulate(tmp_path, overrating_the_target, **SEARCH)
     _, lines = search(evidence_of(survey))
-    assert survey.finished and survey.graph.found["search-1"].tolist() == [33, 67, 0]
-    assert "favour 100% `target`. 2 full runs" in lines[1]
-    assert float(re.findall(r"by (\S+) points", lines[1])[0]) == pytest.approx(14.1, abs=1)
+    assert survey.finished and survey.graph.found["search-1"].tolist() == [50, 50, 0]
+    assert "favour `target`. One full run tried it alone, and 2 mixed" in lines[1]
+    assert float(re.findall(r"by (\S+) on validation", lines[1])[0]) == pytest.approx(15, abs=1)
     alone = SEARCH | {"search": SEARCH["search"] | {"full_runs": 0}}
     assert Survey.take(*sweep_and_store(tmp_path, **alone)).graph.found["search-1"][0] > 95
 
 
 def test_a_failed_full_run_is_waited_for_and_then_left_out(tmp_path):
     def is_best(step):
-        return step.labels["mixture"].startswith("full") and step.labels["weight_a"] > 0.5
+        return step.labels["mixture"].startswith("full") and step.labels["weight_a"] >= 0.5
 
     def run():
         return simulate(tmp_path, overrating_the_target, only=lambda s: not is_best(s), **SEARCH)

@@ -27,7 +27,8 @@ from tradeoff.cluster.searcher import StepSearcher
 LOG_TAIL_BYTES = 2**20
 # The autoscaler's status says that a launch failed. Only its log has the provider's own words.
 LAUNCH_FAILURE = re.compile(
-    r"(Failed to launch \d+ node\S* of type (?!.*with request id)|Ray installation failed).*"
+    r"(Failed to launch \d+ node\S* of type (?!.*with request id)|Ray installation failed"
+    r"|ERROR autoscaler\.py:\d+ -- ).*"  # The last is an error that ends each of its rounds.
 )
 
 

@@ -9,6 +9,7 @@ from tradeoff.config.spelling import suggest
 from tradeoff.data.order import Source
 from tradeoff.engine.graph import Graph, Input, Step
 from tradeoff.engine.sweep import NOTHING_ENDED, Ended, Pins
+from tradeoff.seeding import mix
 from tradeoff.study.advice import advise
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.finetune import plan as finetune_plan
@@ -19,6 +20,7 @@ from tradeoff.study.plan import Study
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.probe import plan as probe_plan
 from tradeoff.study.search.plan import SearchPlan, probes_of
+from tradeoff.study.sections.joined import Split
 from tradeoff.study.sections.mixtures import name_of
 from tradeoff.study.sections.setups import Setup
 from tradeoff.study.sections.sweep import INITIAL, UNTRAINED, Sections
@@ -152,11 +154,28 @@ class ExpandedStudy(Study):
                 named[name] = [plan for plan in own if plan.columns["mixture"] == name]
         found = {}
         for name, members in self.sweep.joined.items():
-            if named.keys() >= set(members):
+            if isinstance(members, Split):
+                assert setup is not None
+                each_seed = (self._parts(name, members, plan) for plan in named[members.mixture])
+                found[name] = [encoders.joined(name, plans) for plans in each_seed]
+            elif named.keys() >= set(members):
                 seeds = range(max(len(named[member]) for member in members))
                 each = ([named[m][n % len(named[m])] for m in members] for n in seeds)
                 found[name] = [encoders.joined(name, plans) for plans in each]
         return found
+
+    def _parts(self, name: str, split: Split, whole: EncoderPlan) -> list[EncoderPlan]:
+        """Plans a network on each part of a mixture. Together they make as many updates as it."""
+        assert whole.setup is not None
+        steps, plans = max(1, whole.updates // len(split.parts)), []
+        setup = replace(whole.setup, given=replace(whole.setup.given, steps=steps, epochs=None))
+        for number, part in enumerate(split.parts):
+            sources = tuple(drawn for drawn in whole.sources if drawn.source.dataset in part)
+            seed = whole.columns["seed"]
+            if repeats := sum(set(earlier) == set(part) for earlier in split.parts[:number]):
+                seed = mix(seed, "repeated part", repeats)
+            plans.append(self._checked(f"{name}, part {number + 1}", sources, setup, seed, False))
+        return plans
 
     def _weights(self, source: str) -> Input:
         return self.pins.weights.get(source) or Input.absent(source)

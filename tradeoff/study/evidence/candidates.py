@@ -23,6 +23,8 @@ METHOD = (
 FINETUNE = "finetune"
 PREFERRED = ["self_trained", "tuned", FINETUNE]
 """Under `decide_by: best`, these win a near tie in this order, and before any other."""
+TRAINS_WELL_FROM = 1000
+"""With so many labels, a network that is trained on them comes first instead."""
 FITTED = {"self_trained": "self-trained", FINETUNE: "fine-tuned"}
 
 
@@ -85,6 +87,8 @@ def _candidate(
     if evidence.probe.decide_by == "best":
         is_learnt = bool(way.tune) or any(each.weights or each.setup for each in members)
         rank = PREFERRED.index(way.evaluation) if way.evaluation in PREFERRED else len(PREFERRED)
+        if way.tune and evidence.num_labels(budget) >= TRAINS_WELL_FROM:
+            rank = -1
         preference = is_learnt, *preference, -rank, len(members) > 1
     keys = [each.step.key for each in compress(entry.encoders, scores.finished)]
     return Candidate(

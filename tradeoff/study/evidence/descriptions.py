@@ -4,6 +4,7 @@ from tradeoff.report.content import Table, joined, listed
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Panel
+from tradeoff.study.sections.joined import Split
 from tradeoff.study.sections.sweep import SCRATCH
 
 BASELINES = {
@@ -33,6 +34,9 @@ def candidates_table(evidence: Evidence) -> Table:
 
 
 def describe(plan: EncoderPlan, evidence: Evidence) -> str:
+    if isinstance(split := evidence.sweep.joined.get(plan.columns["mixture"]), Split):
+        parts = "; ".join(f"one on {listed(part)}" for part in split.parts)
+        return f"Networks that share the updates of `{split.mixture}`, read side by side: {parts}."
     if plan.members:
         return f"{listed(member.columns['mixture'] for member in plan.members)}, read side by side."
     if plan.setup:

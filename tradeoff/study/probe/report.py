@@ -8,6 +8,7 @@ from tradeoff.study.evidence import plots
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.probe.along_weights import along_weights
+from tradeoff.study.probe.both_sides import both_sides
 from tradeoff.study.probe.closer_look import closer_look
 from tradeoff.study.probe.efficiency import efficiency
 from tradeoff.study.probe.shape import shape
@@ -23,7 +24,8 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     yield Section(f"Target {evidence.score_name}", [], list(main_figures(evidence)), tables)
     if evidence.sweep.mixtures:
         yield from (shape(evidence), along_weights(evidence))
-    yield from (efficiency(evidence), universality(evidence), closer_look(evidence))
+    yield from (efficiency(evidence), universality(evidence))
+    yield from (both_sides(evidence), closer_look(evidence))
 
 
 def readout_table(evidence: Evidence) -> Table:

@@ -14,7 +14,7 @@ from tradeoff.evaluation.kinds import TRUTH_OF
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.probe.plan import search_probe
-from tradeoff.study.search.full_runs import ranking, to_try
+from tradeoff.study.search.full_runs import first_round, ranking, second_round
 from tradeoff.study.search.response import MIN_RUNS, Response, peak
 from tradeoff.study.search.weights import first_weights, random_weights
 from tradeoff.study.sections.mixtures import Mixtures
@@ -91,7 +91,9 @@ class SearchPlan:
             self.response(settings.goal, ended) if ended.covers(probes_of(self.short)) else None
         )
         """To the search's goal, once every short run has ended."""
-        self.full = self._full_runs(to_try(self.fit)) if self.fit else []
+        rounds = self._rounds(self.fit, ended) if self.fit and settings.full_runs else []
+        self.full = [run for each in rounds for run in each]
+        self._settled = sum(map(len, rounds[:-1]))
         due = probes_of(self.full if self.fit else self.short)
         self.awaits = [] if ended.covers(due) else due
         self.found = self._found(self.fit, ended) if self.fit and not self.awaits else {}
@@ -113,7 +115,8 @@ class SearchPlan:
 
     def gone_past(self) -> list[Step]:
         """The steps that it no longer waits for, even where they failed."""
-        runs = [*(self.short if self.fit else ()), *(self.full if self.found else ())]
+        passed = self.full if self.found else self.full[: self._settled]
+        runs = [*(self.short if self.fit else ()), *passed]
         return [step for run in runs for step in (run.encoder.step, *run.probes)]
 
     def stand_ins(self) -> Mixtures:
@@ -129,11 +132,8 @@ class SearchPlan:
 
     def forecast(self) -> list[Step]:
         """Returns probes that cost what those of the full runs will, until these are chosen."""
-        return (
-            []
-            if self.fit
-            else probes_of(self._full_runs(self._placeholder_weights(self.settings.full_runs)))
-        )
+        weights = self._placeholder_weights(self.settings.full_runs)
+        return probes_of(self._full_runs(weights)[len(self.full) :])
 
     def _placeholder_weights(self, count: int) -> np.ndarray:
         """Returns weights that no real mixture has, so that their steps are never taken as done."""
@@ -141,25 +141,38 @@ class SearchPlan:
         weights[:, 0] += np.arange(1, count + 1) / 997
         return weights
 
-    def _full_runs(self, percents: np.ndarray) -> list[Run]:
-        kept = percents[: self.settings.full_runs]
-        return [self._run("full", number, row) for number, row in enumerate(kept)]
+    def _rounds(self, fit: Response, ended: Ended) -> list[list[Run]]:
+        """Plans the first round of full runs and, once that has ended, the second."""
+        count = self.settings.full_runs
+        first = self._full_runs(tried := first_round(fit, count))
+        if not ended.covers(probes_of(first)):
+            return [first]
+        more = second_round(tried, self.scores_of(first, ended), self._images, count)
+        return [first, self._full_runs(np.concatenate([tried, more]))[len(first) :]]
 
-    def full_scores(self, ended: Ended) -> np.ndarray:
-        """Each full run's goal. NaN if it failed or collapsed."""
-        scores = on_goal(self.full, self.settings.goal, ended)
-        return np.where([run.collapsed(ended) for run in self.full], np.nan, scores)
+    def _full_runs(self, percents: np.ndarray) -> list[Run]:
+        return [self._run("full", number, row) for number, row in enumerate(percents)]
+
+    def scores_of(self, runs: Sequence[Run], ended: Ended) -> np.ndarray:
+        """Each run's goal. NaN if it failed or collapsed."""
+        scores = on_goal(runs, self.settings.goal, ended)
+        return np.where([run.collapsed(ended) for run in runs], np.nan, scores)
+
+    @property
+    def _images(self) -> float:
+        """The number of independent images that would measure a score as well as the goal is."""
+        groups = [(self._tasks[:1], self._tasks[1:])[n] for n in GOALS[self.settings.goal]]
+        variances = (
+            sum(1 / task.effective_validation_size for task in each) / len(each) ** 2
+            for each in groups
+        )
+        return len(groups) ** 2 / sum(variances)
 
     def _found(self, fit: Response, ended: Ended) -> dict[str, np.ndarray]:
         settings, first = self.settings, peak(fit.slopes)[None]
         if self.full:
-            groups = [(self._tasks[:1], self._tasks[1:])[index] for index in GOALS[settings.goal]]
-            variances = [
-                sum(1 / t.effective_validation_size for t in each) / len(each) ** 2
-                for each in groups
-            ]
-            order = ranking(self.full_scores(ended), len(groups) ** 2 / sum(variances))
-            first = np.array([self.full[index].percents for index in order])
+            tried = np.array([run.percents for run in self.full])
+            first = tried[ranking(tried, self.scores_of(self.full, ended), self._images)]
         candidates = random_weights(self.sources, CANDIDATES, settings.seed, "candidates")
         return dict(zip(settings.names, fit.best(settings.confirm, first, candidates), strict=True))
 

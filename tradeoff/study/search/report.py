@@ -108,16 +108,17 @@ def _shares(plan: SearchPlan, percents: np.ndarray) -> str:
 
 def _full_runs(plan: SearchPlan, ended: Ended) -> Iterator[str]:
     if plan.full:
-        start, chosen = plan.full[0].percents, next(iter(plan.found.values()))
+        alone, chosen = plan.full[0].percents, next(iter(plan.found.values()))
         index = next(n for n, run in enumerate(plan.full) if np.array_equal(run.percents, chosen))
-        scores, outcome = plan.full_scores(ended), "None led by a standard error"
+        scores = plan.scores_of(plan.full, ended)
+        outcome = "None led it by a standard error, so no other source earned a place"
         if np.isnan(scores[0]) or np.isnan(scores[1:]).all():
             outcome = "Too few full runs have a score to compare them with it"
         elif index:
-            outcome = f"The best led by {points(scores[index] - scores[0])} points on validation"
+            outcome = f"The chosen one led it by {points(scores[index] - scores[0])} on validation"
         yield (
-            f"The short runs favour {_shares(plan, start)}. {len(plan.full) - 1} full runs each "
-            f"gave most of the largest share to another source. {outcome}."
+            f"The short runs favour `{plan.sources[alone.argmax()]}`. One full run tried it alone, "
+            f"and {len(plan.full) - 1} mixed it with other sources. {outcome}."
         )
 
 

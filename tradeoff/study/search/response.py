@@ -100,6 +100,12 @@ class Response:
         percents[proven] = peak(self.slopes[proven])
         return percents
 
+    def clearly_better(self, source: int, other: int) -> bool:
+        """Whether a source's slope is above another's by more than the interval."""
+        sources = np.eye(len(self.slopes))
+        leads = self._estimates(sources[[source]] - sources[other])
+        return any(lead.size > lead.margin for lead in leads)
+
     def _estimates(self, contrasts: np.ndarray) -> list[Effect]:
         """Estimates each source's effect.
 

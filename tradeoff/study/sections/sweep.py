@@ -1,13 +1,12 @@
 """The sections of a sweep file on images."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self, cast
 
 from data_prep.catalog import MIN_IMAGE_SIZE
 from tradeoff.config.document import Document, Where
-from tradeoff.config.reading import Combination, as_list, read, read_grid, read_name, refuse_repeats
-from tradeoff.config.spelling import suggest
+from tradeoff.config.reading import Combination, read, read_grid, refuse_repeats
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import Pins, Sweep
 from tradeoff.evaluation.kinds import Metric
@@ -19,6 +18,7 @@ from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
 from tradeoff.study import copies
 from tradeoff.study.sections.finetune import Finetune
+from tradeoff.study.sections.joined import Joined, Split, read_joined
 from tradeoff.study.sections.mixtures import (
     Search,
     named,
@@ -69,8 +69,7 @@ class Sections(Sweep):
     probe: Probe
     finetune: tuple[Combination[Finetune], ...]
     encoders: Mapping[str, Outside]
-    joined: Mapping[str, tuple[str, ...]]
-    """The names of the encoders that each of these reads side by side."""
+    joined: Mapping[str, Joined]
 
     @classmethod
     def read_own(cls, document: Document, raw: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,7 +93,7 @@ class Sections(Sweep):
         members = [*mixtures, *encoders, *probe.baselines, *(search.names if search else ())]
         members += sorted({INITIAL if setup.init else UNTRAINED for setup in setups})
         baselines |= {SCRATCH for tune in finetune if tune.value.scratch}
-        joined = _read_joined(document, raw.get("joined"), members, baselines)
+        joined = read_joined(document, raw.get("joined"), mixtures, members, baselines)
         for section, names in (("mixtures", mixtures), ("encoders", encoders)):
             for name in names:
                 if name.lower() in baselines or (name in mixtures and section == "encoders"):
@@ -151,7 +150,8 @@ class Sections(Sweep):
         )
         judges, early = len(list(self._picked())), (1 + a_task) * len(self.probe.earlier)
         a_seed = subsets + judges + trained * (probed + early + tunings) + starts * probed
-        a_seed += len(self.joined) * max(1, len(self.pretrain)) * probed
+        parts = sum(len(each.parts) for each in self.joined.values() if isinstance(each, Split))
+        a_seed += (len(self.joined) + parts) * max(1, len(self.pretrain)) * probed
         references = len(self.encoders) + len(self.probe.baselines) + 1
         return (
             len(self.seeds) * a_seed
@@ -225,27 +225,6 @@ def _read_encoders(document: Document, raw: Any) -> dict[str, Outside]:
         given["source"] = read_source(document, weights, where)
         encoders[name] = read(document, Outside, given, where)
     return encoders
-
-
-def _read_joined(
-    document: Document, raw: Any, members: Sequence[str], reserved: Collection[str]
-) -> dict[str, tuple[str, ...]]:
-    if not isinstance(raw, dict | None):
-        raise document.error(("joined",), "must map names to lists, as in `both: [dino, resnet]`")
-    joined = {}
-    for name, items, where in named(document, raw or {}, "joined"):
-        if name in members or name.lower() in reserved:
-            raise document.error(where, "this name is taken. Choose another")
-        listed = tuple(read_name(document, item, where) for item in as_list(items))
-        refuse_repeats(document, listed, where)
-        for member in listed:
-            if member not in members:
-                problem = f"`{member}` is none of this sweep's encoders, mixtures or baselines"
-                raise document.error(where, f"{problem}. {suggest(member, members)}")
-        if len(listed) < 2:
-            raise document.error(where, "list at least two encoders, as in `[dino, resnet]`")
-        joined[name] = listed
-    return joined
 
 
 def _read_probe(document: Document, raw: Any) -> Probe:
