@@ -1,26 +1,28 @@
-# Question: to classify clothes from a few labels, is pre-training worth it, and what do digits in
-#           the mixture cost there and gain elsewhere?
+# Question: to read handwritten digits from one or two labels each, is pre-training worth it? What
+#           do clothes in the mixture cost there and gain elsewhere, and can two networks have both?
 # Command:  tradeoff run quickstart
-# Data:     Fashion-MNIST (Debian's copy, or downloaded) and scikit-learn's digits.
-# Cost:     about five minutes on two CPU cores.
+# Data:     scikit-learn's digits, and Fashion-MNIST (Debian's copy, or downloaded).
+# Cost:     about two minutes on two CPU cores.
 name: quickstart
-mixtures:
-  fashion: [&fashion {dataset: fashion-mnist, fraction: 10%}]
-  fashion+digits: [{<<: *fashion, weight: 1}, {dataset: digits, weight: 3}]
+mixtures:  # What to pre-train on, without labels.
+  digits: [digits]
+  digits+clothes: [digits, &clothes {dataset: fashion-mnist, fraction: 10%}]
+  clothes: [*clothes]
+joined:  # Two of those networks, read side by side.
+  pair: [digits, clothes]
 pretrain:
   recipe: fast
+  method: {name: simclr, temperature: 0.5}  # Coarser clusters, which suit so few labels.
   backbone: {name: convnet, width: 0.5}
-  steps: 400
-  batch_size: 64
+  steps: 300
   image_size: 28
-  augment: {flip: 0}
+  augment: {flip: 0, crop_area: [0.08, 1]}
 seeds: [0, 1, 2]
 probe:
-  target: fashion-mnist
-  labels_per_class: [2, 10, 50]
-  others: [digits]
+  target: digits
+  labels_per_class: [1, 2]
+  others: [fashion-mnist]
   others_labels_per_class: 2
   label_draws: 10
-  validation: 0.05
+  validation: 0.2
   evaluations: [tuned]
-runtime: {features_gb: 3}

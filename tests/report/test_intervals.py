@@ -5,6 +5,8 @@ import pytest
 from scipy import special, stats
 
 from tradeoff.evaluation.classes import Classes
+from tradeoff.report.choice import Candidate
+from tradeoff.report.decision import SampleSizes, decide
 from tradeoff.report.intervals import Comparison, estimate, gap
 from tradeoff.report.scores import Scores
 from tradeoff.report.verdict import far_apart
@@ -126,3 +128,15 @@ def test_a_rare_class_does_not_make_the_test_images_look_different():
 if __name__ == "__main__":
     for title, setting in SETTINGS.items():
         print("| {} | {:.1%} | {:.1%} |".format(title, *rates(*setting, repeats=4000)))
+
+
+def test_typicality_never_raises_a_stated_score_and_optimism_keeps_the_upper_end():
+    def stated(typicality):
+        runs, flags = np.full((1, 1), 0.95), np.zeros(1, bool)
+        only = Candidate("a", "a", False, Scores(runs, runs, flags, flags), typicality=typicality)
+        return decide(40, [only], SampleSizes(40, 40, 0, 0, "accuracy", (40, 0))).stated
+
+    plain, lowered = stated(0), stated(0.1)
+    assert stated(-0.05) == plain and plain.score == 0.95
+    assert lowered.score == pytest.approx(0.85) and lowered.high == plain.high
+    assert lowered.low == pytest.approx(stats.binomtest(34, 40).proportion_ci(method="wilson").low)

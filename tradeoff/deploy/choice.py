@@ -21,7 +21,8 @@ from tradeoff.errors import InputError
 from tradeoff.evaluation.ways import WAYS
 from tradeoff.models.card import WEIGHTS
 from tradeoff.observer import Observer
-from tradeoff.report.choice import Candidate, choose, winners_curse
+from tradeoff.report.choice import Candidate, choose, optimism
+from tradeoff.report.decision import sound
 from tradeoff.report.results import Fit
 from tradeoff.report.verdict import paragraph
 from tradeoff.store.markers import Marker
@@ -48,12 +49,12 @@ def export_choice(
         require_onnx()
     evidence = Evidence(survey)
     if mixture or evaluation:
-        choice, optimism, reason = _named(evidence, mixture, evaluation)
+        choice, too_high, reason = _named(evidence, mixture, evaluation)
     else:
-        choice, optimism, reason = _decided(evidence, observer)
+        choice, too_high, reason = _decided(evidence, observer)
     swept, evaluation = _fit_of(evidence, choice, seed), _exported(choice, observer)
     with writing_export(out, force, with_classifier=True) as (folder, card):
-        final = final_model(evidence, swept, evaluation, largest_budget, optimism)
+        final = final_model(evidence, swept, evaluation, largest_budget, too_high)
         classifier, about = final.classifier, final.about
         marker = survey.markers[cast(str, classifier.members[0].encoder.key)]
         card |= describe_encoder(marker, classifier.cards[0])
@@ -75,9 +76,9 @@ def export_choice(
 def chosen_model(survey: Survey, observer: Observer) -> FinalModel:
     """The model that `export_choice` would write by default."""
     evidence = Evidence(survey)
-    choice, optimism, _ = _decided(evidence, observer)
+    choice, too_high, _ = _decided(evidence, observer)
     return final_model(
-        evidence, _fit_of(evidence, choice, None), _exported(choice, observer), False, optimism
+        evidence, _fit_of(evidence, choice, None), _exported(choice, observer), False, too_high
     )
 
 
@@ -130,10 +131,9 @@ def _named(
             raise InputError(
                 f"`{name}` has several setups, and no validation split. Pick one with --set."
             )
-        return done[0], done[0].typicality, reason
-    sound = [found for found in done if not found.scores.collapsed.any()] or done
-    best = choose(sound)
-    return best, winners_curse(sound, best) + best.typicality, reason
+        return done[0], optimism(done[:1], done[0]), reason
+    best = choose(usable := sound(done) or done)
+    return best, optimism(usable, best), reason
 
 
 def _fit_of(evidence: Evidence, choice: Candidate, seed: int | None) -> Fit:

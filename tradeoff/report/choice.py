@@ -48,7 +48,15 @@ def choose(candidates: Sequence[Candidate]) -> Candidate:
     return candidates[_rule(candidates)(scores)]
 
 
-def winners_curse(candidates: Sequence[Candidate], choice: Candidate) -> float:
+def optimism(candidates: Sequence[Candidate], choice: Candidate) -> float:
+    """Estimates by how much the choice's validation score overstates its true one.
+
+    Its part from typicality is noisy, so it is never allowed to raise a score.
+    """
+    return max(0.0, _winners_curse(candidates, choice) + choice.typicality)
+
+
+def _winners_curse(candidates: Sequence[Candidate], choice: Candidate) -> float:
     """Estimates by how much the choice's validation score is too high for having been chosen.
 
     This is the bootstrap of Tsamardinos et al.: choose again on resampled groups of images, and

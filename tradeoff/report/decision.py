@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tradeoff.report.choice import Candidate, choose, winners_curse
+from tradeoff.report.choice import Candidate, choose, optimism
 from tradeoff.report.intervals import Estimate, Gap, gap, mean_estimate
 
 FEW_TEST_IMAGES = 50
@@ -54,8 +54,7 @@ class Decision:
     def optimism(self) -> float:
         """By how much the choice's validation score is likely to overstate its true one."""
         assert self.choice is not None
-        sound = [each for each in self.everyone if each is self.choice or each in self.gaps]
-        return winners_curse(sound, self.choice) + self.choice.typicality
+        return optimism(sound(self.everyone), self.choice)
 
     @cached_property
     def stated(self) -> Estimate | None:
@@ -88,13 +87,17 @@ class Decision:
         }
 
 
+def sound(everyone: Sequence[Candidate]) -> list[Candidate]:
+    """Those that may be chosen: they have a result, and did not collapse."""
+    return [c for c in everyone if c.scores.finished.any() and not c.scores.collapsed.any()]
+
+
 def decide(num_labels: int, everyone: Sequence[Candidate], sizes: SampleSizes) -> Decision:
     """Validation names the choice. Test only says how good it is, and how sure that is."""
-    sound = [c for c in everyone if c.scores.finished.any() and not c.scores.collapsed.any()]
-    if not sound or sizes.problem:
+    if not (usable := sound(everyone)) or sizes.problem:
         return Decision(num_labels, sizes, everyone)
-    choice = choose(sound)
-    others = sorted((c for c in sound if c is not choice), key=lambda found: -found.scores.mean)
+    choice = choose(usable)
+    others = sorted((c for c in usable if c is not choice), key=lambda found: -found.scores.mean)
     gaps = {other: gap(choice.scores, other.scores) for other in others}
     rivals = {c: lead for c, lead in gaps.items() if not _is_same_model(c, choice, lead)}
     return Decision(num_labels, sizes, everyone, choice, rivals)

@@ -149,10 +149,16 @@ def log_interval(score: float, variance: float, effective_size: float) -> Estima
     return Estimate(score, 1 - rest * factor, 1 - rest / factor)
 
 
-def interval(metric: str, score: float, variance: float, effective_size: float) -> Estimate:
-    """Gives a score the interval that suits its metric."""
+def interval(
+    metric: str, score: float, variance: float, effective_size: float, optimism: float = 0.0
+) -> Estimate:
+    """Gives a score, less its `optimism`, the interval that suits its metric.
+
+    The optimism is a guess and may be nothing, so it lowers only the score and the lower end.
+    """
     method = wilson if TRUTH_OF[metric].scores_are_shares else log_interval
-    return Estimate(*map(float, method(score, variance, effective_size)))
+    plain, lowered = (method(each, variance, effective_size) for each in (score, score - optimism))
+    return Estimate(float(lowered.score), float(min(lowered.low, plain.low)), float(plain.high))
 
 
 def usual_variance(metric: str, score: float) -> float:
@@ -166,7 +172,7 @@ def estimate(truth: Truth, predicted: np.ndarray, metric: str, optimism: float =
     """Scores one model's answers, less any `optimism`. Images of one group count as one."""
     influence, score = truth.influence(predicted[None], metric), truth.score(predicted, metric)
     assert score is not None
-    return interval(metric, score - optimism, influence @ influence, truth.effective_size(metric))
+    return interval(metric, score, influence @ influence, truth.effective_size(metric), optimism)
 
 
 def mean_estimate(
@@ -176,7 +182,7 @@ def mean_estimate(
     variance = sum(v for v, _ in _shared_variances([(scores, 1)]) or ())
     if len(seeds := scores.by_seed) > 1:
         variance += seeds.var(ddof=1) / len(seeds)
-    return interval(metric, scores.mean - optimism, variance, effective_size)
+    return interval(metric, scores.mean, variance, effective_size, optimism)
 
 
 class Comparison:

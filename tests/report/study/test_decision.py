@@ -6,7 +6,7 @@ import pytest
 from tests.report.simulated import evidence_of, simulate
 from tradeoff.evaluation.classes import Classes
 from tradeoff.report import decision
-from tradeoff.report.choice import Candidate, choose, winners_curse
+from tradeoff.report.choice import Candidate, choose, optimism
 from tradeoff.report.decision import SampleSizes
 from tradeoff.report.scores import Scores
 from tradeoff.report.verdict import as_json, paragraphs
@@ -151,7 +151,7 @@ def test_the_stated_score_of_the_best_of_many_equals_is_their_true_one():
         plain.append(made.choice.scores.mean), stated.append(made.stated.score)
         held.append(made.stated.low < 0.7 < made.stated.high)
     assert np.mean(plain) > 0.8 and abs(np.mean(stated) - 0.7) < 0.025 and np.mean(held) > 0.9
-    assert winners_curse(everyone[:1], everyone[0]) == 0
+    assert optimism(everyone[:1], everyone[0]) == 0
 
 
 def test_self_training_that_gave_way_is_no_rival_of_its_own_probe():
