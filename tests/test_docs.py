@@ -98,9 +98,7 @@ def test_the_readme_and_the_reports_page_run(store, tmp_path):
     prepare("fashion-mnist", store, Observer(), tmp_path)
     text = shipped()["quickstart"].read_text()
     for full, cut in (
-        ("steps: 400", "steps: 3"),
-        ("size: 64", "size: 8"),
-        ("[2, 10, 50]", "[2, 10]"),
+        ("steps: 300", "steps: 3\n  batch_size: 8"),
         ("draws: 10", "draws: 2"),
         ("[0, 1, 2]", "[0, 1]"),
     ):

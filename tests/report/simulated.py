@@ -66,7 +66,7 @@ def simulate(folder, truth=flat, spread=0.002, only=lambda step: True, change=No
     edit what a step is about to commit.
     """
     sweep, store = sweep_and_store(folder, **sections)
-    for _ in range(3 if sweep.search else 1):
+    for _ in range(4 if sweep.search else 1):
         survey = Survey.take(sweep, store)
         for step in survey.graph.steps:
             if only(step) and all(map(survey.marker, step.waits_for)) and not survey.marker(step):

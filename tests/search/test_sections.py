@@ -127,7 +127,7 @@ def test_a_failed_and_a_collapsed_short_run_do_not_stop_it(tmp_path):
     waiting.store.failures.record(next(filter(short(5), waiting.graph.steps)).key, "no memory", "")
     survey = run()
     section, lines = search(evidence_of(survey))
-    assert survey.finished and survey.graph.found["search-1"][0] > 60
+    assert survey.finished and survey.graph.found["search-1"].tolist() == [50, 50, 0]
     assert [row["state"] for row in tables(section)["search"][3:6]] == [
         "done",
         "failed",
