@@ -127,7 +127,8 @@ def _fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    in_use = torch.backends.cpu.get_cpu_capability() == "AVX512"  # A user can turn it off.
+    return "bf16" if in_use and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 def keep_freed_memory() -> None:
