@@ -1,6 +1,6 @@
 """How well an export's stated score holds, when its labels were picked by `suggest`.
 
-    python -m tools.stated_scores STORE OUT RUNS
+    python -m tools.stated_scores STORE OUT
 
 It follows the tutorial's path on the features that `tools.scoreboard` left in STORE: pick some
 images of a pool, cross-validate every candidate on their labels, choose, and state a score. The
@@ -39,6 +39,8 @@ from tradeoff.study.probe.run import candidate
 SETS, METRIC = ("eurosat", "coffee", "cifar10-sample", "flowers"), "balanced_accuracy"
 ENCODERS = ("dinov2",), ("resnet18",), ("dinov2", "resnet18")
 POOL, PICKS, TESTED = 280, (40, 40, 80), 800
+RUNS = range(100, 151)
+"""Their seeds, on each set. The estimate was designed on others."""
 BySplit = dict[str, Features]
 
 
@@ -88,11 +90,11 @@ def _joined(
     return JoinedFeatures(each) if len(each) > 1 else each[0]
 
 
-def main(store: str, out: str, runs: str) -> None:
+def main(store: str, out: str) -> None:
     torch.set_num_threads(1)
     surveys = [Survey.take(tradeoff.load_sweep(sweep_of(name)), Store(store)) for name in SETS]
     rows = []
-    for run, (name, survey) in product(range(int(runs)), zip(SETS, surveys, strict=True)):
+    for run, (name, survey) in product(RUNS, zip(SETS, surveys, strict=True)):
         stored = {encoder: stored_features(survey, encoder) for encoder in ENCODERS[-1]}
         rows.append(one_run(survey.pins.tasks[name], stored, run))
         pd.DataFrame(rows).round(4).to_csv(Path(out, "stated-scores.csv"), index=False)

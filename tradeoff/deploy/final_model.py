@@ -87,7 +87,7 @@ def final_model(
     present, scores = task.train.present, task.scores(answers.predicted, held)
     labelled = split.draw(budget, 0)
     counts = task.train.label_counts(labelled)
-    stated = {m: estimate(truth, predicted, m, 0 if tested else optimism) for m in truth.metrics}
+    stated = {m: estimate(truth, predicted, m, None if tested else optimism) for m in truth.metrics}
     about = {
         "task": task.name,
         "evaluation": evaluation,

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tradeoff.evaluation.kinds import TRUTH_OF
+from tradeoff.evaluation.labels import FOLDS
 from tradeoff.evaluation.task import Truth
 from tradeoff.report.scores import Scores
 
 CONFIDENCE, MOST_SEEDS = 0.95, 50
+ERROR_WITH_ALL_FOLDS = (1 - 1 / FOLDS) ** 0.5
+"""The share of a fold's error that is left, if errors fall with the square root of the labels."""
 INTERVAL_HEADER = "difference", "95% from", "95% to"
 INTERVALS = (
     "Differences are in points. Each 95% interval holds for its own pair, and allows for the "
@@ -150,15 +153,20 @@ def log_interval(score: float, variance: float, effective_size: float) -> Estima
 
 
 def interval(
-    metric: str, score: float, variance: float, effective_size: float, optimism: float = 0.0
+    metric: str, score: float, variance: float, effective_size: float, optimism: float | None = None
 ) -> Estimate:
-    """Gives a score, less its `optimism`, the interval that suits its metric.
+    """Gives a score the interval that suits its metric. One from validation has an `optimism`.
 
-    The optimism is a guess and may be nothing, so it lowers only the score and the lower end.
+    That is a guess and may be nothing, so it lowers only the score and the lower end. The upper end
+    rises, since the final model has more labels than those that were validated.
     """
     method = wilson if TRUTH_OF[metric].scores_are_shares else log_interval
-    plain, lowered = (method(each, variance, effective_size) for each in (score, score - optimism))
-    return Estimate(float(lowered.score), float(min(lowered.low, plain.low)), float(plain.high))
+    plain = Estimate(*map(float, method(score, variance, effective_size)))
+    if optimism is None:
+        return plain
+    lowered = method(score - optimism, variance, effective_size)
+    high = 1 - (1 - plain.high) * ERROR_WITH_ALL_FOLDS
+    return Estimate(float(lowered.score), min(float(lowered.low), plain.low), high)
 
 
 def usual_variance(metric: str, score: float) -> float:
@@ -168,7 +176,9 @@ def usual_variance(metric: str, score: float) -> float:
     return 4 * (1 - score) ** 2
 
 
-def estimate(truth: Truth, predicted: np.ndarray, metric: str, optimism: float = 0.0) -> Estimate:
+def estimate(
+    truth: Truth, predicted: np.ndarray, metric: str, optimism: float | None = None
+) -> Estimate:
     """Scores one model's answers, less any `optimism`. Images of one group count as one."""
     influence, score = truth.influence(predicted[None], metric), truth.score(predicted, metric)
     assert score is not None
@@ -176,7 +186,7 @@ def estimate(truth: Truth, predicted: np.ndarray, metric: str, optimism: float =
 
 
 def mean_estimate(
-    scores: Scores, metric: str, effective_size: float, optimism: float = 0.0
+    scores: Scores, metric: str, effective_size: float, optimism: float | None = None
 ) -> Estimate:
     """Gives the mean score over seeds and label draws, with an interval that allows for both."""
     variance = sum(v for v, _ in _shared_variances([(scores, 1)]) or ())
