@@ -169,7 +169,8 @@ def test_each_fault_costs_only_the_updates_since_the_last_checkpoint(study):
     assert study.saves[-1] <= study.survey.marker(study.training).ran["resumed_from"] < UPDATES
     assert study.survey.store.files.names("checkpoints", recursive=True) == []
     assert study.survey.store.failures.keys() == []
-    trials = [r for r in study.grid if r.config["key"] == study.training.key and not r.error]
+    reported = [r for r in study.grid if r.config and not r.error]  # A report carries the config.
+    trials = [r for r in reported if r.config["key"] == study.training.key]
     (resumed,) = (trial for trial in trials if "withdrawn" not in trial.metrics)
     assert list(resumed.metrics_dataframe["step"]) == list(range(15, UPDATES + 1, 15))
 
