@@ -1,4 +1,4 @@
-# Question: to read handwritten digits from one or two labels each, is pre-training worth it? What
+# Question: to read handwritten digits from two or three labels each, is pre-training worth it? What
 #           do clothes in the mixture cost there and gain elsewhere, and can two networks have both?
 # Command:  tradeoff run quickstart
 # Data:     scikit-learn's digits, and Fashion-MNIST (Debian's copy, or downloaded).
@@ -16,11 +16,11 @@ pretrain:
   backbone: {name: convnet, width: 0.5}
   steps: 300
   image_size: 28
-  augment: {flip: 0, crop_area: [0.08, 1]}
+  augment: {flip: 0, crop_area: [0.15, 1], crop_aspect: [0.5, 2]}
 seeds: [0, 1, 2]
 probe:
   target: digits
-  labels_per_class: [1, 2]
+  labels_per_class: [2, 3]
   others: [fashion-mnist]
   others_labels_per_class: 2
   label_draws: 10

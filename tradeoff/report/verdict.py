@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.kinds import in_words
 from tradeoff.report.choice import Candidate
 from tradeoff.report.content import joined, listed
@@ -114,8 +115,11 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
     if not (rival := _closest_rival(same)):
         return
     decision, other, lead = rival
+    yield from _pretraining_pays(same)
     if clear := [each for each in same if each.clear]:
         yield f"That choice is clear{f' with {_labels(clear)}' if len(clear) < len(same) else ''}."
+    elif all(_cannot_matter(gap) for each in same for gap in each.gaps.values()):
+        yield "It has a close rival, but none is likely to be a point better."
     else:
         yield "That choice is not clear."
     way, size = "above" if lead.difference >= 0 else "below", abs(lead.difference)
@@ -130,6 +134,22 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
         yield f"{text} (95% interval {low:z.1f} to {high:.1f})."
 
 
+def _pretraining_pays(same: Sequence[Decision]) -> Iterator[str]:
+    """Says so if pre-training is clearly best, and only the kind of it is in doubt."""
+    leads = [(c, lead) for each in same for c, lead in each.gaps.items() if not c.pretrained]
+    is_settled = leads and all(lead.clear for _, lead in leads)
+    if same[0].choice and same[0].choice.pretrained and is_settled and not same[-1].clear:
+        rival, lead = min(leads, key=lambda found: found[1].difference)
+        yield (
+            f"Pre-training clearly pays: it leads {rival.title}, the best that needs none, by "
+            f"{100 * lead.difference:.1f} points{' or more' * (len(same) > 1)}."
+        )
+
+
+def _cannot_matter(lead: Gap) -> bool:
+    return lead.margin is not None and lead.margin - lead.difference < NO_MATTER
+
+
 def _what_would_settle(same: Sequence[Decision]) -> Iterator[str]:
     """Gives the next step for a choice that is not clear."""
     if not (rival := _closest_rival(same)) or rival[2].clear:
@@ -138,7 +158,7 @@ def _what_would_settle(same: Sequence[Decision]) -> Iterator[str]:
     more_labels = "label more images" + " or raise `probe.validation`" * bool(sizes.num_test)
     if lead.margin is None:
         yield "To learn more, run three `seeds` or more."
-    elif lead.margin - lead.difference < NO_MATTER:
+    elif _cannot_matter(lead):
         yield f"At worst it is under a point behind {other.title}, so the choice will do."
     elif lead.apart:
         yield f"Validation was too small to show that lead. To choose better, {more_labels}."
@@ -168,6 +188,12 @@ def _notes(made: Sequence[Decision]) -> Iterator[str]:
     if not all(each.clear for each in made):
         yield from too_little_validation(sizes.num_validation, sizes.validation_groups)
     if choice := made[-1].choice:
+        ways = {each.evaluation for each in everyone}
+        if choice.pretrained and "self_trained" not in ways and sizes.metric in Classes.metrics:
+            yield (
+                "Self-training was not compared, and may do as well with no pre-training. To "
+                "find out, add `self_trained` to `probe.evaluations`, and set `decide_by: best`."
+            )
         scores = choice.scores.validation_mean, choice.scores.mean
         yield from far_apart(scores, sizes.effective, sizes.metric)
 

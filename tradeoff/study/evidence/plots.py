@@ -80,7 +80,8 @@ def accuracy_panels(
     figure, all_axes = style.new_figure(len(panels), columns=2, panel_inches=size, sharey=True)
     for axes, panel in zip(all_axes, panels, strict=True):
         axes.set_ylabel(f"target {evidence.score_name}, %")
-        style.set_title(axes, panel.title, width - 0.7)
+        question = f"Which encoder for {evidence.probe.target}?"
+        style.set_title(axes, panel.title if len(evidence.panels) > 1 else question, width - 0.7)
         draw(axes, panel)
     return figure, all_axes
 
@@ -142,8 +143,6 @@ def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
 
     named = [[entry.name for entry in panel.entries] for panel in panels]
     figure, all_axes = named_panels(evidence, panels, draw, named)
-    if len(evidence.panels) == 1:
-        style.set_title(all_axes[0], f"Which encoder for {evidence.probe.target}?", PANEL_INCHES[0])
     legend = [*budget_legend(evidence), ("the choice", CHOICE), chance_legend(evidence, all_axes)]
     return finish(figure, all_axes, legend)
 

@@ -63,10 +63,10 @@ def _verdict(evidence: Evidence, panel: Panel, entry: Entry, leads: Leads) -> st
     behind = [key for key, lead in leads.items() if lead.apart and not lead.clear]
     claim = "beats both ends of the ladder" if beats_both else "is not shown to beat both ends"
     gains = (
-        f"it is {points(leads[on, end].difference)} points from `{end}` on {on}"
+        f"{points(leads[on, end].difference)} points against `{end}` on {on}"
         for on, end in ((TARGET, diverse), (OTHERS, specific))
     )
-    text = f"{name} {claim}: {joined(gains)}."
+    text = f"{name} {claim}, with {joined(gains)}."
     if behind:
         text += f" It is clearly behind {joined(f'`{end}` on {on}' for on, end in behind)}."
     elif beats_both:
