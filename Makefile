@@ -14,7 +14,7 @@ quickstart: setup
 
 # No more processes than CI has cores: on a crowded machine, Ray gives up starting after 30 seconds.
 test: dev
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder --durations=10
 
 test-fast: dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"

@@ -23,6 +23,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+LONGEST_FILES = "hosts", "docs", "interruptions", "steps", "slurm", "local", "class_count", "bench"
+
+
+def pytest_collection_modifyitems(items):
+    """Starts the longest files first, so that neither process is left with one at the end."""
+    ranks = {f"test_{name}.py": rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

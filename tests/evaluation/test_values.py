@@ -14,7 +14,8 @@ from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.number import Number
 from tradeoff.evaluation.regression import MeanOfNeighbours, Regression
 from tradeoff.evaluation.tags import Tags, average_precision
-from tradeoff.report.intervals import estimate
+from tradeoff.report.intervals import estimate, gap
+from tradeoff.report.scores import Scores
 
 MAP = "mean_average_precision"
 
@@ -69,6 +70,23 @@ def test_the_intervals_hold_the_true_score(draw, metric, count):
     found = np.array([estimate(*draw(rng, count), metric) for _ in range(300)])
     assert np.mean((found[:, 1] <= true) & (true <= found[:, 2])) > 0.92
     assert np.mean(found[:, 2] - found[:, 1]) < 6.5 * found[:, 0].std()
+
+
+@pytest.mark.parametrize(("draw", "metric"), [(tagged, MAP), (measured, "r2")])
+def test_the_intervals_hold_the_true_difference_between_two_models(draw, metric):
+    rng, flags = np.random.default_rng(0), np.zeros(1, bool)
+
+    def difference(count):
+        truth, first = draw(rng, count)
+        sides = []
+        for predicted in (first, first + 0.5 * first.std() * rng.normal(size=first.shape)):
+            score = np.full((1, 1), truth.score(predicted, metric))
+            influence = {"task": truth.influence(predicted[None], metric)}
+            sides.append(Scores(score, score, flags, flags, influence, seeded=False))
+        return gap(*sides)
+
+    true, found = difference(200_000).difference, [difference(200) for _ in range(300)]
+    assert np.mean([abs(each.difference - true) < each.margin for each in found]) > 0.9
 
 
 def test_a_rare_tag_is_on_each_side_and_in_every_draw():

@@ -130,7 +130,7 @@ if __name__ == "__main__":
         print("| {} | {:.1%} | {:.1%} |".format(title, *rates(*setting, repeats=4000)))
 
 
-def test_typicality_never_raises_a_stated_score_and_optimism_keeps_the_upper_end():
+def test_typicality_never_raises_a_stated_score_nor_lowers_its_upper_end():
     def stated(typicality):
         runs, flags = np.full((1, 1), 0.95), np.zeros(1, bool)
         only = Candidate("a", "a", False, Scores(runs, runs, flags, flags), typicality=typicality)
