@@ -139,7 +139,7 @@ def test_moving_images_into_their_classes_keeps_the_test_split(place, flags):
     place.assert_same_images_as(first)
     second = place.current
     assert "replaces" not in place.prepare(*flags) and place.current == second
-    assert "outdates what was pre-trained" in place.prepare("--test-share", 0.5, *flags)
+    assert "old version is now out of date" in place.prepare("--test-share", 0.5, *flags)
     assert place.current.same_images_as is None
 
 

@@ -153,7 +153,9 @@ def test_mixtures_along_a_weight_are_found_and_tested_for_the_trade_off(tmp_path
     evidence = evidence_of(simulate(tmp_path, truth, mixtures=mixtures, probe=PROBE))
     section = along_weights(evidence)
     lines = section.paragraphs
-    assert lines == ["Along the weight of `target`, from `own` to `few`: at 1%, the trade-off."]
+    assert lines == [
+        "As the weight of `target` changes, from `own` to `few`: at 1%, the trade-off."
+    ]
     [figure] = section.figures
     assert figure.figure.axes[0].lines[0].get_xdata().tolist() == pytest.approx([100, 80, 20])
 

@@ -25,7 +25,7 @@ def test_all_the_damage_is_named_at_once_and_only_that_is_done_again(either, tmp
     show.status(status(survey))
 
     summary, count, *table = capsys.readouterr().out.splitlines()
-    assert summary == "7 steps: 3 done, 4 waiting." and count.endswith(": 3 of those waiting.")
+    assert summary == "7 steps: 3 done, 4 waiting." and count.startswith("3 of the waiting steps")
     assert sum("damaged: " in line for line in table) == 3
     assert survey.damage[deleted.key].endswith("representation.safetensors is missing")
     assert "has 3 bytes, not" in survey.damage[cut.key]

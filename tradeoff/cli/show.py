@@ -59,7 +59,8 @@ def datasets(found: list[dict[str, Any]]) -> None:
         for age, one in enumerate(dataset["versions"])
     ]
     if versions:
-        table(["data set", "version", "holds", "size", ""], versions, "For `tradeoff restore`")
+        title = "Stored versions, which `tradeoff restore` can bring back"
+        table(["data set", "version", "holds", "size", ""], versions, title)
 
 
 def plan(found: dict[str, Any]) -> None:
@@ -93,19 +94,19 @@ def _cost(estimate: dict[str, Any]) -> Iterator[str]:
         kind = "gpu" if estimate["gpu_hours"] else "cpu"
         wall, best = (duration(3600 * estimate[f"{n}_hours"]) for n in ("wall", "shortest_wall"))
         hours = estimate[f"{kind}_hours"]
-        scope = " for the steps that have a rate" if estimate["not_counted"] else ""
+        scope = " for the steps whose speed is known" if estimate["not_counted"] else ""
         yield (
             f"Estimate{scope}: {hours:{',.2f' if hours >= 0.01 else '.1g'}} {kind.upper()} hours. "
-            f"That is {wall} on "
-            f"{estimate['wall_on']}, and at best {best} on more."
+            f"That is {wall} on {estimate['wall_on']}, and at best {best} with more hardware."
         )
-        yield f"Rates from: {'; '.join(estimate['sources'])}."
+        yield f"The estimate uses speeds from: {'; '.join(estimate['sources'])}."
     if estimate["not_counted"]:
         steps = ", ".join(f"{count} {kind}" for kind, count in estimate["not_counted"].items())
         yield (
-            f"No measured rate yet, so no hours, for: {steps}. `tradeoff bench` measures training "
-            "here. A short run, with --set pretrain.steps=200, measures every kind of step; "
-            "add --set runtime.compile=true to it, since a long run compiles."
+            f"No measured rate yet for these steps, so their time is not estimated: {steps}. "
+            "`tradeoff bench` measures the speed of training on this machine. To measure every "
+            "kind of step, do a short run with --set pretrain.steps=200. Add --set "
+            "runtime.compile=true, so that it is compiled as a long run would be."
         )
 
 
@@ -113,7 +114,10 @@ def status(steps: list[dict[str, Any]]) -> None:
     """Of a long sweep it lists what is running or needs attention."""
     print(f"{len(steps):,} steps: {tally(steps)}.")
     if damaged := sum(map(_is_damaged, steps)):
-        print(f"Damaged, and done again by `tradeoff run`: {damaged:,} of those waiting.")
+        print(
+            f"{damaged:,} of the waiting steps had finished, but their stored results are "
+            "damaged. `tradeoff run` will do them again."
+        )
     shown = steps
     if len(steps) > MAX_STATUS_ROWS:
         shown = [s for s in steps if s["state"] in ("failed", "running") or _is_damaged(s)]

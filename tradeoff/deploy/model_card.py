@@ -28,9 +28,9 @@ def score_sentence(about: dict[str, Any], review: Review) -> str:
     ]
     if abs(about["optimism"]) >= 0.0005:
         words += [
-            f"The plain score is {about[metric] + about['optimism']:.1%}. The stated one allows "
-            "for those images having made the choice, and for how typical they are of the "
-            "unlabeled ones."
+            f"The measured score is {about[metric] + about['optimism']:.1%}. The stated one is "
+            "corrected for two biases: the same images were used to choose the model, and "
+            "labelled images can be easier than the unlabeled ones."
         ]
     words += details_in_words(review.truth.details(review.predicted))
     return " ".join([*words, *not_scored(about["unscored_classes"], on)])
@@ -46,13 +46,17 @@ def write_model_card(
     rows += [
         [_text(row[0]), f"{counts.get(row[0], 0):,}", *map(_text, row[1:])] for row in table.rows
     ]
-    cautions = [*about["cautions"], "The scores and confidences hold only for images like these."]
+    cautions = [
+        *about["cautions"],
+        "The scores and confidences hold only for images like those that were scored.",
+    ]
     escaped = {"unscored_classes": [_text(name) for name in about["unscored_classes"]]}
     plain = f" Its plain accuracy is {about['accuracy']:.1%}." if "accuracy" in about else ""
     blocks = [
         f"# A classifier for {_text(about['task'])}",
-        f"The model is {title}. Images are stored at {about['stored_size']} pixels a side, and a "
-        f"linear layer, fitted by `{about['evaluation']}`, reads:",
+        f"The model is {title}. Images are first resized to {about['stored_size']} pixels a side. "
+        f"The classifier is one linear layer, fitted by `{about['evaluation']}`, on these "
+        "features:",
         "\n".join(_encoder_line(own) for own in [card | about, *about["beside"]]),
         f"## Why this model\n\n{reason}",
         f"## Scores\n\n{score_sentence(about | escaped, review)} The best constant answer scores "
@@ -69,9 +73,9 @@ def write_model_card(
 
 def _encoder_line(own: dict[str, Any]) -> str:
     return (
-        f"- `{'+'.join(own['readout'])}` of the backbone `{own['backbone']}`, at "
-        f"{own['image_size']} pixels. Its key is `{own['key']}`, and its weights come from: "
-        f"{_text(own['origin'] or 'unknown')}."
+        f"- `{'+'.join(own['readout'])}` of the backbone `{own['backbone']}`, which sees images "
+        f"at {own['image_size']} pixels. The encoder's key in the store is `{own['key']}`, and "
+        f"its weights come from: {_text(own['origin'] or 'unknown')}."
     )
 
 

@@ -60,8 +60,9 @@ def _hours(survey: Survey) -> Table:
     ]
     header = ["kind", "device", "precision", "steps", "hours", "GPU hours", "CPU hours"]
     note = (
-        "GPU and CPU hours are each finished step's time multiplied by the devices that it "
-        "reserved. Steps shared with other sweeps count; failed attempts and lost work do not."
+        "GPU and CPU hours are each finished step's time multiplied by the GPUs or CPU cores "
+        "that it reserved. They include steps that another sweep ran and this one reused, but "
+        "not failed attempts or work that was lost in an interruption."
     )
     return Table("device-hours", "Device hours", header, rows, note)
 
@@ -83,7 +84,10 @@ def _warnings(survey: Survey) -> Table:
 
 def _settings(survey: Survey) -> Table:
     rows = [["kind", survey.sweep.kind], *map(list, _flatten("", survey.sweep))]
-    note = "As run, with overrides and defaults. Where a grid has several values, it lists each."
+    note = (
+        "The settings that were used, including defaults and `--set` overrides. Where the sweep "
+        "tries several values of a setting, all are listed."
+    )
     return Table("settings", "Settings", ["setting", "value"], rows, note)
 
 

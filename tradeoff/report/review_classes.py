@@ -28,20 +28,31 @@ class ClassReview(Review):
             cells = (f"{100 * share:.1f}" for share in shares)
             rows.append([self.classes[label], f"{own.sum():,}", *cells, usual])
         header = ["class", "images", "accuracy", "95% from", "95% to", "most often taken for"]
-        note = "Wilson's intervals, which are widened where images come in groups."
+        note = (
+            "The 95% intervals are Wilson's. They are widened where images come in groups, such "
+            "as those of one patient, because such images are not independent."
+        )
         return [Table("per-class", "Accuracy for each class, %", header, rows, note)]
 
     def figures(self) -> list[Figure]:
-        caption = "What each class is taken for. The colour is the share of its row."
+        caption = (
+            "The confusion matrix. Each row is a true class, and each column is the model's "
+            "answer. The colour is the share of the row's images that got that answer."
+        )
         figures = [Figure("confusion", caption, self._confusion())]
         if (self.truth.counted & ~self.right).any():
             which = "Some" if self.confidences is None else "The most confident"
-            caption = f"{which} wrong answers, with the label above and the answer below it."
+            caption = (
+                f"{which} wrong answers. Over each image is its label, and then, after the arrow, "
+                "the model's answer. Check whether the label itself is wrong."
+            )
             figures.append(Figure("mistakes", caption, self._mistakes()))
         if self.confidences is not None:
             caption = (
-                "How often answers of each confidence are right. On the line, a confidence means "
-                f"what it says. The expected calibration error is {self.calibration_error():.3f}."
+                "How often the model is right at each level of confidence. A point below the "
+                "line means that it is overconfident there. The expected calibration error, "
+                "which is the mean gap between confidence and accuracy, is "
+                f"{self.calibration_error():.3f}."
             )
             figures.append(Figure("reliability", caption, self._reliability()))
         return figures
@@ -113,7 +124,5 @@ class ClassReview(Review):
         figure, [axes] = style.new_figure(panel_inches=(3.6, 3.4))
         axes.plot((0, 1), (0, 1), color=style.GREY, linewidth=1)
         axes.scatter(confidence, accuracy, 10 + 200 * counts / counts.max(), style.PALETTE[0])
-        axes.set(
-            xlabel="confidence (a point's area shows its images)", ylabel="share that is right"
-        )
+        axes.set(xlabel="confidence (larger points: more images)", ylabel="share that is right")
         return figure

@@ -30,7 +30,10 @@ class TagReview(Review):
             cells = ("" if np.isnan(share) else f"{100 * share:.1f}" for share in shares)
             rows.append([self.classes[tag], f"{has.sum():,}", *cells])
         header = ["tag", "images", "average precision", "95% from", "95% to", "chance"]
-        note = "Precision and recall are those of giving a tag from a probability of 0.5."
+        note = (
+            "For precision and recall, an image is given a tag when the tag's probability is at "
+            "least 0.5."
+        )
         title = "Average precision for each tag, %"
         return [Table("per-tag", title, [*header, "precision", "recall"], rows, note)]
 
@@ -49,8 +52,8 @@ class TagReview(Review):
             axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.03))
             axes.set_title(style.label(self.classes[tag][:24]))
         caption = (
-            "Precision against recall for each tag, as the probability from which it is given "
-            "falls. The grey line is chance."
+            "Precision against recall for each tag, at every threshold on its probability. The "
+            "grey line is the precision of random guessing."
         )
         more = f" Only the first {MOST_CURVES} are shown." * (len(self.truth.scored) > MOST_CURVES)
         return [Figure("precision-recall", caption + more, figure)]
@@ -66,7 +69,10 @@ class NumberReview(Review):
             cells = [*(f"{100 * share:.1f}" for share in stated), *map(in_units, sizes)]
             rows.append([self.classes[0], f"{len(truth):,}", *cells])
         header = ["number", "images", "R², %", "95% from", "95% to", "mean absolute error"]
-        note = "Errors are in the labels' units. A mean error above 0 means answers that are high."
+        note = (
+            "Errors are in the labels' units. A mean error above 0 means that the predictions "
+            "are too high on average."
+        )
         return [Table("errors", "Errors", [*header, "mean error", "largest error"], rows, note)]
 
     def figures(self) -> list[Figure]:
@@ -76,5 +82,8 @@ class NumberReview(Review):
         axes.scatter(true, predicted, 12, style.PALETTE[0], alpha=0.4, linewidths=0)
         name = style.label(self.classes[0][:30])
         axes.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
-        caption = "Predicted against true, with a point for each image. On the line they agree."
+        caption = (
+            "The predicted value against the true one, with a point for each image. Points on "
+            "the line are predicted exactly."
+        )
         return [Figure("predicted-against-true", caption, figure)]

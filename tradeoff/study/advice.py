@@ -46,7 +46,7 @@ def _unequal_compute(plans: Sequence[EncoderPlan]) -> Iterator[str]:
                 f"Unequal compute: `{most.columns['mixture']}` gets "
                 f"{most.updates / least.updates:.1f} times the updates of "
                 f"`{least.columns['mixture']}`, so a difference between them is not due to the "
-                "data alone. `steps` in place of `epochs` gives each the same."
+                "data alone. Set `steps` in place of `epochs` to give each the same number."
             )
 
 
@@ -56,8 +56,8 @@ def _long_queues(plans: Sequence[EncoderPlan]) -> Iterator[str]:
         if isinstance(queue, int) and queue >= plan.distinct_images:
             yield (
                 f"The queue of `{plan.columns['method']}` holds {queue:,} keys, at least as many "
-                f"as `{plan.columns['mixture']}` has images, so every image meets itself in it. "
-                "Lower `queue_size`."
+                f"as `{plan.columns['mixture']}` has images, so every image is compared with its "
+                "own earlier embedding. Lower `queue_size`."
             )
 
 
@@ -82,13 +82,16 @@ def _shortages(plans: Sequence[EncoderPlan]) -> Iterator[str]:
     for (mixture, dataset, images), distinct in fewest.items():
         yield (
             f"`{mixture}` asks for {images:,} images of `{dataset}` and gets {distinct:,} "
-            "distinct ones."
+            "distinct ones, because there are no more to draw from."
         )
 
 
 def _frozen_noise(sweep: Sections) -> Iterator[str]:
     if any(setup.recipe(0).train_blocks and not setup.init for setup in sweep.pretrain):
-        yield "With `train_blocks` and no `init`, the first blocks keep their random weights."
+        yield (
+            "With `train_blocks` and no `init`, the first blocks keep their random weights. Give "
+            "weights to start from in `init`, or remove `train_blocks`."
+        )
 
 
 def _enlarged(sweep: Sections, datasets: Mapping[str, DatasetInfo]) -> Iterator[str]:
@@ -116,15 +119,19 @@ def _enlarged(sweep: Sections, datasets: Mapping[str, DatasetInfo]) -> Iterator[
 def _small_split(target: TaskPlan) -> Iterator[str]:
     if target.spec.validation != "folds":
         for problem in too_little_validation(target.num_validation, target.validation_groups):
-            yield f"{problem} With `validation: folds`, every label serves to fit and to choose."
+            yield (
+                f"{problem} Set `validation: folds` under `probe` to cross-validate over all the "
+                "labels instead."
+            )
 
 
 def _unused_labels(target: TaskPlan) -> Iterator[str]:
     used, known = target.num_labels(target.budgets[-1]), sum(target.counts)
     if target.name not in KNOWN and 2 * used < known <= 1000:
         yield (
-            f"The choice is made with {used} of the {known} labels of `{target.name}`, and the "
-            "export is fitted on all. Add `all` to `probe.labels_per_class`."
+            f"The choice is made with {used} of the {known} labels of `{target.name}`, but the "
+            "exported model is fitted on all of them, and another model may be best there. Add "
+            "`all` to `probe.labels_per_class`."
         )
 
 

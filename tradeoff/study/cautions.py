@@ -32,8 +32,9 @@ def leak_section(evidence: Evidence) -> Section:
         for mixture, task, *counts in map(astuple, leaks)
     ]
     note = (
-        "No score counts these images, except that a known data set keeps its official test split "
-        "against its own training images."
+        "These test images have copies among a mixture's images, so they are left out of every "
+        "score. The exception is a public data set that `tradeoff` knows by name: copies in its "
+        "own training split are not left out, so that its scores compare with published ones."
     )
     table = Table("leaks", "Leak counts", LEAK_HEADER, rows, note)
     return Section("Test images in the mixtures", tables=[table])
@@ -51,8 +52,9 @@ def _collapsed(evidence: Evidence) -> Iterator[str]:
                 names.append(f"`{entry.name}` (seed {', '.join(seeds)}){evidence.where(panel)}")
     if names:
         yield (
-            f"Collapsed in pre-training: {', '.join(names)}. These runs stay in every mean and "
-            f"interval, marked {COLLAPSED}, and their mixture is never called best."
+            f"Collapsed in pre-training: {', '.join(names)}. A collapsed encoder gives nearly the "
+            "same features for every image. These runs stay in every mean and interval, marked "
+            f"{COLLAPSED}, and their mixture is never called best."
         )
 
 
@@ -69,9 +71,9 @@ def _better_evaluation(evidence: Evidence) -> Iterator[str]:
     leader = max(best, key=best.__getitem__)
     if (lead := best[leader] - best[probe.headline]) > WORTH_SAYING:
         yield (
-            f"The headline, `{probe.headline}`, is not the best evaluation here: at {budget}, "
-            f"`{leader}` scores {100 * lead:.1f} points more on validation. "
-            "With `decide_by: best` the decision would rank them all."
+            f"The report ranks encoders by `{probe.headline}`, which is not the best evaluation "
+            f"here: at {budget}, `{leader}` scores {100 * lead:.1f} points more on validation. "
+            "Set `probe.decide_by: best` to choose among the evaluations too."
         )
 
 
@@ -101,8 +103,8 @@ def _no_learning(evidence: Evidence, panel: Panel) -> Iterator[str]:
             behind[listed(names)].append(str(budget))
     for mixtures, budgets in behind.items():
         yield (
-            f"Pre-training on {mixtures}{where} did not beat its own start, the {start.name} "
-            f"encoder, at {', '.join(budgets)}."
+            f"Pre-training on {mixtures}{where} did not beat the weights that it started from, "
+            f"the {start.name} encoder, at {', '.join(budgets)}."
         )
 
 

@@ -28,8 +28,8 @@ def changed_data(survey: Survey) -> str | None:
                 )
                 return (
                     f"The data of {listed(versions)} has changed since `{survey.sweep.name}` ran, "
-                    "so its results are for an earlier version. `tradeoff run` makes them for this "
-                    f"one, and {back} brings the earlier one back."
+                    "so its results are for an earlier version. `tradeoff run` computes results "
+                    f"for the current data, and {back} brings the earlier one back."
                 )
     return None
 

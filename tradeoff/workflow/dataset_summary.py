@@ -26,16 +26,17 @@ def announce(verb: str, dataset: Dataset, before: Dataset | None, observer: Obse
     if len(earliest) == 1 and counts[0] > counts[1]:
         observer.warn(f"{name} had {counts[0]:,} training labels, and now has only {counts[1]:,}.")
     if before.manifest.digest == manifest.digest:
-        observer.say(f"{replaces}. The images and labels are the same, so nothing is outdated.")
+        observer.say(f"{replaces}. The images and labels are the same, so all results still hold.")
     elif len(earliest) == 1:
         observer.say(
             f"{replaces}. The images to pre-train on are the same, so only probes and fine-tuning "
-            f"are outdated. {way_back}."
+            f"have to run again. {way_back}."
         )
     else:
         observer.warn(
-            f"{replaces}. That outdates what was pre-trained or probed on it, and `run` will do "
-            f"that work again. Nothing is deleted, and {way_back}, with its results."
+            f"{replaces}. Whatever was pre-trained or probed on the old version is now out of "
+            "date, and `tradeoff run` will do that work again. Nothing is deleted, and "
+            f"{way_back}, with its results."
         )
 
 

@@ -64,8 +64,8 @@ def test_pre_training_that_does_not_help_is_flagged(tmp_path):
         return 0.9 if run["mixture"] == "untrained" and run["num_labels"] == 900 else learning(run)
 
     assert warned(simulate(tmp_path, truth)) == [
-        "Pre-training on `own`, `plus-a` and `plus-b` did not beat its own start, the untrained "
-        "encoder, at 10%."
+        "Pre-training on `own`, `plus-a` and `plus-b` did not beat the weights that it started "
+        "from, the untrained encoder, at 10%."
     ]
 
 

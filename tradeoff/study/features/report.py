@@ -15,7 +15,7 @@ from tradeoff.study.evidence.plots import entry_legend
 from tradeoff.study.features.similarity import effective_rank, linear_cka, standardise
 from tradeoff.study.scoring import SAMPLE
 
-TITLE = "Why: the features"
+TITLE = "How the encoders' features differ"
 Samples = dict[int | None, np.ndarray]
 """An entry's standardised features, by seed."""
 
@@ -35,16 +35,21 @@ def sections(evidence: Evidence) -> list[Section]:
         return ([name, *texts] for name, texts in zip(grid.rows, grid.texts, strict=True))
 
     images = f"{'test' if evidence.scored_on == 'test' else 'training'} images"
-    what = f"Linear CKA between the encoders' features of {images} of {evidence.probe.target}"
-    caption = f"{what}: 1 means the same up to rotation and scale. " + (
+    what = f"How alike the encoders' features are on {images} of {evidence.probe.target}"
+    caption = f"{what}, by linear CKA. 1 means the same up to rotation and scale. " + (
         "Each cell is a mean over pairs with different seeds, so the diagonal shows how alike two "
         "runs on one mixture are."
         if len(evidence.sweep.seeds) > 1
-        else "With one seed (n = 1) all but outside encoders start from the same weights."
+        else (
+            "With one seed (n = 1), the encoders that this sweep trains start from the same "
+            "weights, which can make them look more alike."
+        )
     )
     note = (
-        "The exponential of the entropy of the centred features' singular values: about how many "
-        "directions the encoder uses on the target's images. Mean ± standard deviation over seeds."
+        "The effective rank is about how many independent directions an encoder's features use "
+        "on the target's images. A very low one is a sign of collapse. It is the exponential of "
+        "the entropy of the centred features' singular values. Mean ± standard deviation over "
+        "seeds."
     )
     header = ["mixture", "effective rank", "features", "images", "seeds"]
     tables = [evidence.table("rank", "Effective rank", header, ranks.__getitem__, note)]

@@ -18,7 +18,7 @@ from tradeoff.study.evidence.panels import Entry, Panel
 from tradeoff.study.finetune.sides import PROBING, Sides, all_sides, way_name, way_names
 
 TITLE = "Probing against fine-tuning"
-SHARED = "Only the label draws that every evaluation has count."
+SHARED = "Probing and fine-tuning are compared only on the label draws that both used."
 LOSS_WORTH_SAYING = 0.0005  # Less would not show in the tables.
 
 
@@ -28,7 +28,7 @@ def sections(evidence: Evidence) -> list[Section]:
     found = [sides for panel in evidence.panels for sides in all_sides(evidence, panel)]
     budgets = list(dict.fromkeys(sides.budget for sides in found if sides.contests))
     if not budgets:
-        return [Section(TITLE, ["No fine-tuning is finished that could be set beside the rest."])]
+        return [Section(TITLE, ["No fine-tuning that can be compared has finished yet."])]
     figures: list[content.Figure] = []
     for index, budget in enumerate(budgets):
         caption = f"Target {evidence.score_name} at {evidence.describe(budget)}. {SHARED} "
@@ -37,7 +37,8 @@ def sections(evidence: Evidence) -> list[Section]:
         figures += evidence.figures(name, caption + plots.bars_caption(evidence), draw)
     text = [line for panel in evidence.panels for line in gap_lines(evidence, panel)]
     text += [
-        f"The probes have no budget of {budget}, so it has no probing to compare with."
+        f"The probes have no budget of {budget}, so fine-tuning there is not compared with "
+        "probing. Add that budget to `probe`."
         for budget in budgets
         if budget not in evidence.budgets
     ]
@@ -64,7 +65,7 @@ def gap_lines(evidence: Evidence, panel: Panel) -> Iterator[str]:
             f"the diverse `{diverse}`"
         )
         closes = [_closing(sides, way, specific, diverse) for way in ways[1:] if gap.apart]
-        unclear = "that is not distinguishable from zero, so no share of it is given"
+        unclear = "that is not distinguishable from zero, so fine-tuning has no clear gap to close"
         yield f"{start}{'; '.join(['', *closes]) if gap.apart else f'; {unclear}'}."
 
 
@@ -109,7 +110,10 @@ def side_table(evidence: Evidence) -> Table:
             if any(sides.holds(way, entry.name) for way in ways[1:]):
                 yield [str(sides.budget), entry.name, *(cell(sides, way, entry) for way in ways)]
 
-    note = f"Mean ± standard deviation over the runs. {SHARED} Marks are as above."
+    note = (
+        f"Mean ± standard deviation over the runs. {SHARED} Marks mean the same as in the table "
+        "of the target's scores."
+    )
     title = f"{evidence.measure} on the target, %"
     return evidence.table("finetune", title, ["budget", "mixture", *ways], rows, note)
 
@@ -127,12 +131,14 @@ def gap_table(evidence: Evidence) -> Table:
     header = ["budget", "evaluation", "gap", "gap from", "gap to"]
     header += ["closed", "closed from", "closed to", "share closed"]
     note = (
-        "The gap is the most specific mixture minus the one with the most data sets and then "
-        "classes. What is closed is how far this gap has moved from probing's, towards zero: over "
-        "100% reverses it. A gap also closes when the leader gets worse, so read it with the "
-        f"gains. {INTERVALS}"
+        "The gap is the score of the most specific mixture minus that of the most diverse, which "
+        "is the one with the most data sets or, in a tie, the most classes. The column closed is "
+        "how much nearer to zero the gap is after fine-tuning than with probing. A share over "
+        "100% means that the other mixture now leads. A gap also closes when the leader gets "
+        f"worse, so check the table of gains too. {INTERVALS}"
     )
-    return evidence.table("finetune-gap", "The gap that each closes", header, rows, note)
+    title = "How much fine-tuning closes the gap between specific and diverse data"
+    return evidence.table("finetune-gap", title, header, rows, note)
 
 
 def gain_table(evidence: Evidence) -> Table:

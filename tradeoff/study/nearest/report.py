@@ -21,8 +21,8 @@ from tradeoff.study.sections.mixtures import at_random, name_of
 TITLE = "Nearest images"
 COLUMNS = 16
 AUDIT = (
-    "The audit runs before the picks are made. For the other tasks it counts the copies in the "
-    "whole pool, of which a mixture may hold fewer."
+    "Copies of test images are counted before the nearest images are picked. For the tasks other "
+    "than the target, the count is for the whole pool, so a mixture may hold fewer."
 )
 
 
@@ -53,8 +53,8 @@ def sections(evidence: Evidence) -> list[Section]:
     figures, notes = [], [AUDIT] if evidence.probe.others else []
     for number, (what, (_, marker)) in enumerate(firsts.items(), 1):
         caption = (
-            f"{what.replace('`', '')}: evenly spaced samples. The picked images run from the "
-            "nearest to the last that was taken."
+            f"A sample of {what.replace('`', '')}. The picked images are shown at even steps, "
+            "from the nearest to the farthest that was taken."
         )
         try:
             sheet = _sheet(evidence, marker)
@@ -76,7 +76,7 @@ def _call(evidence: Evidence, panel: Panel, budget: Budget, name: str, control: 
     gap = contest.gap(name, control)
     if gap.margin is None:
         return f"{points(gap.difference)} points, with no interval"
-    return f"{points(gap.difference)} points, {'beyond' if gap.apart else 'inside'} the interval"
+    return f"{points(gap.difference)} points, {'a clear' if gap.apart else 'no clear'} difference"
 
 
 def _table(evidence: Evidence, controls: dict[str, str]) -> Table:

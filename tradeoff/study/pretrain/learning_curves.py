@@ -16,8 +16,8 @@ from tradeoff.study.pretrain.plan import snapshot
 
 TITLE = "The score against compute"
 NOTE = (
-    "A point before the end is the encoder in the middle of its schedule, at a rate that is still "
-    "high. A shorter run that ends there may score more."
+    "Scores before 100% are of snapshots from one run, taken while its learning rate was still "
+    "high. A complete run of that shorter length may score more."
 )
 
 
@@ -69,12 +69,15 @@ def settled(contests: Mapping[float, Comparison]) -> str:
         since = _percent(progress)
     if not final:
         return "cannot be told, since none is clearly ahead at the end"
-    return f"has settled since {since}" + (", by the means alone" if exact else "")
+    return f"has settled since {since}" + (", judging by the means alone" if exact else "")
 
 
 def _line(evidence: Evidence, panel: Panel) -> str:
     if len({entry.identity for entry in panel.mixtures}) < 2:
-        return f"With one mixture{evidence.where(panel)}, there is no order that could settle."
+        return (
+            f"With one mixture{evidence.where(panel)}, there is no ranking to follow during "
+            "training."
+        )
     stages, calls = [_stages(evidence, entry) for entry in panel.mixtures], {}
     for budget in evidence.budgets:
         contests = {
@@ -84,7 +87,10 @@ def _line(evidence: Evidence, panel: Panel) -> str:
             for progress in stages[0]
         }
         calls[budget] = f"it {settled(contests)}"
-    return f"The order of the mixtures{evidence.where(panel)}: {by_budget(calls)}."
+    return (
+        f"The ranking of the mixtures during pre-training{evidence.where(panel)}: "
+        f"{by_budget(calls)}."
+    )
 
 
 def _stages(evidence: Evidence, entry: Entry) -> dict[float, Entry]:

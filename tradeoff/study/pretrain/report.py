@@ -15,7 +15,8 @@ from tradeoff.study.pretrain.learning_curves import learning
 CURVES = {"loss": "loss", "spread": "embedding spread"}
 CAPTION = (
     "Pre-training, with a line for each seed. Losses on different mixtures are not comparable. "
-    "The spread of the embeddings is 1 on a full sphere, and near 0 when they collapse to a point."
+    "The spread says how much the embeddings differ between images: it is 1 when they cover the "
+    "sphere, and near 0 when they collapse to a point."
 )
 
 
@@ -64,8 +65,9 @@ def _compute(evidence: Evidence) -> Table:
 
     header = ["mixture", "images", "distinct images", "updates", "passes", "encoders"]
     note = (
-        "Passes say how often the first seed's run sees each image of a source. The encoders' "
-        "keys, in the order of the seeds, are what `tradeoff export` takes."
+        "Passes are how many times each image of a data set is seen in training, in the run with "
+        "the first seed. The last column has each seed's encoder key. Give one to `tradeoff "
+        "export` to export that encoder."
     )
     return evidence.table("compute", "Data and compute of each mixture", header, rows, note)
 

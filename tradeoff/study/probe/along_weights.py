@@ -16,7 +16,7 @@ from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.probe.shape import findings, known_calls
 
-TITLE = "Along a weight"
+TITLE = "Changing one data set's share of the mixture"
 SAME_WITHIN = 0.01
 """For the other sources' proportions, since people round the weights that they type."""
 Shares = dict[Source, float]
@@ -79,7 +79,7 @@ def along_weights(evidence: Evidence) -> Section:
         for line, shape in results:
             first, *_, last = line.shares
             if calls := known_calls(shape):
-                along = f"Along the weight of `{line.dataset}`, from `{first}` to `{last}`"
+                along = f"As the weight of `{line.dataset}` changes, from `{first}` to `{last}`"
                 said.append(f"{along}{evidence.where(panel)}: {by_budget(calls)}.")
 
     def rows(panel: Panel) -> Iterator[list[str]]:
@@ -88,7 +88,7 @@ def along_weights(evidence: Evidence) -> Section:
                 yield [line.dataset, ", ".join(line.shares), str(budget), *finding]
 
     header = ["weight of", "mixtures", "budget", "finding", "why"]
-    table = evidence.table("weights", "The trade-off along a weight", header, rows)
+    table = evidence.table("weights", "The trade-off as one share changes", header, rows)
     figures = [
         figure
         for number, line in enumerate(lines, 1)

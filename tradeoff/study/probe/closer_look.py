@@ -37,7 +37,8 @@ def closer_look(evidence: Evidence) -> Section:
     review = REVIEWS[truth.kind](classes, truth, predicted, confidences, images, files)
     text = (
         f"This is {choice.title} at {evidence.describe(budget)} on the {evidence.scored_on} "
-        "images, with its first seed and the first label draw."
+        "images. It shows one fitted model (the first seed and label draw), so its scores can "
+        "differ from the means elsewhere in this report."
     )
     return Section(
         TITLE,

@@ -19,7 +19,8 @@ TITLE = "Label efficiency"
 
 def efficiency(evidence: Evidence) -> Section:
     if len({evidence.num_labels(budget) for budget in evidence.budgets}) < 2:
-        return Section(TITLE, ["One label budget gives no curve. List more in `probe`."])
+        hint = "One label budget gives no curve of the score against labels. List more in `probe`."
+        return Section(TITLE, [hint])
     caption = (
         f"Target {evidence.score_name} against the number of labels. {plots.bars_caption(evidence)}"
     )
@@ -50,9 +51,10 @@ def needs_table(evidence: Evidence) -> Table:
     specific = evidence.ladders.specific
     header = [evidence.score_name, "mixture", "labels", f"ratio to {specific}", "seeds"]
     note = (
-        "Where the mean curve first reaches the score, interpolated in the logarithm of the "
-        "labels and never extrapolated. These are point estimates: see the differences for how "
-        f"sure they are. {COLLAPSED} includes a collapsed encoder."
+        "The number of labels at which an encoder's mean score first reaches each level. It is "
+        "interpolated between the budgets on a log scale, and never extrapolated. These "
+        "estimates have no intervals, so see the table of differences for how sure they are. "
+        f"{COLLAPSED} marks a mean that includes a collapsed encoder."
     )
     rows = partial(_need_rows, evidence)
     return evidence.table("labels-needed", "Labels needed to reach a score", header, rows, note)
