@@ -116,3 +116,15 @@ def test_a_probe_learns_a_number_in_its_units_and_tags_that_are_half_unknown(way
     truth, predicted = fitted(way, Tags.of(labels), x)
     assert truth.score(predicted, MAP) > 0.93
     assert predicted.mean(axis=0) == pytest.approx([0.5, 0.5], abs=0.07)  # Not known is not no.
+
+
+def test_the_labels_that_score_a_fit_do_not_move_it():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=(40, 30)), rng.normal(size=(40, 1))
+    split = LabelSplit.of(np.zeros(40, int), None, 0.25, 0)
+    features, answers = {"train": Features.of_output(torch.tensor(x, dtype=torch.float32))}, []
+    for shift in (0, 2):
+        labels[split.validation_rows] += shift
+        frozen = Frozen(features, Number.of(labels.copy()), split.rows, torch.device("cpu"))
+        answers.append(fit(Regression(frozen), split, ALL_LABELS, 0).answers.predicted)
+    assert answers[0] == pytest.approx(answers[1], abs=1e-4)

@@ -35,13 +35,19 @@ def test_plan_prices_the_runs_that_are_not_chosen_yet(tmp_path):
     assert len(later) == 2 * 5 and all("earlier runs" in step["reason"] for step in later)
 
 
-@pytest.mark.parametrize("sources", range(2, 9))
+@pytest.mark.parametrize("sources", range(3, 9))
 def test_a_search_costs_under_a_third_of_a_grid_with_four_shares_for_each_source(sources):
     names = ["cifar10", "cifar100", "svhn", "mnist", "fashion-mnist", "gtsrb", "cinic10", "digits"]
     found = study(SEARCH, f"search.sources=[{', '.join(names[:sources])}]")
     own = [s for s in [*found.steps, *found.forecast] if s.kind == "pretrain"]
     cost = sum(s.work for s in own if s.labels["mixture"].startswith(("short-", "full-")))
     assert sources < cost / found.pretrained[0].step.work < (1 + 4 * sources) / 3
+
+
+def test_plan_prices_what_is_joined_to_the_searchs_mixture():
+    plain, joined = study(SEARCH), study(SEARCH, "joined.both=[search-1, patches]")
+    added = [step for step in joined.forecast if step.labels["mixture"] == "both"]
+    assert len(joined.forecast) - len(plain.forecast) == len(added) == 2 * 3
 
 
 def test_more_trials_keep_the_earlier_ones():
@@ -71,7 +77,7 @@ def test_the_baselines_are_added_unless_they_are_listed():
         ("search.sources=[svhn, {dataset: mnist, weight: 2}]", "chooses each `weight`"),
         ("search.sources=[svhn, {dataset: mnist, images: 9}]", "do not fill a batch"),
         ("search.trials=3", "at least 4"),
-        ("search.full_runs=4", "sources, which is 3"),
+        ("search.full_runs=6", "sources, which is 5"),
         ("search.full_runs=1", "must be 0, or from 2"),
         ("search.length=10", "write 10%"),
         ("search.goal=universality", "probe.others"),

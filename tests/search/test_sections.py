@@ -9,6 +9,8 @@ import yaml
 from tests.report.simulated import evidence_of, records, simulate, sweep_and_store
 from tradeoff.engine.survey import Survey
 from tradeoff.report.results import collect
+from tradeoff.report.verdict import paragraphs
+from tradeoff.study.evidence.candidates import decisions
 from tradeoff.study.pretrain.learning_curves import learning
 from tradeoff.study.probe.along_weights import along_weights, weight_lines
 from tradeoff.study.search.report import CANNOT_TELL, sections
@@ -88,6 +90,7 @@ def test_a_failed_full_run_is_waited_for_and_then_left_out(tmp_path):
         return simulate(tmp_path, overrating_the_target, only=lambda s: not is_best(s), **SEARCH)
 
     waiting = run()
+    assert "leaves out 1 that is unfinished" in paragraphs(decisions(evidence_of(waiting)))[-1]
     assert "14 of 15 runs are done" in search(evidence_of(waiting))[1][0]
     assert {step.labels["mixture"] for step in waiting.graph.forecast} == {"search-1"}
     waiting.store.failures.record(next(filter(is_best, waiting.graph.steps)).key, "no memory", "")

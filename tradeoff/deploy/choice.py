@@ -99,7 +99,8 @@ def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, float, 
     if decision.choice is None:
         remedy = "Name" if decision.sizes.problem else "Finish it with `tradeoff run`, or name"
         raise InputError(f"{reason} {remedy} an encoder with --mixture.")
-    (observer.say if decision.clear else observer.warn)(reason)
+    is_whole = all(each.scores.finished.any() for each in decision.everyone)
+    (observer.say if decision.clear and is_whole else observer.warn)(reason)
     return decision.choice, decision.optimism, reason
 
 
@@ -132,6 +133,11 @@ def _named(
                 f"`{name}` has several setups, and no validation split. Pick one with --set."
             )
         return done[0], optimism(done[:1], done[0]), reason
+    if not (done := [found for found in done if np.isfinite(found.scores.validation_mean)]):
+        raise InputError(
+            f"`{name}` was not cross-validated, so it cannot be exported. Set `decide_by: best` "
+            "under `probe`, and run the sweep again."
+        )
     best = choose(usable := sound(done) or done)
     return best, optimism(usable, best), reason
 

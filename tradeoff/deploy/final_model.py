@@ -159,5 +159,10 @@ def _cautions(evidence: Evidence, swept: Row, tested: bool) -> Iterator[str]:
     if tested and target.num_validation:
         scores = swept[f"val_{metric}"], swept[metric]
         yield from far_apart(scores, sample_sizes(evidence).effective, metric)
+    if not tested and target.dataset.unlabeled_images and not evidence.typicalities:
+        yield (
+            "If the labelled images were picked, as by `suggest`, they may be easier than the "
+            "rest, and this score does not allow for that. Check it with `tradeoff score`."
+        )
     if swept["collapsed"]:
         yield "This encoder collapsed during pre-training."

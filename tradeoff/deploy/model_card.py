@@ -29,8 +29,8 @@ def score_sentence(about: dict[str, Any], review: Review) -> str:
     if abs(about["optimism"]) >= 0.0005:
         words += [
             f"The measured score is {about[metric] + about['optimism']:.1%}. The stated one is "
-            "corrected for two biases: the same images were used to choose the model, and "
-            "labelled images can be easier than the unlabeled ones."
+            "lower, since the images that measured it also chose the model, or are easier than "
+            "the unlabeled ones."
         ]
     words += details_in_words(review.truth.details(review.predicted))
     return " ".join([*words, *not_scored(about["unscored_classes"], on)])

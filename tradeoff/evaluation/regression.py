@@ -49,7 +49,8 @@ class Regression(Probe):
         # The last row is the bias. A target of which no label is known stays constant.
         weights = torch.zeros(self.scaling.width(blend.parts) + 1, self.truth.num_outputs)
         for known, columns, y in self._by_known(rows):
-            [found] = ridge.fit(self._blocks(blend, rows[known]), y, [penalty])
+            [found] = ridge.fit(self._blocks(blend, rows[known]), y - y.mean(dim=0), [penalty])
+            found[-1] += y.mean(dim=0)  # So the penalty draws the bias to these labels' own mean.
             weights[:, columns] = found.cpu()
         for column, targets in enumerate(self.truth.targets(some).T):
             known = ~np.isnan(targets)
@@ -69,9 +70,10 @@ class Regression(Probe):
             x, targets = torch.cat(list(self._blocks(blend, rows))), self.truth.targets(rows)
             kernel, estimates = x @ x.T, np.zeros((len(penalties), *targets.shape))
             for known, columns, y in self._by_known(rows):
-                held = ridge.held_out(kernel[known][:, known], y, groups[known], penalties)
+                mean, own_kernel = y.mean(dim=0), kernel[known][:, known]
+                held = ridge.held_out(own_kernel, y - mean, groups[known], penalties)
                 for own, found in zip(estimates, held, strict=True):
-                    own[np.ix_(known, columns)] = found.cpu().numpy()
+                    own[np.ix_(known, columns)] = (found + mean).cpu().numpy()
             spreads = np.ma.masked_invalid(targets).var(axis=0).filled(0)
             errors = np.nansum((estimates - targets) ** 2, axis=1)[:, spreads > 0]
             losses = (errors / spreads[spreads > 0]).sum(axis=1)

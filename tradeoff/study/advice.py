@@ -17,11 +17,13 @@ UNEQUAL_ABOVE = 1.05
 def advise(
     sweep: Sections,
     pretrained: Sequence[EncoderPlan],
+    parts: Sequence[EncoderPlan],
     tasks: Sequence[TaskPlan],
     datasets: Mapping[str, DatasetInfo],
 ) -> list[str]:
-    found = [*_overlaps(sweep), *_unequal_compute(pretrained), *_long_queues(pretrained)]
-    found += [*_short_runs(pretrained), *_shortages(pretrained), *_frozen_noise(sweep)]
+    trained = [*pretrained, *parts]
+    found = [*_overlaps(sweep), *_unequal_compute(pretrained), *_long_queues(trained)]
+    found += [*_short_runs(trained), *_shortages(pretrained), *_frozen_noise(sweep)]
     found += _enlarged(sweep, {**datasets, **{task.name: task.dataset for task in tasks}})
     found += [reason for task in tasks for reason in task.skipped]
     found += [*_bare_ones(sweep), *_uncompared(sweep), *_stand_ins(sweep), *_small_split(tasks[0])]

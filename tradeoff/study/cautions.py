@@ -43,7 +43,7 @@ def leak_section(evidence: Evidence) -> Section:
 def _collapsed(evidence: Evidence) -> Iterator[str]:
     names = []
     for panel in evidence.panels:
-        for entry in panel.mixtures:
+        for entry in [*panel.mixtures, *panel.joined]:
             markers = {
                 plan.columns["seed"]: evidence.survey.marker(plan.step) for plan in entry.encoders
             }

@@ -74,11 +74,13 @@ class ExpandedStudy(Study):
         starts = {plan.step.id: plan for plans in self.starts.values() for plan in plans}
         for plan in [*self.pretrained, *starts.values(), *self.outside, *self.baselines]:
             self._add_with_scores(plan, self)
-        self.joined = {setup: self._joined(setup) for setup in sweep.pretrain or [None]}
+        self.joined = {
+            setup: self._joined(setup, self.pretrained) for setup in sweep.pretrain or [None]
+        }
         joined = [
             plan for each in self.joined.values() for plans in each.values() for plan in plans
         ]
-        for plan in {plan.step.id: plan for plan in joined}.values():
+        for plan in {(plan.step.id, plan.columns["mixture"]): plan for plan in joined}.values():
             self._add_with_scores(plan, self, [probe_plan.after_encoder])
         for plan in self.scratch:
             self._add_with_scores(plan, self, [finetune_plan.after_encoder])
@@ -86,7 +88,7 @@ class ExpandedStudy(Study):
             self._add_search(self.search, ended)
 
     def warnings(self) -> list[str]:
-        found = advise(self.sweep, self.pretrained, self.tasks, self.datasets)
+        found = advise(self.sweep, self.pretrained, self.parts, self.tasks, self.datasets)
         return [
             *leak_warnings(self.tasks),
             *found,
@@ -111,13 +113,17 @@ class ExpandedStudy(Study):
             self.awaits, later = [self.add(step) for step in search.awaits], Graph()
             full = [later.add(step) for step in search.forecast()]
             waits = dict.fromkeys(later.steps, self.awaits)
-            stand_ins = search.stand_ins().items()
+            stand_ins, plans = search.stand_ins().items(), list(self.pretrained)
             for (name, sources), setup, seed in product(
                 stand_ins, self.sweep.pretrain, self.sweep.seeds
             ):
                 drawn = tuple(self._draw(source, seed, ("search", "sources")) for source in sources)
                 plan = encoders.pretrained(name, drawn, setup, seed, self._init(setup))
                 self._add_with_scores(plan, later)
+                plans.append(plan)
+            for setup in self.sweep.pretrain:
+                for plan in chain(*self._joined(setup, plans).values()):
+                    self._add_with_scores(plan, later, [probe_plan.after_encoder])
             new = (step for step in later.steps if step.id not in self._steps)
             self.forecast = {step: waits.get(step, full or self.awaits) for step in new}
 
@@ -137,7 +143,9 @@ class ExpandedStudy(Study):
             for step, own in probe_plan.probes(early, self.tasks[:1], self.sweep):
                 graph.add(step, {**front, **(own or {})})
 
-    def _joined(self, setup: Setup | None) -> dict[str, list[EncoderPlan]]:
+    def _joined(
+        self, setup: Setup | None, pretrained: Sequence[EncoderPlan]
+    ) -> dict[str, list[EncoderPlan]]:
         """Plans each joined encoder under one setup.
 
         Members that have seeds pair up by seed. One that a search has still to find waits.
@@ -149,8 +157,8 @@ class ExpandedStudy(Study):
         named |= {plan.columns["mixture"]: [plan] for plan in self.outside}
         if setup:
             named |= dict.fromkeys((INITIAL, UNTRAINED), self.starts[setup])
-            own = [plan for plan in self.pretrained if plan.setup is setup]
-            for name in self.sweep.mixtures:
+            own = [plan for plan in pretrained if plan.setup is setup]
+            for name in dict.fromkeys(plan.columns["mixture"] for plan in own):
                 named[name] = [plan for plan in own if plan.columns["mixture"] == name]
         found = {}
         for name, members in self.sweep.joined.items():
@@ -174,7 +182,8 @@ class ExpandedStudy(Study):
             seed = whole.columns["seed"]
             if repeats := sum(set(earlier) == set(part) for earlier in split.parts[:number]):
                 seed = mix(seed, "repeated part", repeats)
-            plans.append(self._checked(f"{name}, part {number + 1}", sources, setup, seed, False))
+            plan = self._checked(f"{name}, part {number + 1}", sources, setup, seed, False)
+            plans.append(replace(plan, columns={**plan.columns, "seed": whole.columns["seed"]}))
         return plans
 
     def _weights(self, source: str) -> Input:
@@ -198,7 +207,9 @@ class ExpandedStudy(Study):
         return plan
 
     def _init(self, setup: Setup) -> Step | None:
-        return self.starts[setup][0].step if setup.init else None
+        """The weights that it continues. A part of a `split` has a shortened copy of its setup."""
+        alike = (s for s in self.starts if (s.init, s.image_size) == (setup.init, setup.image_size))
+        return self.starts[next(alike)][0].step if setup.init else None
 
     def _draw(self, source: Source, seed: int, where: Where) -> DrawnSource:
         document = self.sweep.document

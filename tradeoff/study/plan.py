@@ -39,12 +39,21 @@ class Study(Graph):
     found: Mapping[str, np.ndarray]
     """The percent of each of the search's sources in the mixtures that it found."""
 
+    @property
+    def parts(self) -> list[EncoderPlan]:
+        """The networks of every `split`, which are read only side by side."""
+        joined = (
+            plan for each in self.joined.values() for plans in each.values() for plan in plans
+        )
+        members = (member for plan in joined for member in plan.members if member.setup)
+        return [each for each in members if each.columns["mixture"] not in self.sweep.mixtures]
+
     def mixture_sizes(self) -> list[dict[str, Any]]:
         rows = [
             {"mixture": plan.columns["mixture"], "images": plan.images}
             | {"distinct_images": plan.distinct_images, "updates": plan.updates}
             | {"passes": plan.passes}
-            for plan in self.pretrained
+            for plan in [*self.pretrained, *self.parts]
             if plan.columns["seed"] == self.sweep.seeds[0]
         ]
         return list({repr(row): row for row in rows}.values())

@@ -30,6 +30,16 @@ def test_the_parts_of_a_split_share_the_compute_of_the_whole(tmp_path, length):
     assert len({member.step.key for member in found["twice"]}) == 2
 
 
+def test_parts_continue_from_given_weights_are_warned_of_and_keep_each_name(tmp_path):
+    pretrain = {"init": "timm/resnet18.a1_in1k", "steps": 600, "method": {"name": "moco_v2"}}
+    pretrain["method"]["queue_size"] = 16_384
+    twins = {"joined": {"pair": PAIR, "twin": PAIR}, "pretrain": pretrain}
+    graph = Survey.take(*sweep_and_store(tmp_path, **SWEEP | twins)).graph
+    assert {part.step.spec.init for part in graph.parts} == {graph.pretrained[0].step.spec.init}
+    assert any("as many as `pair, part 1` has" in warning for warning in graph.warnings())
+    assert {"pair", "twin"} < {front["mixture"] for _, front in graph.results}
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

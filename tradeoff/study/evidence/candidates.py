@@ -5,12 +5,15 @@ from itertools import compress, product
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from tradeoff.config.reading import Combination
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report.choice import RULE, Candidate
 from tradeoff.report.content import Section, Table
 from tradeoff.report.decision import Decision, SampleSizes, decide
 from tradeoff.report.intervals import INTERVALS
+from tradeoff.report.scores import Scores
 from tradeoff.report.verdict import paragraphs
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.evidence.lookup import Evidence
@@ -135,9 +138,16 @@ def sample_sizes(evidence: Evidence) -> SampleSizes:
 def decisions(evidence: Evidence) -> list[Decision]:
     """Makes one decision for each of the target's budgets."""
     sizes = sample_sizes(evidence)
-    return [
-        decide(evidence.num_labels(b), candidates(evidence, b), sizes) for b in evidence.budgets
-    ]
+    everyone = ([*candidates(evidence, b), *_not_found_yet(evidence)] for b in evidence.budgets)
+    pairs = zip(evidence.budgets, everyone, strict=True)
+    return [decide(evidence.num_labels(budget), each, sizes) for budget, each in pairs]
+
+
+def _not_found_yet(evidence: Evidence) -> list[Candidate]:
+    """The mixtures of a search that has not ended, so that a decision says that it lacks them."""
+    search, nothing, flags = evidence.sweep.search, np.full((1, 1), np.nan), np.zeros(1, bool)
+    names = search.names if search and not evidence.study.found else []
+    return [Candidate(n, f"`{n}`", True, Scores(nothing, nothing, flags, flags), ()) for n in names]
 
 
 def section(evidence: Evidence, made: list[Decision]) -> Section:

@@ -24,8 +24,8 @@ class Search:
     sources: tuple[Source, ...] = ()
     trials: Annotated[int, Limits(ge=1, le=1000)] = 0
     """The number of short runs. Reading sets the default, 3 x (sources + 1)."""
-    full_runs: Annotated[int, Limits(ge=0, le=MAX_SOURCES)] = 0
-    """The runs at full length that test what the short ones favour. By default, one a source."""
+    full_runs: Annotated[int, Limits(ge=0, le=MAX_SOURCES + 2)] = 0
+    """The runs at full length, which settle the shares. By default one a source, or 3."""
     length: Fraction = 0.1
     """A short run's share of `pretrain.steps`, and of each source's images."""
     goal: Literal["target", "universality", "balanced"] = "target"
@@ -98,10 +98,10 @@ def read_search(document: Document, raw: Any, probe: Probe) -> Search:
     if any(isinstance(item, dict) and "weight" in item for item in listed):
         raise document.error((*where, "sources"), "the search chooses each `weight`. Remove them")
     sources = _read_sources(document, listed, (*where, "sources"))
-    defaults = {"trials": str(3 * (len(sources) + 1)), "full_runs": str(len(sources))}
+    defaults = {"trials": str(3 * (len(sources) + 1)), "full_runs": str(max(len(sources), 3))}
     search = replace(read(document, Search, defaults | given, where), sources=sources)
-    if search.full_runs == 1 or search.full_runs > len(sources):
-        problem = f"must be 0, or from 2 to the number of sources, which is {len(sources)}"
+    if search.full_runs == 1 or search.full_runs > len(sources) + 2:
+        problem = f"must be 0, or from 2 to two more than the sources, which is {len(sources) + 2}"
         raise document.error((*where, "full_runs"), problem)
     if search.trials <= len(sources):
         problem = f"{len(sources)} sources need at least {len(sources) + 1}. Raise it, or remove it"
