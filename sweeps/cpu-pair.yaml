@@ -28,7 +28,7 @@ seeds: [0, 1, 2]
 probe:
   target: cifar10
   labels_per_class: [5, 45]
-  others: [fashion-mnist, gtsrb, eurosat, digits]
+  others: [gtsrb, eurosat, digits]
   others_labels_per_class: 5
   label_draws: 5
   validation: 0.05

@@ -33,7 +33,8 @@ def study(target: str) -> Tree:
     tree["mixtures"]["specific"] = [sources[target]]
     tree["joined"]["pair"]["into"] = [target, rest]
     tree["joined"]["two specific"]["into"] = [target, target]
-    tree["probe"] |= {"target": target, "others": [*rest, "digits"]}
+    tasks = tree["probe"]["target"], *tree["probe"]["others"]
+    tree["probe"] |= {"target": target, "others": [name for name in tasks if name != target]}
     return tree | {"name": f"cpu-pair-{target}"}
 
 
