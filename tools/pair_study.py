@@ -41,7 +41,7 @@ def study(target: str) -> Tree:
 def widened(tree: Tree, store: Store) -> Tree:
     """The diverse mixture in one wider network, for as many updates as the same FLOPs buy."""
     backbone = {"backbone": {"name": "convnet", "width": WIDE}}
-    wide = tree | {"name": f"{tree['name']}-wide", "joined": {}}
+    wide: Tree = tree | {"name": f"{tree['name']}-wide", "joined": {}}
     wide |= {"mixtures": {"wide": tree["mixtures"]["diverse"]}}
     wide |= {"pretrain": tree["pretrain"] | backbone}
     usual, more = (_evidence(each, store).study.pretrained[0].step.work for each in (tree, wide))

@@ -23,7 +23,7 @@ def main(name: str, weights: str, images: str) -> None:
     paths = sorted(Path(images).rglob("*.jpg"))
     for start in range(0, len(paths), BATCH):
         batch = (Image.open(path).convert("RGB") for path in paths[start : start + BATCH])
-        network(torch.stack([transform(image) for image in batch]))  # type: ignore[operator]
+        network(torch.stack([transform(image) for image in batch]))
 
 
 if __name__ == "__main__":
