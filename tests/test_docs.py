@@ -15,15 +15,19 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import tradeoff
 from data_prep.known.download import DEBIAN_FASHION_MNIST
+from tests.steps_runner import run_steps
 from tools import python_reference
+from tradeoff.cli.main import app
 from tradeoff.data.augment import Augment
 from tradeoff.data.order import Source
 from tradeoff.engine.sweep import COMMON_KEYS, Pins, Request, Runtime
 from tradeoff.models.methods import METHODS
 from tradeoff.observer import Observer
+from tradeoff.store.store import Store
 from tradeoff.study.sections.finetune import Finetune
 from tradeoff.study.sections.probe import Probe
 from tradeoff.study.sections.setups import RecipeFields
@@ -210,3 +214,31 @@ def test_the_tutorial_leads_from_a_folder_to_predictions(real_data, tmp_path):
     assert unseen > 0.5 and unseen == pytest.approx(card["classifier"]["accuracy"], abs=0.15)
     code = blocks("docs/tutorial.md", "python")[0] + f"assert labels == {predicted[:20].tolist()}"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.slow
+def test_the_leaves_page_runs_as_typed(real_data, tmp_path, monkeypatch):
+    """On 120 of the leaves. Only the sweep differs: it has one baseline, and needs no Ray."""
+    with tarfile.open(real_data / "coffee-leaves.tar.gz") as archive:
+        table = pd.read_csv(archive.extractfile("coffee-leaves/labels.csv"))[::12]
+        photos = {Path(m.name).stem: archive.extractfile(m).read() for m in archive if m.isfile()}
+    parts = {"coffee-leaves": table[:120], "new-leaves": table[120:], "next-season": table[120:]}
+    for folder, rows in parts.items():
+        (tmp_path / folder).mkdir()
+        for name in rows.id:
+            (tmp_path / folder / f"{name}.jpg").write_bytes(photos[str(name)])
+        if folder != "new-leaves":
+            rows.to_csv(tmp_path / folder / "labels.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks("docs/leaves.md", "bash")).splitlines():
+        _, command, *arguments = shlex.split(line)
+        if command == "new":
+            probe = {"target": arguments[0], "labels_per_class": "all", "baselines": "pixels"}
+            Path(f"{arguments[0]}.yaml").write_text(json.dumps({"probe": probe}))
+        elif command == "run":
+            run_steps(tradeoff.load_sweep(arguments[0]), Store(None))
+        else:
+            done = CliRunner().invoke(app, [command, *arguments], catch_exceptions=False)
+            assert done.exit_code == 0, done.output
+    assert "R²" in done.output and f"{len(table) - 120} " in done.output
+    assert list(pd.read_csv("diseases.csv")) == ["path", "label", *table.columns[2:6]]

@@ -18,9 +18,11 @@ from data_prep.prepare import prepare
 from tests.report.simulated import simulate
 from tests.steps_runner import run_steps
 from tradeoff.engine.survey import Survey
+from tradeoff.errors import InputError
 from tradeoff.report.results import collect
 from tradeoff.report.write import write_report
 from tradeoff.store.store import Store
+from tradeoff.workflow import report as publishing
 from tradeoff.workflow.load import load_sweep
 
 pytestmark = pytest.mark.slow
@@ -170,6 +172,29 @@ def test_an_unfinished_sweep_is_marked_partial_and_gives_its_reasons(tmp_path):
     assert read(out / "run-warnings.csv")[0]["warning"] == "Compiling failed."
     total = read(out / "device-hours.csv")[-1]
     assert (total["hours"], total["GPU hours"], total["CPU hours"]) == ("4.500", "2.250", "9.000")
+
+
+def test_a_finished_report_is_drawn_again_only_if_it_would_differ(store, tmp_path, monkeypatch):
+    probe = {"target": "digits", "baselines": ["pixels"], "labels_per_class": 2, "label_draws": 1}
+    survey, page = run_steps(load_sweep({"probe": probe}), store), tmp_path / "out/index.html"
+
+    def drawn_by(run):
+        before = page.exists() and page.stat().st_mtime_ns
+        report = publishing.publish_unless_current(survey, run, str(page.parent), False)
+        summaries.append(report.summary)
+        return page.stat().st_mtime_ns != before
+
+    summaries = []
+    assert drawn_by("first") and not drawn_by("first") and summaries[0] == summaries[1]
+    (page.parent / "results.csv").unlink()
+    assert drawn_by("first") and drawn_by("second")
+    survey.sweep.document.tree["probe"]["metric"] = "accuracy"
+    assert drawn_by("second")
+    monkeypatch.setattr(publishing, "PACKAGE", publishing.PACKAGE / "report")  # As in an upgrade.
+    assert drawn_by("second")
+    page.write_text("edited")
+    with pytest.raises(InputError, match="edited since"):
+        drawn_by("second")
 
 
 def test_a_sweep_that_never_ran_has_a_report_and_makes_no_store(tmp_path):

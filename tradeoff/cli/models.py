@@ -80,14 +80,11 @@ def predict(
     force: Force = False,
 ) -> None:
     """Label images with an export."""
-    import torch
-
     from tradeoff.deploy.predict import predict_to_files
     from tradeoff.terminal import Terminal
-    from tradeoff.training.hardware import idle_cores
 
     span = _span(value_range)
-    torch.set_num_threads(idle_cores())
+    _tune_this_process()
     with Terminal() as terminal:
         found = predict_to_files(exported, images, out, terminal, features, span, force, all_scores)
     print(f"Labelled {len(found.table):,} images: {out}")
@@ -112,13 +109,10 @@ def score(
     json: Json = False,
 ) -> None:
     """Score an export on labelled images."""
-    import torch
-
     from data_prep.options import Options
     from tradeoff.cli import show
     from tradeoff.deploy.score import score, sentence
     from tradeoff.terminal import Terminal
-    from tradeoff.training.hardware import idle_cores
 
     options = Options(
         label_column=label_column,
@@ -128,13 +122,23 @@ def score(
         exclude=tuple(exclude or ()),
         range=_span(value_range),
     )
-    torch.set_num_threads(idle_cores())
+    _tune_this_process()
     with Terminal() as terminal:
         found = score(exported, images, terminal, options, skip_unreadable)
     if json:
         show.as_json(found)
     else:
         print(sentence(found))
+
+
+def _tune_this_process() -> None:
+    """A command may do this, and a Python function may not, since the process is its caller's."""
+    import torch
+
+    from tradeoff.training.hardware import idle_cores, keep_freed_memory
+
+    torch.set_num_threads(idle_cores())
+    keep_freed_memory()
 
 
 def _span(text: str | None) -> tuple[float, float] | None:

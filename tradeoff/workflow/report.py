@@ -1,15 +1,15 @@
 """Publishing a report to a folder or a URI."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from data_prep.manifest import File
 from data_prep.temporary import scratch
 from tradeoff.engine.survey import Survey
 from tradeoff.errors import UnfinishedError
-from tradeoff.report.content import Summary
-from tradeoff.report.write import write_report
+from tradeoff.report.content import Summary, Table
+from tradeoff.specs import digest_of
 from tradeoff.store.files import Files
 from tradeoff.store.overwriting import Guard, names_in, writing_folder
 from tradeoff.study.outdated import changed_data
@@ -19,6 +19,7 @@ CONTENTS = ".report.json"
 KEPT_VERSIONS = 4
 """More than one, since publishing may be cut short, or be done by two runs at once."""
 CLOCK_SECONDS = 5
+PACKAGE = Path(__file__).parents[1]
 MAIN_FILES = "index.html", "results.csv", "decision.json"
 
 
@@ -26,6 +27,8 @@ MAIN_FILES = "index.html", "results.csv", "decision.json"
 class Report:
     files: Files
     summary: Summary
+    hashes: dict[str, str]
+    """The SHA-256 of each of its files."""
 
 
 def report_files(survey: Survey, out: str | None) -> Files:
@@ -48,6 +51,8 @@ def report_guard(files: Files, force: bool) -> Guard:
 
 def publish_report(survey: Survey, out: str | None = None, force: bool = False) -> Report:
     """Removes what an earlier report wrote there and this one does not, but nothing else."""
+    from tradeoff.report.write import write_report  # It loads matplotlib and pandas.
+
     files = report_files(survey, out)
     if _earlier(files) and not force and (cause := changed_data(survey)):
         raise UnfinishedError(f"{cause} The report in {files.location} is kept as it is.")
@@ -57,8 +62,9 @@ def publish_report(survey: Survey, out: str | None = None, force: bool = False) 
         guard.check(names)
         ours = guard.ours(earlier)
         versions = {name: earlier[name] or [guard.sha256(name)] for name in ours}
-        for name in names:
-            latest = dict.fromkeys([File.of(folder / name).sha256, *versions.get(name, ())])
+        hashes = {name: File.of(folder / name).sha256 for name in names}
+        for name, sha256 in hashes.items():
+            latest = dict.fromkeys([sha256, *versions.get(name, ())])
             versions[name] = list(latest)[:KEPT_VERSIONS]
         files.write_json(CONTENTS, versions)
         if files.is_folder:
@@ -70,7 +76,29 @@ def publish_report(survey: Survey, out: str | None = None, force: bool = False) 
                 files.upload(folder / name, name)
             for name in set(ours) - set(names):
                 files.delete(name)
-    return Report(files, summary)
+    return Report(files, summary, hashes)
+
+
+def publish_unless_current(survey: Survey, run: str, out: str | None, force: bool) -> Report:
+    """Publishes a finished sweep's report, unless this code has already drawn it there.
+
+    `run` is the folder of Tune's records, which is new whenever a step's result is. It keeps a
+    receipt for the report, under a name that follows from the sweep's settings and from our source.
+    """
+    store, files, document = survey.store.files, report_files(survey, out), survey.sweep.document
+    sources = (path for path in sorted(PACKAGE.rglob("*")) if path.suffix in (".py", ".html"))
+    code = [File.of(path).sha256 for path in sources]
+    data = [asdict(dataset.manifest) for dataset in survey.pins.datasets.values()]
+    name = f"{run}/report-{digest_of([document.tree, document.path.name, data, code])}.json"
+    if store.size(name):
+        receipt = store.read_json(name)
+        hashes, summary = receipt["hashes"], receipt["summary"]
+        if len(Guard(files, lambda name, found: hashes[name] == found).ours(hashes)) == len(hashes):
+            summary["tables"] = [Table(**table) for table in summary["tables"]]
+            return Report(files, Summary(**summary), hashes)
+    report = publish_report(survey, out, force)
+    store.write_json(name, {"hashes": report.hashes, "summary": asdict(report.summary)})
+    return report
 
 
 def _earlier(files: Files) -> dict[str, list[str]]:

@@ -21,7 +21,14 @@ from tradeoff.study.leaks import Leak
 from tradeoff.study.plan import Study
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.rates import save_rates
-from tradeoff.workflow.report import MAIN_FILES, Report, publish_report, report_files, report_guard
+from tradeoff.workflow.report import (
+    MAIN_FILES,
+    Report,
+    publish_report,
+    publish_unless_current,
+    report_files,
+    report_guard,
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,11 @@ def run(
     needed = [need.key for s in after.graph.steps if not after.marker(s) for need in s.needs]
     store.markers.trim_disposable(1e9 * sweep.runtime.features_gb, keep=needed)
     observer.begin("Writing the report")
-    return Run(after, store.files.uri(folder), publish_report(after, out, force))
+    if after.finished:
+        report = publish_unless_current(after, folder, out, force)
+    else:
+        report = publish_report(after, out, force)
+    return Run(after, store.files.uri(folder), report)
 
 
 def _record_finished(survey: Survey, observer: Observer) -> str:
