@@ -18,11 +18,10 @@ import torch
 
 import tradeoff
 from tools.scoreboard import sweep_of
-from tools.study_data import stored_features
+from tools.study_data import BySplit, some_features, stored_features
 from tradeoff.engine.survey import Survey
 from tradeoff.evaluation.budget import ALL_LABELS
 from tradeoff.evaluation.classes import Classes
-from tradeoff.evaluation.features import Features, JoinedFeatures
 from tradeoff.evaluation.fit import fit
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.herding import herd
@@ -41,7 +40,6 @@ ENCODERS = ("dinov2",), ("resnet18",), ("dinov2", "resnet18")
 POOL, PICKS, TESTED = 280, (40, 40, 80), 800
 RUNS = range(100, 151)
 """Their seeds, on each set. The estimate was designed on others."""
-BySplit = dict[str, Features]
 
 
 def one_run(task: Task, stored: dict[str, BySplit], run: int) -> dict[str, Any]:
@@ -55,7 +53,9 @@ def one_run(task: Task, stored: dict[str, BySplit], run: int) -> dict[str, Any]:
     split = LabelSplit.of(truth.strata, None, "folds", 0)
     held, everyone, true_scores = truth[split.validation_rows], [], {}
     for encoders, way in product(ENCODERS, PREFERRED[:2]):
-        features = {name: _joined(stored, encoders, name, each) for name, each in rows.items()}
+        features = {
+            name: some_features(stored, encoders, name, each) for name, each in rows.items()
+        }
         pool_rows = np.arange(len(rows["unlabeled"]))
         frozen = Frozen(features, truth, split.rows, torch.device("cpu"), (), pool_rows)
         fitted = fit(candidate(frozen, way), split, ALL_LABELS, 0)
@@ -80,14 +80,6 @@ def one_run(task: Task, stored: dict[str, BySplit], run: int) -> dict[str, Any]:
     found = {"set": task.name, "run": run, "labels": len(picked), "choice": decision.choice.name}
     found |= {"best_plain": max(each.scores.mean for each in everyone)}
     return found | decision.stated._asdict() | {"true": true_scores[decision.choice.name]}
-
-
-def _joined(
-    stored: dict[str, BySplit], encoders: tuple[str, ...], split: str, rows: np.ndarray
-) -> Features:
-    sources = (stored[name]["test" if split == "test" else "train"] for name in encoders)
-    each = [Features(x.read(list(x.parts), rows).numpy(), x.parts, x.readouts) for x in sources]
-    return JoinedFeatures(each) if len(each) > 1 else each[0]
 
 
 def main(store: str, out: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 import tradeoff
 from tradeoff.engine.survey import Survey
-from tradeoff.evaluation.features import Features, PiecedFeatures
+from tradeoff.evaluation.features import Features, JoinedFeatures, PiecedFeatures
 from tradeoff.seeding import permutation
 from tradeoff.store.betons import read_images
 from tradeoff.store.datasets import Dataset
@@ -28,6 +28,7 @@ The sets with a size are cut to their central square, for our side and the scept
 """
 SAMPLED = {"cifar10-sample": "cifar10", "fashion-sample": "fashion-mnist"}
 SAMPLE_SIZES = {"train": 5000, "test": 2000}
+BySplit = dict[str, Features]
 
 
 def prepared(name: str, data: Path, store: Store) -> Dataset:
@@ -58,9 +59,9 @@ def _sample(dataset: Dataset, split: str, store: Store) -> tuple[np.ndarray, np.
     return images_of(dataset, split, store)[rows], labels[rows]
 
 
-def stored_features(survey: Survey, encoder: str) -> dict[str, Features]:
+def stored_features(survey: Survey, encoder: str) -> BySplit:
     """By split. The sweep must have read each split whole, in one step, and kept it."""
-    found: dict[str, Features] = {}
+    found: BySplit = {}
     for step in survey.graph.steps:
         if step.kind == "features" and step.labels["mixture"] == encoder:
             marker = survey.markers[step.key]
@@ -68,3 +69,12 @@ def stored_features(survey: Survey, encoder: str) -> dict[str, Features]:
             piece = open_piece(folder.joinpath, ROWS in marker.files, marker.info)
             found[step.labels["split"]] = PiecedFeatures(len(piece[0]), [piece])
     return found
+
+
+def some_features(
+    stored: dict[str, BySplit], encoders: tuple[str, ...], split: str, rows: np.ndarray
+) -> Features:
+    """Those encoders side by side, on rows of the test split or else of the training split."""
+    sources = (stored[name]["test" if split == "test" else "train"] for name in encoders)
+    each = [Features(x.read(list(x.parts), rows).numpy(), x.parts, x.readouts) for x in sources]
+    return JoinedFeatures(each) if len(each) > 1 else each[0]
