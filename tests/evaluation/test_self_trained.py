@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import balanced_accuracy_score
 
 from tests.evaluation.probing import probe
-from tradeoff.evaluation import self_trained
+from tradeoff.evaluation import calibration, self_trained
 from tradeoff.evaluation.budget import ALL_LABELS, Budget
 from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.features import Features, JoinedFeatures
@@ -140,3 +140,11 @@ def test_a_few_labels_of_unordered_classes_do_not_look_masked(each):
     tuned = Tuned(Frozen({"train": train}, Classes.of(LABELS[:600]), split.rows, "cpu"))
     draws = (split.draw(Budget(per_class=each), draw) for draw in range(25))
     assert not any(tuned.choose(rows, rows).calibration.masked for rows in draws)
+
+
+def test_a_false_alarm_of_masking_costs_little_with_two_labels_a_class(monkeypatch):
+    usual = score("tuned", budget=Budget(per_class=2))
+    monkeypatch.setattr(calibration, "MASKED_BELOW", 1.0)
+    monkeypatch.setattr(calibration, "CLEARLY", -np.inf)
+    monkeypatch.setattr(calibration, "FEWEST_POINTS", -1.0)
+    assert score("tuned", budget=Budget(per_class=2)) == pytest.approx(usual, abs=0.03)

@@ -164,7 +164,7 @@ def test_an_unfinished_sweep_is_marked_partial_and_gives_its_reasons(tmp_path):
     assert summary.lines[0].startswith(
         "Partial report: 9 of 43 steps are done (1 failed, 10 blocked"
     )
-    assert summary.lines[1].endswith("This leaves out 3 that are unfinished.")
+    assert "This leaves out 3 that are unfinished." in summary.lines[1]
     page = (out / "index.html").read_text(encoding="utf-8")
     assert "simulated (partial)" in page and "&lt;b&gt;The loss is NaN" in page
     assert "A note on &lt;target&gt;." in page

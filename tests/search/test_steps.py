@@ -181,7 +181,8 @@ def test_an_interrupted_search_ends_on_tune_with_the_same_answer(data, store, sw
     tried = grid[grid["config/kind"] == "probe"].set_index("config/mixture").loc[runs.index]
     assert tried["config/weight_few"].tolist() == runs.weight_few.tolist()
     told = tried.short_val_accuracy.fillna(tried.full_val_balanced_accuracy)
-    assert len(runs) == 6 and told.tolist() == pytest.approx(runs.val_accuracy.tolist(), abs=1e-6)
+    assert len(runs) == 4 + 3  # The short runs and the full ones.
+    assert told.tolist() == pytest.approx(runs.val_accuracy.tolist(), abs=1e-6)
     assert tried.val_accuracy.isna().all()  # So that Tune's best result is a full run.
 
 

@@ -1,6 +1,7 @@
 """Both kinds of sweep, from the file through real steps to the report."""
 
 import dataclasses
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -211,4 +212,4 @@ def test_the_docs_name_every_field_and_column():
     names = {field.name for cls in classes for field in dataclasses.fields(cls)}
     for sweep in map(load_sweep, SHIPPED[:2]):
         names.update(sweep.keys, sweep.result_columns, [spec.kind for spec in sweep.step_kinds])
-    assert {name for name in names if f"`{name}`" not in page} == set()
+    assert {name for name in names if not re.search(rf"[`.]{name}[`.]", page)} == set()

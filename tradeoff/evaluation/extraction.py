@@ -78,7 +78,11 @@ class HalfPrecision(nn.Module):
     def __init__(self, network: nn.Module, hardware: Hardware) -> None:
         super().__init__()
         self.network, self.hardware = deepcopy(network), hardware
+        # Only with AMX does torch's fused attention multiply in bfloat16 on a CPU.
+        unfuses = hardware.device.type == "cpu" and not torch.cpu._is_amx_tile_supported()
         for layer in self.network.modules():
+            if unfuses and hasattr(layer, "fused_attn"):  # timm's own switch.
+                vars(layer)["fused_attn"] = False
             if type(layer) in (nn.Conv2d, nn.Linear):
                 layer.to(HALF_TYPES[hardware.precision])
 

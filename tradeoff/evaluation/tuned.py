@@ -124,13 +124,13 @@ class Tuned(Probe):
             best = tried(Blend.equally(kept)) if len(alone) > 1 else alone[0]
         scores = held_out[best.blend][penalties.index(best.penalty)]
         unmasked = best.calibration.unmasked(scores, y[judged], counts)
-        if unmasked.masked and (
-            self._masking_is_real(best, rows, groups)
-            if chooses
-            else self._blind(best.blend, rows).masked
-        ):
-            return best._replace(calibration=unmasked)
-        return best
+        if not unmasked.masked:
+            return best
+        if not chooses:  # Discriminants from so few scores can do great harm if this is wrong.
+            blind = self._blind(best.blend, rows)
+            return best._replace(calibration=blind) if blind.masked else best
+        is_real = self._masking_is_real(best, rows, groups)
+        return best._replace(calibration=unmasked) if is_real else best
 
     def _blind(self, blend: Blend, rows: np.ndarray) -> Calibration:
         return Calibration.blind(self._scores(blend, rows, SAFE_PENALTY, rows), self.targets(rows))
