@@ -3,6 +3,8 @@
 # Command:  tradeoff run quickstart
 # Data:     scikit-learn's digits, and Fashion-MNIST (Debian's copy, or downloaded).
 # Cost:     about two minutes on two CPU cores.
+# Expect:   both halves of the trade-off, and `pair` with both. The result is in docs/results.md,
+#           which also shows that self-training closes the gap to `patches`.
 name: quickstart
 mixtures:  # What to pre-train on, without labels.
   digits: [digits]

@@ -84,12 +84,16 @@ class TimeLeft:
         running: Mapping[str, Attempt],
         now: float,
     ) -> dict[Step, float]:
-        """Returns the seconds that each has left. It is empty until something has been timed."""
+        """Returns the seconds that each has left. It is empty until enough has been timed.
+
+        That is a tenth of the steps, or so much computing that it outweighs the first guess.
+        """
         sums = self._sums.copy()
         for step in steps:
             if (attempt := running.get(step.key)) and attempt.pace:
                 _add(sums, step, demands[step.key], attempt.pace, attempt.record["progress"])
-        if not sums:
+        timed = sum(weight for group, (_, weight) in sums.items() if len(group) == 1)
+        if not sums or (timed < PRIOR_SECONDS and 9 * len(self._seen) < len(steps)):
             return {}
         handover, left = median(self._handovers[-RECENT:]), {}
         for step in steps:

@@ -40,6 +40,7 @@ class Candidate:
     """Of reading one image. The cheaper wins an exact tie."""
     typicality: float = 0.0
     """By how much the labelled images are easier for it than the unlabeled ones."""
+    is_joined: bool = False
 
 
 def choose(candidates: Sequence[Candidate]) -> Candidate:

@@ -93,6 +93,8 @@ def _labels(decisions: Sequence[Decision]) -> str:
 
 
 def _advice(same: Sequence[Decision], choice: Candidate) -> str:
+    if choice.pretrained and choice.is_joined:
+        return f"pre-train, and use the joined encoder {choice.title}"
     if choice.pretrained:
         return f"use the encoder pre-trained on {choice.title}"
     trained = [other for other in same[0].everyone if other.pretrained]
@@ -140,9 +142,10 @@ def _pretraining_pays(same: Sequence[Decision]) -> Iterator[str]:
     is_settled = leads and all(lead.clear for _, lead in leads)
     if same[0].choice and same[0].choice.pretrained and is_settled and not same[-1].clear:
         rival, lead = min(leads, key=lambda found: found[1].difference)
+        limit = " under this probe" * (len({each.evaluation for each in same[0].everyone}) == 1)
         yield (
-            f"Pre-training clearly pays: it leads {rival.title}, the best that needs none, by "
-            f"{100 * lead.difference:.1f} points{' or more' * (len(same) > 1)}."
+            f"Pre-training clearly pays{limit}: it leads {rival.title}, the best that needs none, "
+            f"by {100 * lead.difference:.1f} points{' or more' * (len(same) > 1)}."
         )
 
 

@@ -75,7 +75,7 @@ def test_a_collapsed_encoder_is_never_chosen_and_one_seed_is_never_clear(tmp_pat
 def test_a_tie_among_mixtures_does_not_hide_that_pre_training_pays(tmp_path):
     [found, _] = decide(tmp_path, lambda run: 0.5 if run["mixture"] == "untrained" else 0.8)
     assert not found["clear"] and "none is likely to be a point better" in found["reason"]
-    assert "Pre-training clearly pays: it leads `untrained`" in found["reason"]
+    assert "Pre-training clearly pays under this probe: it leads `untrained`" in found["reason"]
     assert "Self-training was not compared" in found["reason"]
 
 

@@ -99,6 +99,7 @@ def _candidate(
         preference=preference,
         flops=sum(each.forward_flops for each in members),
         typicality=_typicality(evidence, keys, budget),
+        is_joined=bool(plan.members),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tradeoff.report.content import Section, joined
-from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Gap, gap, points
+from tradeoff.report.intervals import INTERVAL_HEADER, INTERVALS, Gap, gap
 from tradeoff.study.encoders import EncoderPlan
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Entry, Panel
@@ -63,7 +63,7 @@ def _verdict(evidence: Evidence, panel: Panel, entry: Entry, leads: Leads) -> st
     behind = [key for key, lead in leads.items() if lead.apart and not lead.clear]
     claim = "beats both ends of the ladder" if beats_both else "is not shown to beat both ends"
     gains = (
-        f"{points(leads[on, end].difference)} points against `{end}` on {on}"
+        f"{100 * leads[on, end].difference:+z.1f} points against `{end}` on {on}"
         for on, end in ((TARGET, diverse), (OTHERS, specific))
     )
     text = f"{name} {claim}, with {joined(gains)}."
