@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import tradeoff
 from tools.study_data import images_of
@@ -35,11 +36,13 @@ def timed(checkout: Path, *arguments: object, **variables: str) -> Row:
     """Runs Python with these arguments on the code of that checkout."""
     command, started = [sys.executable, *map(str, arguments)], time.perf_counter()
     variables = os.environ | variables | {"PYTHONPATH": str(checkout)}
-    with subprocess.Popen(command, cwd=checkout, env=variables, stdout=subprocess.DEVNULL) as run:
-        _, status, used = os.wait4(run.pid, 0)
-    if status:
+    run, peak = psutil.Popen(command, cwd=checkout, env=variables, stdout=subprocess.DEVNULL), 0
+    while run.poll() is None:
+        peak = max(peak, run.memory_info().rss)
+        time.sleep(0.05)
+    if run.returncode:
         raise SystemExit(f"This failed: {' '.join(command)}")
-    return {"seconds": time.perf_counter() - started, "peak_mb": used.ru_maxrss / 1000}
+    return {"seconds": time.perf_counter() - started, "peak_mb": peak / 1e6}
 
 
 def quickstart(sides: dict[str, Path], data: Path, folder: Path) -> Iterator[Row]:
@@ -95,7 +98,8 @@ def suggest(sides: dict[str, Path], data: Path, folder: Path) -> Iterator[Row]:
             given = "--from", folder / "images.npy", "--store", place
             prepared = timed(*command, "prepare", "pool", *given)
             yield {"job": f"prepare {count:,} images", "side": side} | prepared
-            picked = timed(*command, "suggest", "pool", "--out", f"{place}.csv", "--store", place)
+            asked = "--count", 100, "--out", f"{place}.csv"
+            picked = timed(*command, "suggest", "pool", *asked, "--store", place)
             yield {"job": f"suggest among {count:,} images", "side": side} | picked
 
 

@@ -10,7 +10,7 @@ from tradeoff.engine.survey import Survey
 from tradeoff.engine.sweep import Sweep
 from tradeoff.errors import InputError, UnfinishedError
 from tradeoff.store.store import Store
-from tradeoff.study.outdated import changed_data
+from tradeoff.study.outdated import changed_data, ran_otherwise
 from tradeoff.workflow.load import load_sweep
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def results(sweep: SweepLike, store: Place | None = None) -> "pd.DataFrame":
     survey = Survey.take(_loaded(sweep), Store(store).require())
     if not survey.finished:
         problem = f"`{survey.sweep.name}` is unfinished: rows are missing."
-        warnings.warn(f"{problem} {changed_data(survey) or ''}".strip(), stacklevel=2)
+        warnings.warn(f"{problem} {ran_otherwise(survey) or ''}".strip(), stacklevel=2)
     return collect(survey)
 
 

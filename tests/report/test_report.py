@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import tradeoff
 from data_prep.prepare import prepare
 from tests.report.simulated import simulate
 from tests.steps_runner import run_steps
@@ -214,3 +215,19 @@ def test_the_settings_table_names_fields_as_the_sweep_file_does(real):
     assert float(shown["pretrain.warmup"]) == 0
     assert (shown["finetune.contrastive_weight"], shown["finetune.epochs"]) == ("0.0 | 0.1", "1")
     assert sum(row["setting"].endswith("queue_size") for row in rows) == 1
+
+
+def test_a_command_that_lacks_the_overrides_of_the_last_run_names_them(store, tmp_path):
+    tree = {"probe": {"target": "digits", "baselines": ["pixels"], "labels_per_class": 1}}
+    shorter = load_sweep(tree, ["probe.label_draws=1"])
+    run_steps(shorter, store)
+    tradeoff.run(shorter, store.location)
+    page = store.files.read("reports/sweep/index.html")
+    assert b"--set probe.label_draws=1 --out model</code>" in page
+    with pytest.warns(UserWarning, match="last ran with `--set probe.label_draws=1`"):
+        assert tradeoff.results(tree, store.location).empty
+    with pytest.raises(InputError, match="last ran with"):
+        tradeoff.export(tree, tmp_path / "model", store.location)
+    with pytest.raises(tradeoff.UnfinishedError, match="is kept as it is"):
+        publishing.publish_report(Survey.take(load_sweep(tree), store))
+    assert store.files.read("reports/sweep/index.html") == page

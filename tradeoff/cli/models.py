@@ -52,6 +52,7 @@ def export(
     opened = Store(store).require()
     if sweep:
         from tradeoff.deploy.choice import export_choice
+        from tradeoff.deploy.model_card import MODEL_CARD
 
         survey, largest = take_survey(sweep, store, overrides), all_labels is False
         with Terminal() as terminal:
@@ -61,6 +62,8 @@ def export(
     else:
         marker = export(opened, cast(str, key), out, force)
     print(f"Exported {marker.key}. Load it with {out / LOADER}")
+    if sweep:
+        print(f"Read {out / MODEL_CARD}, and use the model with `tradeoff predict` or `score`.")
     if marker.info["columns"]["collapsed"]:
         print("warning: this encoder collapsed during pre-training.", file=sys.stderr)
 

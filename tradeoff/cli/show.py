@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LOG_WIDTH, MAX_STATUS_ROWS = 200, 200
 STATES = ("done", "running", "waiting", "failed", "blocked")
+LISTED_FIRST = ("failed", "running", "blocked", "waiting", "done")
 
 
 def as_json(value: Any) -> None:
@@ -88,8 +89,8 @@ def plan(found: dict[str, Any]) -> None:
 
 
 def _cost(estimate: dict[str, Any]) -> Iterator[str]:
-    if estimate["flops"]:
-        yield f"Training left: {estimate['flops'] / 1e15:,.3f} PFLOP."
+    if left := estimate["flops"] / 1e15:
+        yield f"Training left: {left:{',.3f' if left >= 0.001 else '.1g'}} PFLOP."
     if estimate["sources"]:
         kind = "gpu" if estimate["gpu_hours"] else "cpu"
         wall, best = (duration(3600 * estimate[f"{n}_hours"]) for n in ("wall", "shortest_wall"))
@@ -121,6 +122,7 @@ def status(steps: list[dict[str, Any]]) -> None:
     shown = steps
     if len(steps) > MAX_STATUS_ROWS:
         shown = [s for s in steps if s["state"] in ("failed", "running") or _is_damaged(s)]
+    shown = sorted(shown, key=lambda step: LISTED_FIRST.index(step["state"]))
     rows = [[s["state"], s["title"], (s["key"] or "")[:8], _details(s)] for s in shown]
     if len(rows) > MAX_STATUS_ROWS:  # A table takes a millisecond a row.
         print("", *("  ".join(row) for row in rows), sep="\n")

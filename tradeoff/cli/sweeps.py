@@ -80,12 +80,12 @@ def status(
 ) -> None:
     """Show which steps are done, running, waiting, failed or blocked."""
     from tradeoff.cli import show
-    from tradeoff.study.outdated import changed_data
+    from tradeoff.study.outdated import ran_otherwise
     from tradeoff.workflow.plan import status
 
     survey = take_survey(sweep, store, overrides)
     (show.as_json if json else show.status)(status(survey))
-    if cause := changed_data(survey):
+    if cause := ran_otherwise(survey):
         print(cause, file=sys.stderr)
     raise typer.Exit(0 if survey.finished else 1)
 
@@ -146,11 +146,11 @@ def clean(
 
 def _exit_unless_finished(survey: "Survey") -> None:
     from tradeoff.cli import show
-    from tradeoff.study.outdated import changed_data
+    from tradeoff.study.outdated import ran_otherwise
     from tradeoff.workflow.plan import status
 
     if not survey.finished:
-        remedy = changed_data(survey) or (
+        remedy = ran_otherwise(survey) or (
             "`tradeoff status` gives the reasons, and `tradeoff run` does what is missing."
         )
         print(f"\nUnfinished: {show.tally(status(survey))}. {remedy}", file=sys.stderr)

@@ -33,6 +33,8 @@ class Document:
         self._place = str(given) if isinstance(given, Path) else None
         self._lines: dict[Where, int] = {}
         self._overridden: set[Where] = set()
+        self.overrides: list[str] = []
+        """Each `--set` that has been applied."""
         self._nodes = self._characters = 0
         if not isinstance(given, Path):
             self.tree = self.as_text(given, ())
@@ -68,6 +70,7 @@ class Document:
         if not equals or not all(where) or not text.strip():
             raise InputError(f"--set {assignment}: write it as --set pretrain.epochs=10.")
         self._overridden.add(where)
+        self.overrides.append(assignment)
         value = self._parse(text, where)
         if value is None and (len(where) == 1 or where[:-1] in NAMED_BY_THE_USER):
             self._remove(where)

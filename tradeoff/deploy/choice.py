@@ -28,7 +28,7 @@ from tradeoff.report.verdict import paragraph
 from tradeoff.store.markers import Marker
 from tradeoff.study.evidence.candidates import Way, candidates, decisions, finetunings, ranked_ways
 from tradeoff.study.evidence.lookup import Evidence
-from tradeoff.study.outdated import changed_data
+from tradeoff.study.outdated import changed_data, ran_otherwise
 
 
 def export_choice(
@@ -97,10 +97,12 @@ def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, float, 
     decision = decisions(evidence)[-1]
     reason = paragraph([decision])
     if decision.choice is None:
+        if cause := ran_otherwise(evidence.survey):
+            raise InputError(f"{reason} {cause}")
         remedy = "Name" if decision.sizes.problem else "Finish it with `tradeoff run`, or name"
         raise InputError(f"{reason} {remedy} an encoder with --mixture.")
     is_whole = all(each.scores.finished.any() for each in decision.everyone)
-    (observer.say if decision.clear and is_whole else observer.warn)(reason)
+    (observer.say if is_whole else observer.warn)(reason)
     return decision.choice, decision.optimism, reason
 
 
@@ -124,7 +126,7 @@ def _named(
     everyone = [found for found in everyone if found.evaluation in ranked] or everyone
     name, done = mixture or evaluation, [found for found in everyone if found.keys]
     if not done:
-        remedy = changed_data(evidence.survey) or "`tradeoff run` does what is missing."
+        remedy = ran_otherwise(evidence.survey) or "`tradeoff run` does what is missing."
         raise InputError(f"`{name}` has no finished probe yet. {remedy}")
     reason = "It was named in the command, and not chosen by the sweep."
     if not evidence.probe.validation:

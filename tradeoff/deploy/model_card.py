@@ -28,9 +28,9 @@ def score_sentence(about: dict[str, Any], review: Review) -> str:
     ]
     if abs(about["optimism"]) >= 0.0005:
         words += [
-            f"The measured score is {about[metric] + about['optimism']:.1%}. The stated one is "
-            "lower, since the images that measured it also chose the model, or are easier than "
-            "the unlabeled ones."
+            f"The measured score is {about[metric] + about['optimism']:.1%}. That is likely too "
+            "high for new images, because these ones also chose the model, and may be easier than "
+            "most. So the first figure is lowered, and is the one to quote."
         ]
     words += details_in_words(review.truth.details(review.predicted))
     return " ".join([*words, *not_scored(about["unscored_classes"], on)])
@@ -52,13 +52,12 @@ def write_model_card(
     ]
     escaped = {"unscored_classes": [_text(name) for name in about["unscored_classes"]]}
     plain = f" Its plain accuracy is {about['accuracy']:.1%}." if "accuracy" in about else ""
+    plain += " That is lowered too, but the table is not." * bool(plain and about["optimism"])
     blocks = [
         f"# A classifier for {_text(about['task'])}",
-        f"The model is {title}. Images are first resized to {about['stored_size']} pixels a side. "
-        f"The classifier is one linear layer, fitted by `{about['evaluation']}`, on these "
-        "features:",
-        "\n".join(_encoder_line(own) for own in [card | about, *about["beside"]]),
-        f"## Why this model\n\n{reason}",
+        f"The model is {title}. To label images with it, run `tradeoff predict FOLDER IMAGES --out "
+        "answers.csv`, where FOLDER holds this card. To check it on labelled images that it has "
+        "not seen, run `tradeoff score FOLDER IMAGES`.",
         f"## Scores\n\n{score_sentence(about | escaped, review)} The best constant answer scores "
         f"{review.truth.chance(about['metric']):.1%}.{plain}",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
@@ -67,6 +66,13 @@ def write_model_card(
         for figure in review.figures():
             figure.figure.savefig(folder / f"{figure.name}.png")
             blocks.append(f"![{figure.name}]({figure.name}.png)\n\n{figure.caption}")
+    blocks += [
+        f"## Why this model\n\n{reason}",
+        f"## How it is built\n\nImages are first resized to {about['stored_size']} pixels a side. "
+        f"The classifier is one linear layer, fitted by `{about['evaluation']}`, on the outputs of "
+        "these layers:",
+        "\n".join(_encoder_line(own) for own in [card | about, *about["beside"]]),
+    ]
     blocks.append("## Cautions\n\n" + "\n".join(f"- {line}" for line in cautions))
     (folder / MODEL_CARD).write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
 

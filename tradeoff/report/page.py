@@ -13,7 +13,7 @@ from tradeoff.report.tables import numeric_columns
 
 PIXELS_AN_INCH = 105
 """The size at which the page shows a figure, so that its type matches the page's."""
-_CODE = re.compile(r"`([\w.+@%: -]+)`")
+_CODE = re.compile(r"`([^`]+)`")
 
 
 def write_figure(figure: Figure, folder: Path) -> None:

@@ -28,7 +28,11 @@ def in_four_parts(decision: Decision, export_command: str) -> dict[str, str]:
     if decision.choice is None:
         remedy = "" if decision.sizes.problem else " Run the sweep with `tradeoff run`."
         return {"What to do next": paragraph([decision]) + remedy}
-    steps = [*_what_would_settle([decision]), f"To get the model, run `{export_command}`."]
+    steps = [
+        *_what_would_settle([decision]),
+        f"To get the model, run `{export_command}`, with your `--store` if you gave one.",
+        "Then check it on other labelled images with `tradeoff score`.",
+    ]
     parts = {
         "What to use": [f"With {_labels([decision])}, {_advice([decision], decision.choice)}."],
         "How good it is": _how_good([decision]),
@@ -64,7 +68,11 @@ def _how_good(same: Sequence[Decision]) -> Iterator[str]:
     on = "test" if sizes.num_test else "validation"
     yield f"Its {in_words(sizes.metric)} is {scores} on {on}."
     if not sizes.num_test:
-        yield "That allows for the same images having made the choice."
+        measured = joined(f"{each.choice.scores.mean:.1%}" for each in same if each.choice)
+        yield (
+            f"The measured score is {measured}. Those images also chose the model, so any amount "
+            "by which they flatter it has been taken off."
+        )
     errors = [each.choice.scores.mean_absolute_error for each in same if each.choice]
     if stated := [in_units(error) for error in errors if error is not None]:
         yield f"Its mean absolute error is {joined(stated)}."
@@ -123,7 +131,7 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
     elif all(_cannot_matter(gap) for each in same for gap in each.gaps.values()):
         yield "It has a close rival, but none is likely to be a point better."
     else:
-        yield "That choice is not clear."
+        yield "It is not clear that it is the best of the candidates."
     way, size = "above" if lead.difference >= 0 else "below", abs(lead.difference)
     text = f"With {_labels([decision])} it is" if len(same) > 1 else "It is"
     text += f" {100 * size:.1f} points {way} {other.title}"
@@ -132,8 +140,14 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
     if lead.margin is None:
         yield f"{text}, but one seed gives no interval."
     else:
-        low, high = (100 * (size + side * lead.margin) for side in (-1, 1))
-        yield f"{text} (95% interval {low:z.1f} to {high:.1f})."
+        low, high = (_above_or_below(lead.difference + side * lead.margin) for side in (-1, 1))
+        yield f"{text} (95% interval {low} to {high})."
+    if lead.difference < 0 and not decision.sizes.num_test:
+        yield "So near a tie goes to the kind of model that is cheaper, or usually does better."
+
+
+def _above_or_below(difference: float) -> str:
+    return f"{100 * abs(difference):.1f} {'below' if difference < 0 else 'above'}"
 
 
 def _pretraining_pays(same: Sequence[Decision]) -> Iterator[str]:
@@ -172,8 +186,8 @@ def _what_would_settle(same: Sequence[Decision]) -> Iterator[str]:
         needed = scored * (lead.margin / max(abs(lead.difference), NO_MATTER)) ** 2
         rounded = round(needed, 1 - int(math.log10(needed)))
         yield (
-            f"These data cannot tell them apart. It takes at least {rounded:,.0f} scored images "
-            f"where there are {scored:,}, and perhaps more `label_draws`."
+            f"The choice and {other.title} are too close to tell apart on {scored:,} images, so "
+            f"either will do. That would take {rounded:,.0f} scored images or more."
         )
 
 
@@ -184,6 +198,8 @@ def _notes(made: Sequence[Decision]) -> Iterator[str]:
         yield f"This leaves out {joined(collapsed)}, where a seed collapsed."
     if missing := sum(not c.scores.finished.any() for c in everyone):
         yield f"This leaves out {missing} that {'is' if missing == 1 else 'are'} unfinished."
+    if not any(each.pretrained for each in everyone):
+        yield "This sweep pre-trained nothing, so it does not say whether that would pay."
     if sizes.num_left_out:
         yield f"No score counts {sizes.num_left_out:,} test images whose copies are trained on."
     if sizes.num_test and sizes.unscored[0]:

@@ -44,7 +44,8 @@ class Store:
 
     def require(self) -> "Store":
         if not self.exists:
-            raise InputError(f"There is no store at {self.location}. Name yours with --store.")
+            remedy = "Name yours with --store, or in Python with `store=`"
+            raise InputError(f"There is no store at {self.location}. {remedy}.")
         return self
 
     def _check_format(self) -> None:

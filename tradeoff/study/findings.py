@@ -15,6 +15,7 @@ from tradeoff.study.evidence import candidates
 from tradeoff.study.evidence.descriptions import candidates_table, describe
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.kinds import from_each
+from tradeoff.study.outdated import set_options
 from tradeoff.study.probe.report import accuracy_table
 
 
@@ -48,9 +49,14 @@ def _answer(evidence: Evidence, made: list[Decision]) -> dict[str, str]:
     """For the largest budget, whose choice is the one that is exported."""
     path, choice = evidence.sweep.document.path, made[-1].choice
     sweep = path.name if path.suffix else evidence.sweep.name
-    answer = in_four_parts(
-        made[-1], shlex.join(["tradeoff", "export", "--sweep", sweep, "--out", "model"])
-    )
+    options = set_options(evidence.sweep.document.overrides)
+    export = shlex.join(["tradeoff", "export", "--sweep", sweep, *options, "--out", "model"])
+    answer = in_four_parts(made[-1], export)
+    if choice and evidence.study.tasks[0].dataset.unlabeled_images:
+        answer["What to do next"] += (
+            " To improve it, label the images that `tradeoff suggest` picks with `--sweep`, and "
+            "run the sweep again."
+        )
     if choice:
         plans = (plan for panel in evidence.panels for e in panel.trainable for plan in e.encoders)
         what = describe(next(plan for plan in plans if plan.step.key == choice.keys[0]), evidence)

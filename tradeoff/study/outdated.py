@@ -1,6 +1,7 @@
-"""Telling when a sweep is unfinished because its data has been prepared again."""
+"""Telling when a sweep looks unfinished because it ran on other data or with other settings."""
 
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tradeoff.engine.survey import Survey
@@ -8,6 +9,40 @@ from tradeoff.errors import InputError, StoreError
 from tradeoff.report.content import listed
 
 VERSIONS_TRIED = 3
+
+
+def ran_otherwise(survey: Survey) -> str | None:
+    """The cause and the remedies, if the results that the user means may be in the store."""
+    return changed_data(survey) or _forgotten_overrides(survey)
+
+
+def note_overrides(survey: Survey) -> None:
+    """Keeps the `--set` options of a run, so that a later command can say that it lacks them."""
+    if (given := survey.sweep.document.overrides) != _last_overrides(survey):
+        survey.store.files.write_json(_overrides_file(survey), given)
+
+
+def set_options(overrides: Sequence[str]) -> list[str]:
+    return [word for override in overrides for word in ("--set", override)]
+
+
+def _overrides_file(survey: Survey) -> str:
+    return f"overrides/{survey.sweep.document.digest}.json"
+
+
+def _last_overrides(survey: Survey) -> list[str]:
+    files, name = survey.store.files, _overrides_file(survey)
+    return files.read_json(name) if files.size(name) else []
+
+
+def _forgotten_overrides(survey: Survey) -> str | None:
+    last = [] if survey.finished else _last_overrides(survey)
+    if set(last) <= set(survey.sweep.document.overrides):
+        return None
+    return (
+        f"This sweep last ran with `{shlex.join(set_options(last))}`. To read that run, give the "
+        "same here, or in Python to `load_sweep`. To do the rest, use `tradeoff run`."
+    )
 
 
 def changed_data(survey: Survey) -> str | None:

@@ -12,7 +12,7 @@ from tradeoff.report.content import Summary, Table
 from tradeoff.specs import digest_of
 from tradeoff.store.files import Files
 from tradeoff.store.overwriting import Guard, names_in, writing_folder
-from tradeoff.study.outdated import changed_data
+from tradeoff.study.outdated import ran_otherwise
 
 CONTENTS = ".report.json"
 """For each file of the last report, the SHA-256 of its latest versions."""
@@ -54,7 +54,7 @@ def publish_report(survey: Survey, out: str | None = None, force: bool = False) 
     from tradeoff.report.write import write_report  # It loads matplotlib and pandas.
 
     files = report_files(survey, out)
-    if _earlier(files) and not force and (cause := changed_data(survey)):
+    if _earlier(files) and not force and (cause := ran_otherwise(survey)):
         raise UnfinishedError(f"{cause} The report in {files.location} is kept as it is.")
     with scratch() as folder:
         summary = write_report(survey, folder)

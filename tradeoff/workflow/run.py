@@ -18,6 +18,7 @@ from tradeoff.store.files import Files
 from tradeoff.store.outages import NO_RETRY, OUTAGE_SECONDS, Retry
 from tradeoff.store.store import Store
 from tradeoff.study.leaks import Leak
+from tradeoff.study.outdated import note_overrides
 from tradeoff.study.plan import Study
 from tradeoff.workflow.inputs import gather
 from tradeoff.workflow.rates import save_rates
@@ -59,6 +60,7 @@ def run(
     before = Survey.take(sweep, store, gather(sweep, store, observer), will_retry=True)
     store.create()
     report_guard(report_files(before, out), force).check(MAIN_FILES)
+    note_overrides(before)
     for step in (step for step in before.graph.steps if step.key in before.damage):
         observer.warn(f"{step.title} is damaged, and runs again: {before.damage[step.key or '']}")
     for warning in before.graph.warnings():

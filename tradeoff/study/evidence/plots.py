@@ -117,15 +117,21 @@ def log_axis(axes: Axes, ticks: Sequence[int], name: str) -> None:
     axes.minorticks_off()
 
 
+def ladder_probe(evidence: Evidence) -> str:
+    """The probe of the largest budget's choice, so that the figure shows its true rivals."""
+    choice, probe = decisions(evidence)[-1].choice, evidence.probe
+    return choice.evaluation if choice and choice.evaluation in probe.ranked else probe.headline
+
+
 def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
-    made = decisions(evidence)
+    made, evaluation = decisions(evidence), ladder_probe(evidence)
 
     def draw(axes: Axes, panel: Panel) -> None:
         count, names = len(panel.mixtures), [entry.name for entry in panel.entries]
         trained = count + len(panel.joined)
         for index, budget in enumerate(evidence.budgets):
             look = style.series(index)
-            scores = [evidence.target(entry, budget) for entry in panel.entries]
+            scores = [evidence.target(entry, budget, evaluation) for entry in panel.entries]
             draw_points(axes, range(trained), scores[:trained], look | {"linestyle": ""})
             hollow = look | {"linestyle": "", "markerfacecolor": "white"}
             draw_points(axes, range(trained, len(names)), scores[trained:], hollow)

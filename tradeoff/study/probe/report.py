@@ -43,18 +43,23 @@ def readout_table(evidence: Evidence) -> Table:
 
 def main_figures(evidence: Evidence) -> Iterator[Figure]:
     """Yields the figures of the target's accuracy. The first is the sweep's main figure."""
-    what = f"{evidence.measure} on {evidence.probe.target} ({evidence.probe.headline} probe)"
+    what = f"{evidence.measure} on {evidence.probe.target}"
     bars = plots.bars_caption(evidence)
     if plots.class_ladders(evidence):
         caption = (
-            f"{what} against the number of classes that a mixture's sources are limited to. A "
-            f"line joins mixtures that differ in nothing else. {bars}"
+            f"{what} ({evidence.probe.headline} probe) against the number of classes that a "
+            "mixture's sources are limited to. A line joins mixtures that differ in nothing else. "
+            f"{bars}"
         )
         yield from evidence.figures("classes", caption, partial(plots.classes, evidence))
+    lines = (
+        " A thick line leads from a mixture to one that adds data to it. A thin dotted line only "
+        "guides the eye."
+    )
     caption = (
-        f"{what} for each encoder, with a colour for each number of labels. Those on grey need no "
-        "pre-training. A star marks the choice, at its own score. A mixture that adds data to the "
-        f"one on its left is joined to it by the colour's own line, and others by thin dots. {bars}"
+        f"{what} ({plots.ladder_probe(evidence)} probe) for each encoder, with a colour for each "
+        "number of labels. Those on grey, with hollow marks, need no pre-training. A star marks "
+        f"the choice.{lines * (len(evidence.sweep.mixtures) > 1)} {bars}"
     )
     yield from evidence.figures("ladder", caption, partial(plots.ladder, evidence))
 
