@@ -86,14 +86,16 @@ class TimeLeft:
     ) -> dict[Step, float]:
         """Returns the seconds that each has left. It is empty until enough has been timed.
 
-        That is a tenth of the steps, or so much computing that it outweighs the first guess.
+        That is so much computing that it outweighs the first guess, or in a short run a twentieth
+        of what is left.
         """
         sums = self._sums.copy()
         for step in steps:
             if (attempt := running.get(step.key)) and attempt.pace:
                 _add(sums, step, demands[step.key], attempt.pace, attempt.record["progress"])
         timed = sum(weight for group, (_, weight) in sums.items() if len(group) == 1)
-        if not sums or (timed < PRIOR_SECONDS and 9 * len(self._seen) < len(steps)):
+        computing = sum(_guess(step, demands[step.key]) - FIXED_SECONDS for step in steps)
+        if not sums or timed < min(PRIOR_SECONDS, computing / 20):
             return {}
         handover, left = median(self._handovers[-RECENT:]), {}
         for step in steps:
