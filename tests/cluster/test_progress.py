@@ -102,7 +102,7 @@ def test_a_step_that_is_all_overhead_does_not_price_a_large_one():
     tiny, large = step("tiny", 1e6), step("large", 100 * FLOPS_A_CORE)
     clock = TimeLeft()
     clock.learn(tiny, {"cpus": 1, "gpus": 0, "seconds": 1.0})
-    assert 50 < clock.of_steps([large], {large.key: CPU}, {}, 0)[large] < 200
+    assert clock.of_steps([large], {large.key: CPU}, {}, 0) == {}
 
 
 @pytest.mark.parametrize("slowness", [0.1, 1, 10])
