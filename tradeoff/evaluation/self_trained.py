@@ -29,7 +29,7 @@ DIRECTIONS, DIRECTIONS_A_CLASS = 256, 12
 """The principal directions that are kept of each encoder."""
 SAMPLE = 3000
 """The pool images from which those are found, and with which self-training is tried out."""
-LONG_TAIL = 6
+LONG_TAIL = 3
 """The ratio of the commonest predicted class to the rarest, from which a pool has a long tail."""
 CHECK_FOLDS, MANY_LABELS_A_CLASS = 5, 40
 

@@ -140,14 +140,13 @@ def _sureness(same: Sequence[Decision]) -> Iterator[str]:
     if lead.margin is None:
         yield f"{text}, but one seed gives no interval."
     else:
-        low, high = (_above_or_below(lead.difference + side * lead.margin) for side in (-1, 1))
-        yield f"{text} (95% interval {low} to {high})."
+        low, high = (100 * (size + side * lead.margin) for side in (-1, 1))
+        other_way = "below" if way == "above" else "above"
+        span = f"{low:.1f} to {high:.1f}"
+        span = span if low >= 0 else f"{-low:.1f} {other_way} to {high:.1f} {way}"
+        yield f"{text} (95% interval {span})."
     if lead.difference < 0 and not decision.sizes.num_test:
         yield "So near a tie goes to the kind of model that is cheaper, or usually does better."
-
-
-def _above_or_below(difference: float) -> str:
-    return f"{100 * abs(difference):.1f} {'below' if difference < 0 else 'above'}"
 
 
 def _pretraining_pays(same: Sequence[Decision]) -> Iterator[str]:
