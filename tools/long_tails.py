@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 import tradeoff
-from tools.scoreboard import DRAWS, sweep_of
+from tools.scoreboard import sweep_of
 from tools.study_data import some_features, stored_features
 from tradeoff.engine.survey import Survey
 from tradeoff.evaluation.budget import Budget
@@ -27,7 +27,7 @@ from tradeoff.store.store import Store
 from tradeoff.study.probe.run import candidate
 
 SETS, ENCODERS = ("eurosat", "coffee", "cifar10-sample", "gtsrb"), ("dinov2", "resnet18")
-RATIO, LABELS_A_CLASS = 30, 5
+RATIO, LABELS_A_CLASS, DRAWS = 30, 5, 20
 
 
 def long_tailed(labels: np.ndarray, draw: int) -> np.ndarray:
