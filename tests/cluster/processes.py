@@ -110,7 +110,8 @@ def frozen(process):
     try:
         yield
     finally:
-        process.resume()
+        with suppress(psutil.NoSuchProcess):  # It may have been killed.
+            process.resume()
 
 
 class Machine:

@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ import pytest
 
 from tests.cluster import sweeps
 from tests.cluster.hosts import separate_hosts, why_not
-from tests.cluster.processes import training_among, wait_for
+from tests.cluster.processes import frozen, training_among, wait_for
 from tests.steps_runner import run_steps
 from tests.store.s3 import CREDENTIALS
 from tradeoff.cluster.experiment import newest_grid
@@ -85,14 +86,24 @@ def study(cluster, unseen_store, prepared, tmp_path_factory):
     def until(condition, what):
         return wait_for(condition, what, client, pause=0.1)
 
-    def saves_again():
+    def after_a_checkpoint(worker, fault):
+        """The training is mostly held still until then, or it could end before its last fault."""
         before = saved_updates(store.files, training.key)
-        until(lambda: saved_updates(store.files, training.key) > before, "a new checkpoint")
-        saves.append(saved_updates(store.files, training.key))
 
-    def resumes_after(words):
+        def strikes():
+            if not (process := training_among(worker.processes(), training.key)):
+                return False
+            with frozen(process):
+                time.sleep(0.3)
+                if (saved := saved_updates(store.files, training.key)) > before:
+                    saves.append(saved)
+                    fault()
+            return saved > before
+
+        until(strikes, "a new checkpoint")
+
+    def logs(words):
         until(lambda: f"{training.title} {words}" in client.output, f"that it {words}")
-        saves_again()
 
     def status_of_training():
         steps = status(Survey.take(sweep, store))
@@ -105,14 +116,13 @@ def study(cluster, unseen_store, prepared, tmp_path_factory):
         lambda: [w for w in workers if training_among(w.processes(), training.key)], "it start"
     )
     (second,) = set(workers) - {first}
-    saves_again()
-    first.cut_s3()
+    after_a_checkpoint(first, first.cut_s3)
     shown = until(status_of_training, "its progress in `status`")
-    resumes_after(f"was stopped on {first.name}")
-    second.kill()
+    logs(f"was stopped on {first.name}")
+    after_a_checkpoint(second, second.kill)
     first.mend_s3()
-    resumes_after(f"lost its process or node on {second.name}")
-    first.fill_disk()
+    logs(f"lost its process or node on {second.name}")
+    after_a_checkpoint(first, first.fill_disk)
     cluster.add_worker("w3", gpus=1).wait_for_ray()
     local = run_steps(sweep, here)
     client.wait()

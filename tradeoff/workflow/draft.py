@@ -142,8 +142,6 @@ class Draft:
         found = {"public": public} if len(public) > 1 else {}
         if self.steps and len(self.pools) == 1:
             found["pair"] = [self.own, f"only {self.pools[0]}"[:80]]
-        if self.steps and self.recipe == "fast":  # `strong` reads patches by itself.
-            found["pre-trained and patches"] = [self.own, "patches"]
         if self.steps and public:
             found["pre-trained and public"] = [self.own, *public]
         return found
