@@ -212,4 +212,5 @@ def test_the_docs_name_every_field_and_column():
     names = {field.name for cls in classes for field in dataclasses.fields(cls)}
     for sweep in map(load_sweep, SHIPPED[:2]):
         names.update(sweep.keys, sweep.result_columns, [spec.kind for spec in sweep.step_kinds])
-    assert {name for name in names if not re.search(rf"[`.]{name}[`.]", page)} == set()
+    named = {part for code in re.findall(r"`([\w.]+)`", page) for part in code.split(".")}
+    assert names - named == set()

@@ -94,8 +94,8 @@ class TimeLeft:
             if (attempt := running.get(step.key)) and attempt.pace:
                 _add(sums, step, demands[step.key], attempt.pace, attempt.record["progress"])
         timed = sum(weight for group, (_, weight) in sums.items() if len(group) == 1)
-        computing = sum(_guess(step, demands[step.key]) - FIXED_SECONDS for step in steps)
-        if not sums or timed < min(PRIOR_SECONDS, computing / 20):
+        computing = (_guess(step, demands[step.key]) - FIXED_SECONDS for step in steps)
+        if not sums or (timed < PRIOR_SECONDS and timed < sum(computing) / 20):
             return {}
         handover, left = median(self._handovers[-RECENT:]), {}
         for step in steps:

@@ -28,7 +28,7 @@ from tradeoff.report.verdict import paragraph
 from tradeoff.store.markers import Marker
 from tradeoff.study.evidence.candidates import Way, candidates, decisions, finetunings, ranked_ways
 from tradeoff.study.evidence.lookup import Evidence
-from tradeoff.study.outdated import changed_data, ran_otherwise
+from tradeoff.study.outdated import changed_data, forgotten_overrides, ran_otherwise
 
 
 def export_choice(
@@ -97,7 +97,7 @@ def _decided(evidence: Evidence, observer: Observer) -> tuple[Candidate, float, 
     decision = decisions(evidence)[-1]
     reason = paragraph([decision])
     if decision.choice is None:
-        if cause := ran_otherwise(evidence.survey):
+        if cause := forgotten_overrides(evidence.survey):
             raise InputError(f"{reason} {cause}")
         remedy = "Name" if decision.sizes.problem else "Finish it with `tradeoff run`, or name"
         raise InputError(f"{reason} {remedy} an encoder with --mixture.")

@@ -13,7 +13,7 @@ VERSIONS_TRIED = 3
 
 def ran_otherwise(survey: Survey) -> str | None:
     """The cause and the remedies, if the results that the user means may be in the store."""
-    return changed_data(survey) or _forgotten_overrides(survey)
+    return changed_data(survey) or forgotten_overrides(survey)
 
 
 def note_overrides(survey: Survey) -> None:
@@ -35,7 +35,8 @@ def _last_overrides(survey: Survey) -> list[str]:
     return files.read_json(name) if files.size(name) else []
 
 
-def _forgotten_overrides(survey: Survey) -> str | None:
+def forgotten_overrides(survey: Survey) -> str | None:
+    """The cause and the remedy, if the last run had `--set` options that this sweep lacks."""
     last = [] if survey.finished else _last_overrides(survey)
     if set(last) <= set(survey.sweep.document.overrides):
         return None

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 
 from tradeoff.evaluation.budget import Budget
 from tradeoff.report import style
+from tradeoff.report.decision import Decision
 from tradeoff.report.scores import Scores
 from tradeoff.study.evidence.candidates import decisions
 from tradeoff.study.evidence.lookup import Evidence
@@ -117,14 +118,15 @@ def log_axis(axes: Axes, ticks: Sequence[int], name: str) -> None:
     axes.minorticks_off()
 
 
-def ladder_probe(evidence: Evidence) -> str:
+def ladder_probe(evidence: Evidence, made: Sequence[Decision]) -> str:
     """The probe of the largest budget's choice, so that the figure shows its true rivals."""
-    choice, probe = decisions(evidence)[-1].choice, evidence.probe
+    choice, probe = made[-1].choice, evidence.probe
     return choice.evaluation if choice and choice.evaluation in probe.ranked else probe.headline
 
 
 def ladder(evidence: Evidence, panels: list[Panel]) -> Figure:
-    made, evaluation = decisions(evidence), ladder_probe(evidence)
+    made = decisions(evidence)
+    evaluation = ladder_probe(evidence, made)
 
     def draw(axes: Axes, panel: Panel) -> None:
         count, names = len(panel.mixtures), [entry.name for entry in panel.entries]

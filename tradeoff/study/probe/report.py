@@ -5,6 +5,7 @@ from functools import partial
 
 from tradeoff.report.content import Figure, Section, Table
 from tradeoff.study.evidence import plots
+from tradeoff.study.evidence.candidates import decisions
 from tradeoff.study.evidence.lookup import Evidence
 from tradeoff.study.evidence.panels import Panel
 from tradeoff.study.probe.along_weights import along_weights
@@ -52,12 +53,13 @@ def main_figures(evidence: Evidence) -> Iterator[Figure]:
             f"{bars}"
         )
         yield from evidence.figures("classes", caption, partial(plots.classes, evidence))
+    drawn = plots.ladder_probe(evidence, decisions(evidence))
     lines = (
         " A thick line leads from a mixture to one that adds data to it. A thin dotted line only "
         "guides the eye."
     )
     caption = (
-        f"{what} ({plots.ladder_probe(evidence)} probe) for each encoder, with a colour for each "
+        f"{what} ({drawn} probe) for each encoder, with a colour for each "
         "number of labels. Those on grey, with hollow marks, need no pre-training. A star marks "
         f"the choice.{lines * (len(evidence.sweep.mixtures) > 1)} {bars}"
     )
