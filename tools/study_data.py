@@ -12,7 +12,7 @@ from tradeoff.seeding import permutation
 from tradeoff.store.betons import read_images
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
-from tradeoff.study.features.run import ROWS, open_piece
+from tradeoff.study.features.run import open_piece
 
 FOLDERS = {
     "eurosat": ("eurosat-sample", 64),
@@ -66,7 +66,7 @@ def stored_features(survey: Survey, encoder: str) -> BySplit:
         if step.kind == "features" and step.labels["mixture"] == encoder:
             marker = survey.markers[step.key]
             folder = Path(survey.store.files.path(marker.folder))
-            piece = open_piece(folder.joinpath, ROWS in marker.files, marker.info)
+            piece = open_piece({name: folder / name for name in marker.files}, marker.info)
             found[step.labels["split"]] = PiecedFeatures(len(piece[0]), [piece])
     return found
 

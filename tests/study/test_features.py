@@ -19,6 +19,7 @@ from tradeoff.models.card import Card
 from tradeoff.models.encoder import Encoder
 from tradeoff.report.results import collect
 from tradeoff.study.features import plan as features_plan
+from tradeoff.study.features import run as features_run
 from tradeoff.study.features.plan import FeaturesSpec, extra_width
 from tradeoff.study.probe import plan as probe_plan
 from tradeoff.study.probe import run as probe_run
@@ -50,6 +51,7 @@ def test_only_the_rows_that_are_read_are_extracted_and_none_twice(
     fresh = copy_of(store, tmp_path / "fresh")
     for module in (probe_plan, probe_run):
         monkeypatch.setattr(module, "SCALED_BY", 200)
+    monkeypatch.setattr(features_run, "RULER_IMAGES", 50)
     rows(store, [0.02])
     first = sum(extracted)
     more = rows(store, [0.02, 0.1])

@@ -1,5 +1,6 @@
 """Turning a linear model's scores into calibrated logits, from the scores of held-out images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 from tradeoff.evaluation.labels import ranks_in_stratum
 from tradeoff.evaluation.logistic import class_weights
 
-NEWTON_STEPS = 8
+NEWTON_STEPS, HALVINGS = 8, 8
 DISCRIMINANT_FOLDS, SHRINKAGE = 5, 0.01
 MASKED_BELOW = 0.5
 CLEARLY, FEWEST_POINTS = 2.0, 0.03
@@ -55,43 +56,35 @@ class Calibration:
 
     @classmethod
     def fit(cls, scores: Tensor, y: Tensor, counts: Tensor) -> "Calibration":
-        """Fits logits = a * scores + b * rarity, by Newton's method on the balanced log-loss.
+        """Calibrates on `scores` [n, classes], as `fit_each` does."""
+        return cls.fit_each([scores], y, counts)[0]
 
-        `scores` are [n, classes], and `counts` are the labels of each class. A class's rarity is
-        the mean of log(counts) less its own. As in Platt's scaling the labels are softened, so a
-        few right answers give no certainty.
+    @classmethod
+    def fit_each(cls, each: Sequence[Tensor], y: Tensor, counts: Tensor) -> list["Calibration"]:
+        """Fits logits = a * scores + b * rarity for each of several scores of the same images.
+
+        `counts` are the labels of each class. A class's rarity is the mean of log(counts) less
+        its own.
         """
-        weights, spread = class_weights(y).double(), float(scores.std()) or 1.0
+        scores = torch.stack([one.T for one in each]).double()  # A softmax is faster this way up.
+        spreads = scores.flatten(1).std(dim=1)
+        spreads = spreads.where(spreads > 0, 1)
         rarity = (counts.log().mean() - counts.log()).double()
-        terms = torch.stack([scores.double() / spread, rarity.expand(scores.shape)])
-        doubt = 1 / (len(y) + 2)
-        wanted = (1 - doubt) * F.one_hot(y, len(counts)) + doubt / len(counts)
-
-        def loss(point: Tensor) -> Tensor:
-            each = F.cross_entropy(
-                torch.tensordot(point, terms, 1), wanted.double(), reduction="none"
+        terms = torch.stack(
+            [scores / spreads[:, None, None], rarity[:, None].expand(scores.shape)], dim=1
+        )
+        weights, points = class_weights(y).double(), _least_loss(terms, y)
+        points[:, 0].clamp_(min=1e-2)  # Scores that tell nothing must not be turned upside down.
+        logits = _logits(points, terms)
+        losses = weights * F.cross_entropy(logits, y.expand(len(each), -1), reduction="none")
+        accuracies = (weights * (logits.max(dim=1).indices == y)).mean(dim=1).tolist()
+        identity = torch.eye(len(counts), device=y.device)
+        return [
+            cls(float(a / spread) * identity, (b * rarity).float(), own, accuracy)
+            for (a, b), spread, own, accuracy in zip(
+                points, spreads, losses, accuracies, strict=True
             )
-            return weights @ each + (point[1] ** 2 + 0.01 * point[0] ** 2) / 2
-
-        point, priors = terms.new_tensor([1.0, 0.0]), terms.new_tensor([0.01, 1.0])
-        for _ in range(NEWTON_STEPS):
-            p = torch.tensordot(point, terms, 1).softmax(dim=1)
-            centred = (terms - (p * terms).sum(dim=2, keepdim=True)).flatten(1)
-            slope = centred @ (weights[:, None] * -wanted).flatten() + priors * point
-            curvature = centred * (weights[:, None] * p).flatten() @ centred.T + priors.diag()
-            step = torch.linalg.solve(curvature, slope)
-            if step.abs().max() < 1e-2:
-                break
-            before = loss(point)
-            point = next(
-                (new for n in range(8) if loss(new := point - step / 2**n) <= before), point
-            )
-        point[0].clamp_(min=1e-2)  # Scores that tell nothing must not be turned upside down.
-        logits = torch.tensordot(point, terms, 1)
-        losses = weights * F.cross_entropy(logits, y, reduction="none")
-        accuracy = float((weights * (logits.argmax(dim=1) == y)).mean())
-        matrix = float(point[0]) / spread * torch.eye(len(counts), device=scores.device)
-        return cls(matrix, (point[1] * rarity).float(), losses, accuracy)
+        ]
 
     def unmasked(self, scores: Tensor, y: Tensor, counts: Tensor) -> "Calibration":
         """Returns linear discriminants on the scores if they are clearly better, and else itself.
@@ -116,6 +109,49 @@ class Calibration:
             return self
         matrix, shift = found.applied(*discriminants(scores, y))
         return replace(found, matrix=matrix, shift=shift, masked=True)
+
+
+def _logits(points: Tensor, terms: Tensor) -> Tensor:
+    return (points[:, None] @ terms.flatten(2)).view(terms[:, 0].shape)
+
+
+def _least_loss(terms: Tensor, y: Tensor) -> Tensor:
+    """Returns the factors [fits, 2] of terms [fits, 2, classes, n] with the least balanced loss.
+
+    It takes Newton's steps for all fits at once. As in Platt's scaling the labels are softened, so
+    a few right answers give no certainty.
+    """
+    (num_fits, _, num_classes, _), weights = terms.shape, class_weights(y).double()
+    doubt, priors = 1 / (len(y) + 2), terms.new_tensor([0.01, 1.0])
+    wanted = (1 - doubt) * F.one_hot(y, num_classes).T.double() + doubt / num_classes
+    of_labels = terms.flatten(2) @ (weights * wanted).flatten()
+
+    def at(points: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss of each fit, and its probabilities."""
+        logits = _logits(points, terms)
+        top = logits.amax(dim=1, keepdim=True)
+        totals = logits.sub_(top).exp_().sum(dim=1, keepdim=True)
+        loss = (top + totals.log())[:, 0] @ weights - (points * of_labels).sum(dim=1)
+        return loss + points.square() @ priors / 2, logits.div_(totals)
+
+    points = terms.new_tensor([1.0, 0.0]).repeat(num_fits, 1)
+    loss, p = at(points)
+    for _ in range(NEWTON_STEPS):
+        weighted = terms * p[:, None]
+        means = weighted.sum(dim=2)
+        slope = means @ weights - of_labels + priors * points
+        squares = weighted.mul_(weights).flatten(2) @ terms.flatten(2).mT
+        steps = torch.linalg.solve(squares - means * weights @ means.mT + priors.diag(), slope)
+        steps *= steps.abs().amax(dim=1, keepdim=True) >= 1e-2
+        if not steps.any():
+            break
+        for halvings in range(HALVINGS + 1):
+            new_loss, p = at(points - steps)
+            if not (is_worse := new_loss > loss).any():
+                break
+            steps[is_worse] *= 0.5 if halvings < HALVINGS - 1 else 0
+        points, loss = points - steps, new_loss
+    return points
 
 
 def discriminants(scores: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from tradeoff.data.feed import gpu_room
 from tradeoff.data.views import plain_view
+from tradeoff.evaluation.winograd import with_winograd
 from tradeoff.models.activations import output_sizes
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import Reader
@@ -15,7 +16,7 @@ from tradeoff.training.hardware import HALF_TYPES, Hardware
 
 # Small batches stay in a CPU's cache; a GPU wants large ones.
 BATCH_PIXELS = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
-HALF_FROM_FLOPS = 2e8
+LARGE_FROM_FLOPS = 2e8
 FEWEST_IMAGES = 8
 """With fewer in a batch, a large network spends its time on fetching its weights."""
 CPU_BYTES, BYTES_A_VALUE = 2**25, 4 * 4
@@ -31,7 +32,7 @@ def extract(
 ) -> Tensor:
     """Runs the encoder over uint8 chunks [n, S, S, 3], and returns float32 [N, F] on the device."""
     features = outputs(encoder, chunks, mean, std, device)
-    if not features.isfinite().all():
+    if not torch.stack([features.amin(), features.amax()]).isfinite().all():  # They pass NaN on.
         raise FloatingPointError("the encoder gives features that are NaN or infinite")
     return features
 
@@ -97,5 +98,8 @@ def fast_reader(encoder: Encoder, parts: Sequence[str], hardware: Hardware) -> n
     fp16 could overflow. A small network spends its time outside its products, and gains nothing.
     """
     reader, card = Reader(encoder, parts), encoder.card
-    is_large = card.backbone.forward_flops(card.image_size) >= HALF_FROM_FLOPS
-    return HalfPrecision(reader, hardware) if is_large and hardware.precision == "bf16" else reader
+    if card.backbone.forward_flops(card.image_size) < LARGE_FROM_FLOPS:
+        return reader
+    if hardware.precision == "bf16":
+        return HalfPrecision(reader, hardware)
+    return with_winograd(reader) if hardware.device.type == "cpu" else reader

@@ -8,12 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-BLOCK = 4096
+BLOCK = 1024
+SPREAD_FLOOR = 0.05
 
 
 def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
-    """Cuts rows into blocks of some thousands. No rows give one empty block."""
+    """Cuts rows into blocks. No rows give one empty block."""
     return np.split(rows, range(BLOCK, len(rows), BLOCK))
+
+
+def floored_moments(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Each feature's mean and deviation, with a floor that keeps a rarely active feature small."""
+    mean = values.mean(dim=0)
+    deviation = (values - mean).square_().mean(dim=0).sqrt()
+    return mean, deviation + SPREAD_FLOOR * deviation.mean()
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,10 @@ class Features:
     """An encoder's features of some images."""
 
     values: np.ndarray
-    """[images, features], with the parts side by side. It may be mapped from a file."""
+    """[images, features], with the parts side by side. It may be mapped from a file.
+
+    An array of int16 holds the bits of bfloat16, for which NumPy has no type.
+    """
     parts: Mapping[str, int]
     """The width of each, in their order."""
     readouts: Sequence[Sequence[str]] = (("output",),)
@@ -50,29 +61,25 @@ class Features:
     def read(self, readout: Sequence[str], rows: np.ndarray) -> Tensor:
         """Reads [rows, the readout's width] as float32, on the CPU."""
         ends = dict(zip(self.parts, accumulate(self.parts.values()), strict=True))
-        each = [
-            self._cut(rows, slice(ends[part] - self.parts[part], ends[part])) for part in readout
-        ]
-        return (each[0] if len(each) == 1 else torch.cat(each, dim=1)).float()
+        each = [self.cut(rows, slice(ends[p] - self.parts[p], ends[p])) for p in readout]
+        return each[0] if len(each) == 1 else torch.cat(each, dim=1)
 
-    def _cut(self, rows: np.ndarray, columns: slice) -> Tensor:
-        return torch.from_numpy(self.values[rows, columns])
+    def cut(self, rows: np.ndarray, columns: slice) -> Tensor:
+        found = torch.from_numpy(self.values[rows, columns])
+        return (found.view(torch.bfloat16) if found.dtype == torch.int16 else found).float()
 
     def blocks(self, readout: Sequence[str], rows: np.ndarray) -> Iterator[Tensor]:
-        """Reads the same, some thousands of rows at a time."""
+        """Reads the same, a block of rows at a time."""
         return (self.read(readout, some) for some in in_blocks(rows))
 
 
 class PiecedFeatures(Features):
-    """A split's features, of which only some rows exist, or which lie in several arrays.
-
-    An array of int16 holds the bits of bfloat16, for which NumPy has no type.
-    """
+    """A split's features, of which only some rows exist, or which lie in several arrays."""
 
     def __init__(self, num_images: int, pieces: Sequence[tuple[np.ndarray, Features]]) -> None:
         """Each piece has its rows in the split, with -1 for any other image, and their features."""
         super().__init__(np.empty((num_images, 0)), pieces[0][1].parts, pieces[0][1].readouts)
-        self._arrays = [features.values for _, features in pieces]
+        self._pieces = [features for _, features in pieces]
         self._piece, self._place = np.full(num_images, -1), np.zeros(num_images, int)
         for number, (rows, _) in enumerate(pieces):
             places = np.flatnonzero(rows >= 0)
@@ -81,24 +88,14 @@ class PiecedFeatures(Features):
     def has(self, rows: np.ndarray) -> np.ndarray:
         return self._piece[rows] >= 0
 
-    def _cut(self, rows: np.ndarray, columns: slice) -> Tensor:
+    def cut(self, rows: np.ndarray, columns: slice) -> Tensor:
         if not self.has(rows).all():
             raise LookupError("these images' features were not extracted")
         pieces, places = self._piece[rows], self._place[rows]
-        each = [_unpacked(x[places[pieces == n], columns]) for n, x in enumerate(self._arrays)]
+        each = [x.cut(places[pieces == n], columns) for n, x in enumerate(self._pieces)]
         if len(each) == 1:
             return each[0]
-        return torch.cat([x.float() for x in each])[np.argsort(np.argsort(pieces, kind="stable"))]
-
-
-def packed(values: Tensor, half: bool) -> np.ndarray:
-    """Converts float32 features to the array that is stored."""
-    return (values.bfloat16().view(torch.int16) if half else values).numpy()
-
-
-def _unpacked(stored: np.ndarray) -> Tensor:
-    found = torch.from_numpy(stored)
-    return found.view(torch.bfloat16) if stored.dtype == np.int16 else found
+        return torch.cat(each)[np.argsort(np.argsort(pieces, kind="stable"))]
 
 
 class JoinedFeatures(Features):

@@ -5,7 +5,7 @@ A probe, a search's validation, a fine-tuning and an export all call `fit`.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,6 +17,9 @@ from tradeoff.evaluation.task import Answers, Truth
 from tradeoff.models.classifier import Classifier
 
 SplitName = Literal["train", "test", "unlabeled"]
+Draw = tuple[Budget, int]
+OUTPUTS_AT_ONCE = 320
+"""The outputs of all the models that answer in one pass over the features."""
 COMPARED_WITH = 2000
 """The most unlabeled images that the labelled ones are compared with."""
 
@@ -63,6 +66,12 @@ class Candidate(ABC):
     def train(self, rows: np.ndarray, split: LabelSplit) -> Model:
         """Learns from the labels of `rows`. It may look at the other images in `split.rows`."""
 
+    def outputs(
+        self, models: Sequence[Model], split: SplitName, rows: np.ndarray
+    ) -> list[np.ndarray]:
+        """The outputs of several of its models, which may share their reading of the images."""
+        return [model.outputs(split, rows) for model in models]
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -81,25 +90,43 @@ def fit(
     Under cross-validation, each validation image is answered by a model that drew the same budget
     from the other folds. A model that does not calibrate itself is calibrated on those answers.
     """
-    model, held = candidate.train(split.draw(budget, draw), split), split.validation_rows
-    models: Iterable[tuple[Model, np.ndarray]] = [(model, held)]
-    if split.cross_validated and len(held):
-        models = (
-            (candidate.train(f.draw(budget, draw), f), f.validation_rows) for f in split.folds()
-        )
-    each, typicality = [], []
-    for one, rows in models:  # One at a time, since a fold's model may be a whole network.
-        each.append((rows, one.outputs("train", rows)))
-        typicality += [len(rows) * gap / len(held) for gap in _typicality(one, rows, candidate)]
-    in_order, outputs = (np.concatenate(part) for part in zip(*each, strict=True))
-    outputs = outputs[np.argsort(in_order)]
-    if calibrate and not model.calibrated and len(held):
-        model.sharpening = candidate.truth.sharpening(outputs, model.offset, held)
+    return _fit_together(candidate, split, [(budget, draw)], calibrate)[0]
+
+
+def fit_each(candidate: Candidate, split: LabelSplit, draws: Sequence[Draw]) -> Iterator[Fitted]:
+    """Does as `fit` for each budget and draw, with no calibration, and some of them at a time."""
+    count = max(1, OUTPUTS_AT_ONCE // candidate.truth.num_outputs)
+    for start in range(0, len(draws), count):
+        yield from _fit_together(candidate, split, draws[start : start + count], calibrate=False)
+
+
+def _fit_together(
+    candidate: Candidate, split: LabelSplit, draws: Sequence[Draw], calibrate: bool
+) -> list[Fitted]:
+    def train(on: LabelSplit) -> list[Model]:
+        return [candidate.train(on.draw(*draw), on) for draw in draws]
+
+    models, held = train(split), split.validation_rows
+    folds = split.folds() if len(held) else [split]
+    by_fold, gaps = [], [list[float]() for _ in draws]
+    for fold in folds:  # One at a time, since a fold's model may be a whole network.
+        own, rows = models if fold is split else train(fold), fold.validation_rows
+        by_fold.append(candidate.outputs(own, "train", rows))
+        for found, one in zip(gaps, own, strict=True):
+            found += [len(rows) * gap / len(held) for gap in _typicality(one, rows, candidate)]
+    order = np.argsort(np.concatenate([fold.validation_rows for fold in folds]))
+    on_held = [np.concatenate(each)[order] for each in zip(*by_fold, strict=True)]
+    on_test = [each[:0] for each in on_held]
     if candidate.num_test:
-        outputs = np.concatenate([model.outputs("test", np.arange(candidate.num_test)), outputs])
-    columns = split.describe(budget, draw) | model.columns
-    columns |= {"typicality": float(sum(typicality))} if typicality else {}
-    return Fitted(model, model.answers(outputs), columns)
+        on_test = candidate.outputs(models, "test", np.arange(candidate.num_test))
+    fits = []
+    for n, model in enumerate(models):
+        if calibrate and not model.calibrated and len(held):
+            model.sharpening = candidate.truth.sharpening(on_held[n], model.offset, held)
+        columns = split.describe(*draws[n]) | model.columns
+        columns |= {"typicality": float(sum(gaps[n]))} if gaps[n] else {}
+        fits.append(Fitted(model, model.answers(np.concatenate([on_test[n], on_held[n]])), columns))
+    return fits
 
 
 def _typicality(model: Model, held: np.ndarray, candidate: Candidate) -> list[float]:

@@ -52,6 +52,21 @@ class Probe(Candidate):
     def targets(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(self.truth.targets(rows)).to(self.device)
 
+    def outputs(
+        self, models: Sequence[Model], split: SplitName, rows: np.ndarray
+    ) -> list[np.ndarray]:
+        """Reads each readout once, for all the linear models on it."""
+        found: dict[Model, np.ndarray] = {}
+        by_readout: dict[tuple[str, ...], list[LinearModel]] = {}
+        for model in models:
+            if isinstance(model, LinearModel):
+                by_readout.setdefault(tuple(model.linear.readout), []).append(model)
+        for alike in by_readout.values():
+            together = Linear.side_by_side([model.linear for model in alike])
+            outputs = together(self.frozen.features[split], rows).cpu().numpy()
+            found.update(zip(alike, np.split(outputs, len(alike), axis=1), strict=True))
+        return [found[m] if m in found else m.outputs(split, rows) for m in models]
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -62,6 +77,13 @@ class Linear:
     weight: Tensor
     """[features, outputs]."""
     bias: Tensor
+
+    @classmethod
+    def side_by_side(cls, maps: Sequence["Linear"]) -> "Linear":
+        """One map with the outputs of several, which have the same readout."""
+        first = maps[0]
+        bias = torch.cat([each.bias + (first.mean - each.mean) @ each.weight for each in maps])
+        return cls(first.readout, first.mean, torch.cat([x.weight for x in maps], dim=1), bias)
 
     def __call__(self, features: Features, rows: np.ndarray) -> Tensor:
         blocks = (block.to(self.mean.device) for block in features.blocks(self.readout, rows))

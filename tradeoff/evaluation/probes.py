@@ -65,8 +65,12 @@ class Neighbours(Probe):
 class Votes(Model):
     def __init__(self, probe: Probe, rows: np.ndarray) -> None:
         super().__init__(probe.truth, probe.truth.prior_offset(rows), calibrated=False)
-        self.probe = probe
-        self.labelled = self._read("train", rows), probe.targets(rows)
+        self.probe, self.rows = probe, rows
+
+    @property
+    def labelled(self) -> tuple[Tensor, Tensor]:
+        """Read at each use, since many draws' models are alive at once."""
+        return self._read("train", self.rows), self.probe.targets(self.rows)
 
     def _read(self, split: SplitName, rows: np.ndarray) -> Tensor:
         """Each encoder's output at unit length, so that joined ones count alike."""

@@ -7,12 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tradeoff.evaluation.features import Features
+from tradeoff.evaluation.features import Features, floored_moments
 from tradeoff.evaluation.frozen import Frozen, Readout
 from tradeoff.evaluation.ways import SCALED_BY
 from tradeoff.seeding import permutation
-
-SCALE_FLOOR = 0.05
 
 
 class Blend(NamedTuple):
@@ -49,9 +47,7 @@ class Scaling:
         sample = np.sort(rows[permutation(len(rows), 0, "scaling")[:SCALED_BY]])
         self._means, self._scales = {}, {}
         for part in self.features.parts:
-            values = self.features.read([part], sample).to(self.device)
-            std, mean = torch.std_mean(values, dim=0, correction=0)
-            floored = std + SCALE_FLOOR * std.mean()  # A feature that is rarely active stays small.
+            mean, floored = floored_moments(self.features.read([part], sample).to(self.device))
             self._means[part] = mean
             self._scales[part] = torch.where(floored > 1e-6 * mean.abs(), 1 / floored, 0)
 

@@ -106,7 +106,7 @@ class Tuned(Probe):
             x = torch.cat(list(self._with_intercept(blend, rows)))
             scores = ridge.leave_groups_out(x @ x.T, y, groups, penalties)
             held_out[blend] = [each[judged] for each in scores]
-            fits = [Calibration.fit(each, y[judged], counts) for each in held_out[blend]]
+            fits = Calibration.fit_each(held_out[blend], y[judged], counts)
             index = int(np.argmin([fit.loss for fit in fits]))
             return self._least_squares(blend, fits[index], penalties[index])
 
@@ -179,7 +179,7 @@ class Tuned(Probe):
             Linear(blend.parts, self.scaling.mean(blend), *layer)(self.features, rows[fold])
             for layer in self._solve(blend, rows[~fold], penalties)
         ]
-        fits = [Calibration.fit(each, y[fold], y.bincount()) for each in scores]
+        fits = Calibration.fit_each(scores, y[fold], y.bincount())
         index = int(np.argmin([fit.loss for fit in fits]))
         calibration = fits[index].unmasked(scores[index], y[fold], y.bincount())
         return self._least_squares(blend, calibration, penalties[index])

@@ -27,7 +27,7 @@ from tradeoff.store.overwriting import writing_file
 from tradeoff.store.store import Store
 from tradeoff.study import copies
 from tradeoff.study.features.plan import extra_width, fast_features, some_rows
-from tradeoff.study.features.run import ROWS, open_piece
+from tradeoff.study.features.run import open_piece
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.sections.outside import pin_weights
 from tradeoff.study.sources import DatasetInfo
@@ -151,7 +151,7 @@ def _features(
                 marker = run_here(step, store, idle_cores(), gpus, report)[step.key]
                 remedy = store.markers.remedy(marker.key)
                 paths = {n: cache.fetch(marker.folder, f, remedy) for n, f in marker.files.items()}
-                pieces.append(open_piece(paths.__getitem__, ROWS in paths, marker.info))
+                pieces.append(open_piece(paths, marker.info))
             stored = PiecedFeatures(count, pieces)
             found.append(stored.read(stored.readouts[0], own).numpy())
     return np.concatenate(found)[np.argsort(np.argsort(later, kind="stable"))]

@@ -1,6 +1,6 @@
 """Running the `features` step, and reading what it has left."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,22 +19,27 @@ from tradeoff.engine.graph import Step
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.errors import StoreError
 from tradeoff.evaluation.extraction import extract, fast_reader
-from tradeoff.evaluation.features import Features, PiecedFeatures, packed
+from tradeoff.evaluation.features import Features, PiecedFeatures
+from tradeoff.evaluation.rounding import RoundedFeatures, rounded, rulers_for
 from tradeoff.models.encoder import Encoder
 from tradeoff.models.readouts import plan_readouts
 from tradeoff.specs import Ref, from_json
-from tradeoff.store.markers import FEATURE_INDEX, Marker, choose
-from tradeoff.study.features.plan import FeaturesSpec
+from tradeoff.store.markers import FEATURE_INDEX, choose
+from tradeoff.study.features.plan import FeaturesSpec, sampled_rows
 from tradeoff.study.inputs import open_encoder, open_split
 from tradeoff.study.training import set_up
 from tradeoff.training.hardware import Hardware
 
 FEATURES, ROWS = "features.npy", "rows.npy"
-"""[rows, features], as `packed` gives them, and those rows' numbers unless they are all there.
+"""[rows, features], and those rows' numbers unless they are all there.
 
 The marker's `parts` gives the columns of each part.
 """
-BLOCK_FLOPS, LARGEST_BLOCK = 5e11, 4096
+STEPS, RULERS = "steps.npy", "rulers.npy"
+"""What turns int8 features back into values."""
+ROUNDED_FROM, RULER_IMAGES = 1024, 256
+"""A split of so many images is stored as int8, by the centres and spreads of a sample of it."""
+BLOCK_FLOPS, BLOCK_VALUES, GPU_BLOCK = 5e11, 2**21, 4096
 Piece = tuple[np.ndarray, Features]
 """Some rows of a split, and their features as they are stored."""
 
@@ -71,65 +76,100 @@ def needed(
 def _piece(job: Job, spec: FeaturesSpec, device: torch.device) -> Piece:
     """Maps them from the disk. They may have been deleted, and are then made again for this job."""
     if found := _stored(job, spec.encoder, Step(spec).key):
-        return found[1]
+        return found
     hardware = Hardware.detect(
         device.type == "cuda", job.runtime.precision if spec.half else "fp32"
     )
     with scratch() as folder:
         layout = _write(spec, job, folder, hardware)
-        return open_piece(lambda name: folder / name, (folder / ROWS).exists(), layout)
+        return open_piece({path.name: path for path in folder.iterdir()}, layout)
 
 
-def _stored(job: Job, encoder: Ref, key: str) -> tuple[Marker, Piece] | None:
+def _stored(job: Job, encoder: Ref, key: str) -> Piece | None:
     parent = job.parent(encoder)
     with suppress(StoreError, FileNotFoundError):
         if marker := choose(job.store.markers.of(key), {parent.key: parent.digest}):
-            return marker, open_piece(partial(job.file, marker), ROWS in marker.files, marker.info)
+            return open_piece({name: job.file(marker, name) for name in marker.files}, marker.info)
     return None
 
 
-def open_piece(path_of: Callable[[str], Path], has_rows: bool, layout: dict[str, Any]) -> Piece:
-    values = np.load(path_of(FEATURES), mmap_mode="r")
-    return np.load(path_of(ROWS)) if has_rows else np.arange(len(values)), Features(
-        values, **layout
-    )
+def open_piece(paths: Mapping[str, Path], layout: dict[str, Any]) -> Piece:
+    """Maps the files of a step, which are given by name."""
+    values = np.load(paths[FEATURES], mmap_mode="r")
+    rows = np.load(paths[ROWS]) if ROWS in paths else np.arange(len(values))
+    if RULERS not in paths:
+        return rows, Features(values, **layout)
+    rulers = torch.from_numpy(np.load(paths[RULERS]))
+    return rows, RoundedFeatures(values, **layout, steps=np.load(paths[STEPS]), rulers=rulers)
 
 
 def _write(spec: FeaturesSpec, job: Job, folder: Path, hardware: Hardware) -> dict[str, Any]:
     """Writes a block at a time, so that a split of any size fits in memory. Returns the layout."""
-    encoder, images = open_encoder(job, spec.encoder), open_split(job, spec.images)
-    parts, readouts = plan_readouts(encoder, spec.extra_width)
-    reader, width = fast_reader(encoder, list(parts), hardware), sum(parts.values())
-    wanted = (
-        np.array(job.location(spec.rows)["rows"])
-        if spec.rows
-        else np.arange(*spec.span or [len(images)])
-    )
+    source = _Source(spec, job, hardware)
+    num_images = len(source.images)
+    rulers = source.rulers() if spec.half and num_images >= ROUNDED_FROM else None
+    if spec.rows:  # What the rulers have cost is kept too, so that no later step reads it again.
+        wanted = np.union1d(job.location(spec.rows)["rows"], source.sampled)
+    else:
+        wanted = np.arange(*spec.span or [num_images])
     if spec.rows or spec.span:
         np.save(folder / ROWS, wanted)
-    earlier = list(_earlier_pieces(spec, job))
-    known = PiecedFeatures(len(images), earlier) if earlier else None
-    flops = encoder.card.backbone.reading_flops(encoder.image_size) * (
-        hardware.device.type == "cpu"
-    )
-    block = int(min(LARGEST_BLOCK, max(64, BLOCK_FLOPS / max(flops, 1))))
+    kind = "|i1" if rulers is not None else "<i2" if spec.half else "<f4"
+    shape, steps = (len(wanted), source.width), []
     with (folder / FEATURES).open("wb") as file:
-        header = {"descr": "<i2" if spec.half else "<f4", "fortran_order": False}
-        np.lib.format.write_array_header_1_0(file, header | {"shape": (len(wanted), width)})
-        for start in range(0, len(wanted), block):
-            rows = wanted[start : start + block]
-            values, new = torch.empty(len(rows), width), np.ones(len(rows), bool)
-            if known:
-                new = ~known.has(rows)
-                values[np.flatnonzero(~new)] = known.read(list(parts), rows[~new])
-            if new.any():
-                values[np.flatnonzero(new)] = run_over(
-                    reader, encoder, images, rows[new], hardware.device
-                )
-            file.write(packed(values, spec.half).data)
+        header = {"descr": kind, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, len(wanted), source.block):
+            values = source.read(wanted[start : start + source.block])
+            if rulers is None:
+                stored = (values.bfloat16().view(torch.int16) if spec.half else values).numpy()
+            else:
+                stored, own_steps = rounded(values, rulers)
+                steps.append(own_steps)
+            file.write(np.ascontiguousarray(stored).data)
             if job.hints.get("reports_progress"):
-                job.report({"done": start + len(rows), "total": len(wanted)})
-    return {"parts": parts, "readouts": readouts}
+                job.report({"done": start + len(values), "total": len(wanted)})
+    if rulers is not None:
+        np.save(folder / RULERS, rulers.numpy())
+        np.save(folder / STEPS, np.concatenate(steps))
+    return {"parts": source.parts, "readouts": source.readouts}
+
+
+class _Source:
+    """A split's features: from the steps that have extracted them, and else from the network."""
+
+    def __init__(self, spec: FeaturesSpec, job: Job, hardware: Hardware) -> None:
+        encoder, self.images = open_encoder(job, spec.encoder), open_split(job, spec.images)
+        self.parts, self.readouts = plan_readouts(encoder, spec.extra_width)
+        self.width = sum(self.parts.values())
+        reader = fast_reader(encoder, list(self.parts), hardware)
+        self._extract = partial(run_over, reader, encoder, self.images, device=hardware.device)
+        self.sampled = np.zeros(0, int)
+        """The rows that were read to find the rulers."""
+        self._pieces = list(_earlier_pieces(spec, job))
+        self._known = PiecedFeatures(len(self.images), self._pieces) if self._pieces else None
+        flops = encoder.card.backbone.reading_flops(encoder.image_size)
+        on_cpu = min(BLOCK_FLOPS / max(flops, 1), BLOCK_VALUES / self.width)
+        self.block = int(max(64, on_cpu)) if hardware.device.type == "cpu" else GPU_BLOCK
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        if not (self._known and (known := self._known.has(rows)).any()):
+            return self._extract(rows)
+        values = torch.empty(len(rows), self.width)
+        values[known] = self._known.read(list(self.parts), rows[known])
+        if not known.all():
+            values[~known] = self._extract(rows[~known])
+        return values
+
+    def rulers(self) -> Tensor:
+        """Those of the largest earlier piece if there is one, so that its codes stay the same."""
+        if earlier := [x for _, x in self._pieces if isinstance(x, RoundedFeatures)]:
+            return max(earlier, key=len).rulers
+        self.sampled = sampled_rows(len(self.images), RULER_IMAGES)
+        sample = self.read(self.sampled)
+        self._pieces.append((self.sampled, Features(sample.numpy(), self.parts)))
+        self._known = PiecedFeatures(len(self.images), self._pieces)
+        return rulers_for(sample, self.parts)
 
 
 def run_over(
@@ -153,7 +193,7 @@ def _earlier_pieces(spec: FeaturesSpec, job: Job) -> Iterator[Piece]:
             and other.images.key in same_images
             and (found := _stored(job, spec.encoder, key))
         ):
-            rows, features = found[1]
+            rows, features = found
             yield same_images[other.images.key](rows), features
 
 

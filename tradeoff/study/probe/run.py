@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from tradeoff.engine.job import Job, Outcome
 from tradeoff.engine.outcomes import Row
 from tradeoff.evaluation.features import Features, JoinedFeatures, in_blocks
-from tradeoff.evaluation.fit import Candidate, fit
+from tradeoff.evaluation.fit import Candidate, fit_each
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit
 from tradeoff.evaluation.task import Answers
@@ -78,11 +78,14 @@ def candidate(frozen: Frozen, evaluation: str) -> Candidate:
 
 
 def _fits(spec: ProbeSpec, frozen: Frozen, split: LabelSplit) -> Iterator[tuple[Row, Answers]]:
-    candidates = {name: candidate(frozen, name) for name in spec.evaluations}
-    for budget in spec.budgets:
-        draws = range(budget.num_draws(split.counts, spec.label_draws))
-        for draw, name in product(draws, spec.evaluations):
-            fitted = fit(candidates[name], split, budget, draw, calibrate=False)
+    draws = [
+        (budget, draw)
+        for budget in spec.budgets
+        for draw in range(budget.num_draws(split.counts, spec.label_draws))
+    ]
+    by_way = [fit_each(candidate(frozen, name), split, draws) for name in spec.evaluations]
+    for fits in zip(*by_way, strict=True):
+        for name, fitted in zip(spec.evaluations, fits, strict=True):
             yield {"evaluation": name, **fitted.columns}, fitted.answers
 
 
