@@ -3,6 +3,7 @@
 Those are the task's unlabeled split, and the training images whose labels the budget hides.
 """
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,23 +15,21 @@ from tradeoff.evaluation.calibration import Calibration
 from tradeoff.evaluation.fit import Model
 from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit, fold_masks
-from tradeoff.evaluation.logistic import class_weights
 from tradeoff.evaluation.scaling import Blend
-from tradeoff.evaluation.tuned import INTERCEPT, SAFE_PENALTY, Tuned
+from tradeoff.evaluation.soft_labels import ROUNDS, Pool, self_train
+from tradeoff.evaluation.tuned import INTERCEPT, Tuned
 from tradeoff.evaluation.ways import LARGEST_POOL
 from tradeoff.models.build import seeded
 from tradeoff.seeding import permutation
 
-ROUNDS, SHARPNESS, CONFIDENCE_POWER, PENALTY = 10, 2.5, 4, 0.2
-POOL_WEIGHT, FEWEST_POOL_LABELS, POOL_IMAGE_WEIGHT = 4, 400, 0.15
-"""The pool counts as so many times the labels, or as so many labels if that is more. But its mean
-image counts as at most this share of a label, or the errors in a long tail would outweigh them."""
 DIRECTIONS, DIRECTIONS_A_CLASS = 256, 12
 """The principal directions that are kept of each encoder."""
 SAMPLE = 3000
 """The pool images from which those are found, and with which self-training is tried out."""
-LONG_TAIL = 3
-"""The ratio of the commonest predicted class to the rarest, from which a pool has a long tail."""
+LONG_TAIL = 0.28
+"""A pool has a long tail if its predicted classes' sizes deviate by this share of their mean."""
+THIN_CLASS, CAUTIOUS_ROUNDS = 100, 4
+"""With under so many images in such a pool, a class soon drifts to its neighbour's images."""
 CHECK_FOLDS, MANY_LABELS_A_CLASS = 5, 40
 
 
@@ -60,19 +59,21 @@ class SelfTrained(Tuned):
         if (pool_size := int(hidden.sum()) + len(self.pool_rows)) < len(rows):
             return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
         axes, of_train, of_unlabeled = self._project(tuned.blend, split)
-        pool = torch.cat([of_unlabeled, of_train[torch.from_numpy(hidden)]])
-        pool = pool[permutation(len(pool), 0, "pool order")]
-        x = self._on_axes(tuned.blend, axes, rows, "train")
-        calibration = self._try_out(x, y, groups, pool[:SAMPLE], tuned.calibration)
+        images = torch.cat([of_unlabeled, of_train[torch.from_numpy(hidden)]])
+        images = images[permutation(len(images), 0, "pool order")]
+        axes = axes * (factors := _evening_out(images))
+        pool = Pool.of(_with_intercept(images.mul_(factors)))
+        x = _with_intercept(self._on_axes(tuned.blend, axes, rows, "train"))
+        by_round = list(self_train(x, y, pool))
+        has_long_tail, rounds = _look_at_the_tail(pool, by_round[0], by_round[-1])
+        calibration = self._try_out(x, y, groups, pool.first(SAMPLE), rounds, tuned.calibration)
         if calibration is None:
             return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
-        weight = self_train(x, y, pool)
-        scale = self.scaling.scale(tuned.blend)[:, None]
-        layer = scale * (axes @ weight[:-1]), INTERCEPT * weight[-1]
-        layer = calibration.applied(*layer)
-        predicted = _scores(pool, weight).argmax(dim=1).bincount(minlength=weight.shape[1])
-        if predicted.max() > LONG_TAIL * predicted.min():
-            # Rare classes then learn from many errors, so `tuned` keeps half of the say.
+        weight, scale = by_round[rounds], self.scaling.scale(tuned.blend)[:, None]
+        layer = calibration.applied(scale * (axes @ weight[:-1]), INTERCEPT * weight[-1])
+        if (
+            has_long_tail
+        ):  # Rare classes then learn from many errors, so `tuned` keeps half the say.
             plain = tuned.layer(rows)
             layer = (layer[0] + plain[0]) / 2, (layer[1] + plain[1]) / 2
         model = self.model(tuned.blend, layer, pool_images=pool_size)
@@ -82,7 +83,7 @@ class SelfTrained(Tuned):
         return model
 
     def _try_out(
-        self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Tensor, tuned: Calibration
+        self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Pool, rounds: int, tuned: Calibration
     ) -> Calibration | None:
         """Calibrates self-training on folds of the labels. None if `tuned` is to be preferred.
 
@@ -96,9 +97,8 @@ class SelfTrained(Tuned):
             return None
         if not folds:
             return tuned
-        scores = torch.cat(
-            [_scores(x[held], self_train(x[~held], y[~held], pool, ROUNDS // 2)) for held in folds]
-        )
+        weights = (next(islice(self_train(x[~h], y[~h], pool), rounds, None)) for h in folds)
+        scores = torch.cat([x[held] @ own for held, own in zip(folds, weights, strict=True)])
         truth = torch.cat([y[held] for held in folds])
         found = Calibration.fit(scores, truth, torch.ones_like(counts))
         error = (tuned.accuracy * (1 - tuned.accuracy) / len(truth) + 1 / len(truth) ** 2) ** 0.5
@@ -159,35 +159,26 @@ class SelfTrained(Tuned):
         return torch.cat([block @ axes for block in blocks])
 
 
-def self_train(x: Tensor, y: Tensor, pool: Tensor, rounds: int = ROUNDS) -> Tensor:
-    """Returns ridge weights [features + 1, classes], fitted to the labels and to soft labels.
+def _evening_out(images: Tensor) -> Tensor:
+    """Returns factors that damp the strongest directions, and leave a mean squared length of 1.
 
-    Each round scores the pool, and takes softmax(SHARPNESS * scores / their deviation) for its
-    labels. An image's weight is its confidence to a power, over the total of its predicted class.
-    So every class gets the same weight however common it is, and none is forced to any share.
+    Otherwise the penalty would silence the weaker ones, which a large pool can learn to use.
     """
-    num_classes = int(y.max()) + 1
-    x, pool = (F.pad(each, (0, 1), value=INTERCEPT) for each in (x, pool))
-    weighted = class_weights(y)[:, None] * x
-    gram, moments = weighted.T @ x, weighted.T @ (F.one_hot(y) - 1 / num_classes)
-    identity = torch.eye(len(gram), device=x.device)
-    weight = _solve(gram + SAFE_PENALTY * identity, moments)
-    pool_weight = min(max(POOL_WEIGHT * len(y), FEWEST_POOL_LABELS), POOL_IMAGE_WEIGHT * len(pool))
-    for _ in range(rounds):
-        scores = pool @ weight
-        soft = (SHARPNESS * scores / (scores.std() + 1e-12)).softmax(dim=1)
-        confidence, predicted = soft.max(dim=1)
-        shares = confidence**CONFIDENCE_POWER
-        shares /= shares.new_zeros(num_classes).index_add_(0, predicted, shares)[predicted]
-        weighted = (pool_weight / shares.sum() * shares)[:, None] * pool
-        system = gram + weighted.T @ pool + PENALTY * identity
-        weight = _solve(system, moments + weighted.T @ (soft - 1 / num_classes))
-    return weight
+    variances = images.square().mean(dim=0) + 1e-20
+    factors = (variances + variances.mean()) ** -0.25
+    return factors / (variances @ factors.square()).sqrt()
 
 
-def _scores(x: Tensor, weight: Tensor) -> Tensor:
-    return x @ weight[:-1] + INTERCEPT * weight[-1]
+def _with_intercept(x: Tensor) -> Tensor:
+    return F.pad(x, (0, 1), value=INTERCEPT)
 
 
-def _solve(system: Tensor, moments: Tensor) -> Tensor:
-    return torch.cholesky_solve(moments, torch.linalg.cholesky(system))
+def _look_at_the_tail(pool: Pool, first: Tensor, last: Tensor) -> tuple[bool, int]:
+    """Returns whether the pool has a long tail, and the rounds to keep.
+
+    It asks the first weights too, since a rare class that has drifted no longer looks rare.
+    """
+    answers = ((pool.x @ weight).argmax(dim=1) for weight in (first, last))
+    sizes = torch.stack([each.bincount(minlength=first.shape[1]) for each in answers]).float()
+    is_long = bool(sizes.std(dim=1, correction=0).mean() > LONG_TAIL * sizes.mean())
+    return is_long, CAUTIOUS_ROUNDS if is_long and sizes[0].min() < THIN_CLASS else ROUNDS

@@ -30,6 +30,8 @@ class Way:
     """Whether its model is a linear layer, which an export can hold."""
     for_values: str | None = None
     """The Probe that fits tags or a number. None if it works only with classes."""
+    version: int = 1
+    """Raise it when its answers change. An export fits again, and must give the scored model."""
 
     def probe(self, kind: str) -> str | None:
         """`module:Class` of the Probe for that kind of label, if there is one."""
@@ -45,7 +47,7 @@ def _tuned(labels: int) -> float:
 
 
 def _self_trained(labels: int) -> float:
-    return _tuned(labels) + 5e10
+    return _tuned(labels) + 3e10
 
 
 WAYS: dict[str, Way] = {
@@ -54,6 +56,7 @@ WAYS: dict[str, Way] = {
         _self_trained,
         reads_readouts=True,
         reads_pool=True,
+        version=2,
     ),
     "tuned": Way(
         "tradeoff.evaluation.tuned:Tuned",

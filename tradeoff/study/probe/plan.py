@@ -57,6 +57,7 @@ class ProbeSpec(Spec):
     """The step that says which unlabeled images it may read."""
     uncounted: Ref | None = later(None)
     """For a probe of validation only: the images that its score leaves out."""
+    way_version: int = later(1)
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,7 @@ def _spec(
         spanning,
         FeaturesSpec.version,
         members,
+        way_version=max(WAYS[name].version for name in evaluations),
     )
 
 
