@@ -17,7 +17,7 @@ from tradeoff.evaluation.frozen import Frozen
 from tradeoff.evaluation.labels import LabelSplit, fold_masks
 from tradeoff.evaluation.scaling import Blend
 from tradeoff.evaluation.soft_labels import ROUNDS, Pool, self_train
-from tradeoff.evaluation.tuned import INTERCEPT, Tuned
+from tradeoff.evaluation.tuned import COMPARED_ON, INTERCEPT, Choice, Tuned
 from tradeoff.evaluation.ways import LARGEST_POOL
 from tradeoff.models.build import seeded
 from tradeoff.seeding import permutation
@@ -30,6 +30,8 @@ LONG_TAIL = 0.28
 """A pool has a long tail if its predicted classes' sizes deviate by this share of their mean."""
 THIN_CLASS, CAUTIOUS_ROUNDS = 100, 4
 """With under so many images in such a pool, a class soon drifts to its neighbour's images."""
+CLEAR_LEAD = 3
+"""In standard errors. It is so many because the leader was chosen on the same labels."""
 CHECK_FOLDS, MANY_LABELS_A_CLASS = 5, 40
 
 
@@ -58,29 +60,43 @@ class SelfTrained(Tuned):
         hidden = ~np.isin(pooled, rows)
         if (pool_size := int(hidden.sum()) + len(self.pool_rows)) < len(rows):
             return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
-        axes, of_train, of_unlabeled = self._project(tuned.blend, split)
+        start = self._start(tuned, rows, groups)
+        axes, of_train, of_unlabeled = self._project(start.blend, split)
         images = torch.cat([of_unlabeled, of_train[torch.from_numpy(hidden)]])
         images = images[permutation(len(images), 0, "pool order")]
         axes = axes * (factors := _evening_out(images))
         pool = Pool.of(_with_intercept(images.mul_(factors)))
-        x = _with_intercept(self._on_axes(tuned.blend, axes, rows, "train"))
+        x = _with_intercept(self._on_axes(start.blend, axes, rows, "train"))
         by_round = list(self_train(x, y, pool))
         has_long_tail, rounds = _look_at_the_tail(pool, by_round[0], by_round[-1])
-        calibration = self._try_out(x, y, groups, pool.first(SAMPLE), rounds, tuned.calibration)
+        calibration = self._try_out(x, y, groups, pool.first(SAMPLE), rounds, start.calibration)
         if calibration is None:
             return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
-        weight, scale = by_round[rounds], self.scaling.scale(tuned.blend)[:, None]
+        weight, scale = by_round[rounds], self.scaling.scale(start.blend)[:, None]
         layer = calibration.applied(scale * (axes @ weight[:-1]), INTERCEPT * weight[-1])
         if (
             has_long_tail
-        ):  # Rare classes then learn from many errors, so `tuned` keeps half the say.
-            plain = tuned.layer(rows)
+        ):  # Rare classes then learn from many errors, so the labels keep half a say.
+            plain = start.layer(rows)
             layer = (layer[0] + plain[0]) / 2, (layer[1] + plain[1]) / 2
-        model = self.model(tuned.blend, layer, pool_images=pool_size)
+        model = self.model(start.blend, layer, pool_images=pool_size)
         model.without_pool = (
             self.model(tuned.blend, tuned.layer(rows)) if len(self.pool_rows) else None
         )
         return model
+
+    def _start(self, tuned: Choice, rows: np.ndarray, groups: np.ndarray) -> Choice:
+        """Returns the default readouts in equal shares, unless the choice of `tuned` clearly leads.
+
+        Among so many, a few labels choose mostly by luck, and the pool can find what a readout
+        holds better than they can.
+        """
+        if len(rows) > min(COMPARED_ON, MANY_LABELS_A_CLASS * self.truth.num_outputs - 1):
+            return tuned
+        plain = self._by_leaving_groups_out(rows, groups, may_choose=False)
+        is_comparable = len(plain.calibration.losses) == len(tuned.calibration.losses) > 1
+        keeps = tuned.calibration.masked or not is_comparable or tuned.beats(plain, CLEAR_LEAD)
+        return tuned if keeps else plain
 
     def _try_out(
         self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Pool, rounds: int, tuned: Calibration

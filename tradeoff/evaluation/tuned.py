@@ -45,6 +45,11 @@ class Choice(NamedTuple):
         """The weight and the bias of the calibrated logits."""
         return self.calibration.applied(*self.solve(rows))
 
+    def beats(self, other: "Choice", errors: float) -> bool:
+        """Whether its loss on the same held-out images is lower, by so many standard errors."""
+        gains = other.calibration.losses - self.calibration.losses
+        return bool(gains.mean() > errors * gains.std() / len(gains) ** 0.5)
+
 
 class Tuned(Probe):
     """A class-balanced linear classifier, calibrated on images that were held out of its fit."""
@@ -83,7 +88,9 @@ class Tuned(Probe):
         tried = (self._by_folds(b, rows, groups, first.penalty) for b in dict.fromkeys(finalists))
         return max(tried, key=lambda choice: choice.calibration.accuracy)
 
-    def _by_leaving_groups_out(self, rows: np.ndarray, groups: np.ndarray) -> Choice:
+    def _by_leaving_groups_out(
+        self, rows: np.ndarray, groups: np.ndarray, may_choose: bool = True
+    ) -> Choice:
         """Chooses by each image's log-loss under a fit without its group.
 
         That is steadier than accuracy. Each encoder gets its own best readout. Then, from the best
@@ -98,7 +105,7 @@ class Tuned(Probe):
         if not len(judged):
             safe = Blend.equally([Blend.of(each[0]) for each in listed])
             return self._least_squares(safe, self._blind(safe, rows), SAFE_PENALTY)
-        chooses = len(judged) >= TO_CHOOSE * len(counts)
+        chooses = may_choose and len(judged) >= TO_CHOOSE * len(counts)
         penalties = PENALTIES if chooses else (SAFE_PENALTY,)
         held_out: dict[Blend, list[Tensor]] = {}
 
@@ -210,6 +217,5 @@ def _loss(choice: Choice) -> float:
 
 
 def _earns_its_place(newcomer: Choice, with_it: Choice, without: Choice) -> bool:
-    gains = without.calibration.losses - with_it.calibration.losses
     is_poor = newcomer.calibration.accuracy < without.calibration.accuracy - FAR_BEHIND
-    return bool(gains.mean() > is_poor * 2 * gains.std() / len(gains) ** 0.5)
+    return with_it.beats(without, errors=2 * is_poor)
