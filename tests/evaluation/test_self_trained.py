@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_digits
+from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.utils.class_weight import compute_sample_weight
 
 from tests.evaluation.probing import probe
-from tradeoff.evaluation import calibration, self_trained
+from tradeoff.evaluation import calibration, self_trained, soft_labels
 from tradeoff.evaluation.budget import ALL_LABELS, Budget
 from tradeoff.evaluation.classes import Classes
 from tradeoff.evaluation.features import Features, JoinedFeatures
@@ -148,3 +151,27 @@ def test_a_false_alarm_of_masking_costs_little_with_two_labels_a_class(monkeypat
     monkeypatch.setattr(calibration, "CLEARLY", -np.inf)
     monkeypatch.setattr(calibration, "FEWEST_POINTS", -1.0)
     assert score("tuned", budget=Budget(per_class=2)) == pytest.approx(usual, abs=0.03)
+
+
+def test_the_rounds_end_at_the_ridge_regression_on_the_labels_and_the_soft_labels(monkeypatch):
+    x, y = torch.tensor(GOOD[:700]).float() / 20, torch.tensor(LABELS[:60])
+    wanted = torch.tensor(np.eye(10)[LABELS[60:700]] - 0.1).float()
+    shares = torch.linspace(1, 4, 640) / 1600
+    monkeypatch.setattr(soft_labels, "_soft_labels", lambda scores, sharpness: (wanted, shares))
+    monkeypatch.setattr(soft_labels, "PENALTY", (0.3, 0.3))
+    *_, found = soft_labels.self_train(x[:60], y, soft_labels.Pool.of(x[60:]))
+    weights = [*compute_sample_weight("balanced", y), *(0.15 * 640 * shares.numpy())]
+    ridge = Ridge(0.3, fit_intercept=False).fit(x, np.eye(10)[LABELS[:700]] - 0.1, weights)
+    np.testing.assert_allclose(found, ridge.coef_.T, atol=1e-3)
+
+
+def test_it_starts_from_the_default_readout_unless_another_is_clearly_better():
+    def readout(first):
+        values = np.hstack([first, GOOD]).astype(np.float32)[:600]
+        train = Features(values, {"output": 120, "stage2": 120}, [["output"], ["stage2"]])
+        split = LabelSplit.of(LABELS[:600], None, 0, 0)
+        each = (probe(way, train, None, split, FEW) for way in ("tuned", "self_trained"))
+        return [one.columns["readout"] for one in each]
+
+    assert readout(GOOD + 0.8 * NOISE) == ["stage2", "output"]
+    assert readout(NOISE) == ["stage2", "stage2"]

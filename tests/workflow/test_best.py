@@ -126,6 +126,17 @@ def test_under_folds_a_fine_tuning_is_cross_validated(study):
 
 
 @pytest.mark.slow
+def test_scratch_can_be_a_sweeps_only_model_if_it_is_ranked_at_every_budget(study):
+    probe = PROBE | {"labels_per_class": ["all"], "evaluations": ["tuned"], "baselines": []}
+    tree = {"name": "alone", "probe": probe, "finetune": {"scratch": "only", "epochs": 3}}
+    survey = run_steps(tradeoff.load_sweep(tree), study.store)
+    publish_report(survey)
+    assert decisions(Evidence(survey))[0].choice.title == "`scratch`"
+    with pytest.raises(tradeoff.InputError, match="only model"):
+        tradeoff.load_sweep(tree | {"probe": probe | {"labels_per_class": [2, "all"]}})
+
+
+@pytest.mark.slow
 def test_an_export_of_linear_is_linear_and_calibrated(study, tmp_path):
     tree = {"probe": PROBE | {"evaluations": ["tuned", "linear"], "decide_by": "linear"}}
     rows = collect(run_steps(tradeoff.load_sweep(tree), study.store))

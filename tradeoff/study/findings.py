@@ -31,8 +31,9 @@ def findings(survey: Survey, results: pd.DataFrame) -> Findings:
         for section in [*sections, leak_section(evidence)]
     ]
     figures = [figure.name for section in sections for figure in section.figures]
+    is_probed = evidence.fits and evidence.panels[0].entries
     summary = Summary(
-        [accuracy_table(evidence, name) for name in evidence.probe.ranked if evidence.fits],
+        [accuracy_table(evidence, name) for name in evidence.probe.ranked if is_probed],
         paragraphs(made),
         next((f"{name}.png" for name in ("classes", "ladder") if name in figures), None),
         len(warnings),

@@ -13,6 +13,7 @@ from tradeoff.models.methods.base import SmallCrops
 from tradeoff.training.hardware import Hardware
 from tradeoff.training.monitors import Monitors
 from tradeoff.training.optimizers import Update
+from tradeoff.training.pooling import use_comparing_pools
 from tradeoff.training.recipe import Recipe
 
 
@@ -56,6 +57,8 @@ class TrainStep(nn.Module):
         # Not bound methods: that cycle would keep the weights after the trial, until a collection.
         self._loss, self._update = TrainStep.loss, TrainStep.update
         if compiled:
+            if self.hardware.device.type == "cpu":
+                use_comparing_pools(self.method)
             torch.compiler.reset()  # A reused process would reach the limit on recompiles.
             whole = torch.compile(fullgraph=True, dynamic=False, backend=backend)
             self._loss, self._update = whole(self._loss), whole(self._update)

@@ -18,7 +18,8 @@ from tradeoff.study.probe.universality import universality
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     probe = evidence.probe
-    if not any(fit.row["task"] == probe.target for fit in evidence.fits.values()):
+    is_scored = any(fit.row["task"] == probe.target for fit in evidence.fits.values())
+    if not (is_scored and evidence.panels[0].entries):  # `scratch` alone has no probe.
         return
     evaluations = dict.fromkeys([probe.headline, *probe.evaluations])
     tables = [*(accuracy_table(evidence, name) for name in evaluations), readout_table(evidence)]

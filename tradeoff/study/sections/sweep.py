@@ -1,6 +1,6 @@
 """The sections of a sweep file on images."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self, cast
 
@@ -78,7 +78,9 @@ class Sections(Sweep):
             search = read_search(document, raw.get("search"), probe)
         encoders = _read_encoders(document, raw.get("encoders"))
         trains = bool({"mixtures", "search", "pretrain"} & document.tree.keys())
-        trains |= not encoders and not probe.baselines
+        finetune = _read_finetune(document, raw.get("finetune"))
+        if not (trains or encoders or probe.baselines):
+            trains = not _is_scratch_alone(document, probe, finetune)
         listed = raw.get("mixtures")
         mixtures = read_mixtures(document, listed, search, probe.target) if trains else {}
         setups = tuple(
@@ -89,7 +91,6 @@ class Sections(Sweep):
         )
         baselines = {UNTRAINED, *(INITIAL for setup in setups if setup.init)}
         baselines |= set(search.names if search else ())
-        finetune = _read_finetune(document, raw.get("finetune"))
         members = [*mixtures, *encoders, *probe.baselines, *(search.names if search else ())]
         members += sorted({INITIAL if setup.init else UNTRAINED for setup in setups})
         baselines |= {SCRATCH for tune in finetune if tune.value.scratch}
@@ -233,6 +234,17 @@ def _read_probe(document: Document, raw: Any) -> Probe:
     for name in ("others", "label_fractions", "labels_per_class", "evaluations", "baselines", "at"):
         refuse_repeats(document, getattr(probe, name) or (), (*where, name))
     return probe
+
+
+def _is_scratch_alone(
+    document: Document, probe: Probe, finetune: Sequence[Combination[Finetune]]
+) -> bool:
+    """For a sweep with no encoder to probe. `scratch` must then be a candidate at every budget."""
+    trained = {budget for t in finetune if t.value.scratch for budget in t.value.budgets(probe)}
+    if trained and (probe.decide_by != "best" or not trained >= set(probe.budgets)):
+        problem = "is this sweep's only model. So set `decide_by: best` under `probe`, and give "
+        raise document.error(("finetune", "scratch"), problem + "`finetune` all of its budgets")
+    return bool(trained)
 
 
 def _read_finetune(document: Document, raw: Any) -> tuple[Combination[Finetune], ...]:
