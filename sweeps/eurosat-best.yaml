@@ -12,7 +12,7 @@ mixtures:
   satellite: [eurosat]
 joined:
   public: [dinov2, resnet18]
-  satellite and public: [satellite, dinov2, resnet18]
+  satellite and resnet18: [satellite, resnet18]
 pretrain:
   recipe: adapt
   init: facebook/dinov2-small

@@ -45,6 +45,11 @@ def timed(checkout: Path, *arguments: object, **variables: str) -> Row:
     return {"seconds": time.perf_counter() - started, "peak_mb": peak / 1e6}
 
 
+def in_python(function: str, *arguments: object) -> tuple[object, ...]:
+    """The arguments with which Python calls a function of `tradeoff` on these paths."""
+    return "-c", f"import sys, tradeoff; tradeoff.{function}(*sys.argv[1:])", *arguments
+
+
 def quickstart(sides: dict[str, Path], data: Path, folder: Path) -> Iterator[Row]:
     """Both sides run the earlier checkout's file, on data that is prepared already."""
     sweep, tables = sides["earlier"] / "sweeps/quickstart.yaml", {}
@@ -81,6 +86,12 @@ def predict(sides: dict[str, Path], data: Path, folder: Path) -> Iterator[Row]:
             yield job | {"side": "plain timm"} | timed(HERE, *plain, **variables)
             ours = "-m", "tradeoff", "predict", model, data / images, "--out", folder / "p.csv"
             yield job | {"side": "now"} | timed(HERE, *ours, "--force", **variables)
+        job = {"job": f"predict {images} with {name}", "side": "now, in Python"}
+        yield job | timed(HERE, *in_python("predict", model, data / images))
+        job = {"job": f"score flowers-sample with {name}"}
+        scored = "score", model, data / "flowers-sample"
+        yield job | {"side": "now"} | timed(HERE, "-m", "tradeoff", *scored)
+        yield job | {"side": "now, in Python"} | timed(HERE, *in_python(*scored))
         ours = "-m", "tradeoff", "predict", model, folder / "few", "--out", folder / "p.csv"
         job = {"job": f"predict {len(few)} flowers with {name}", "side": "now"}
         yield job | timed(HERE, *ours, "--force")

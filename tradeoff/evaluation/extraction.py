@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,8 @@ FEWEST_IMAGES = 8
 """With fewer in a batch, a large network spends its time on fetching its weights."""
 CPU_BYTES, BYTES_A_VALUE = 2**25, 4 * 4
 """Of the largest layer's output: float32, and up to four such tensors are alive at once."""
+_LARGEST_OUTPUTS = WeakKeyDictionary[nn.Module, dict[torch.Size, int]]()
+"""Finding a network's largest activation takes a pass, so it is kept for the next few images."""
 
 
 def extract(
@@ -65,7 +68,10 @@ def outputs(
 def _batch_size(encoder: nn.Module, image: Tensor) -> int:
     """Chooses a batch that suits a CPU's cache, or half of what this trial has left of a GPU."""
     room = gpu_room(image.device) / 2 if image.is_cuda else CPU_BYTES
-    fitting = room / BYTES_A_VALUE / max(output_sizes(encoder, image))
+    by_shape = _LARGEST_OUTPUTS.setdefault(encoder, {})
+    if image.shape not in by_shape:
+        by_shape[image.shape] = max(output_sizes(encoder, image))
+    fitting = room / BYTES_A_VALUE / by_shape[image.shape]
     usual = max(FEWEST_IMAGES, BATCH_PIXELS[image.device.type] / image.shape[-1] ** 2)
     return max(1, int(min(fitting if image.is_cuda else max(fitting, FEWEST_IMAGES), usual)))
 

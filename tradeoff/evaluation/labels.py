@@ -25,8 +25,9 @@ def held_out_counts(counts: Sequence[int] | np.ndarray, validation: float) -> np
 def ranks_in_stratum(strata: np.ndarray, seed: int, purpose: str, draw: int = 0) -> np.ndarray:
     """Each image's place in a seeded shuffle of its own stratum."""
     shuffled = permutation(len(strata), seed, purpose, draw)
-    by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
     counts = np.bincount(strata)
+    narrow = strata.astype(np.min_scalar_type(len(counts)))  # NumPy sorts these in linear time.
+    by_stratum = shuffled[np.argsort(narrow[shuffled], kind="stable")]
     ranks = np.empty(len(strata), np.int64)
     ranks[by_stratum] = np.arange(len(strata)) - np.repeat(np.cumsum(counts) - counts, counts)
     return ranks
