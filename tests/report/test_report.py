@@ -191,6 +191,8 @@ def test_a_finished_report_is_drawn_again_only_if_it_would_differ(store, tmp_pat
     assert drawn_by("first") and drawn_by("second")
     survey.sweep.document.tree["probe"]["metric"] = "accuracy"
     assert drawn_by("second")
+    survey.sweep.document.overrides.append("probe.metric=accuracy")  # The export command has it.
+    assert drawn_by("second")
     monkeypatch.setattr(publishing, "PACKAGE", publishing.PACKAGE / "report")  # As in an upgrade.
     assert drawn_by("second")
     page.write_text("edited")

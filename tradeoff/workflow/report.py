@@ -89,7 +89,8 @@ def publish_unless_current(survey: Survey, run: str, out: str | None, force: boo
     sources = (path for path in sorted(PACKAGE.rglob("*")) if path.suffix in (".py", ".html"))
     code = [File.of(path).sha256 for path in sources]
     data = [asdict(dataset.manifest) for dataset in survey.pins.datasets.values()]
-    name = f"{run}/report-{digest_of([document.tree, document.path.name, data, code])}.json"
+    settings = [document.tree, document.path.name, document.overrides]
+    name = f"{run}/report-{digest_of([settings, data, code])}.json"
     if store.size(name):
         receipt = store.read_json(name)
         hashes, summary = receipt["hashes"], receipt["summary"]
