@@ -175,3 +175,23 @@ def test_it_starts_from_the_default_readout_unless_another_is_clearly_better():
 
     assert readout(GOOD + 0.8 * NOISE) == ["stage2", "output"]
     assert readout(NOISE) == ["stage2", "stage2"]
+
+
+def test_a_constant_encoder_does_not_win_among_many_sorted_labels():
+    """Rounding in the held-out scores would follow each image's own label."""
+    rng, labels = np.random.default_rng(0), np.sort(np.arange(800) % 2)
+    weak = labels[:, None] * rng.normal(0, 0.2, 64) + rng.normal(size=(800, 64))
+    train = features((weak @ np.eye(64, 600), np.ones((800, 600))), slice(None))
+    found = probe("tuned", train, None, LabelSplit.of(labels, None, 0, 0), ALL_LABELS)
+    assert found.columns["shares"] != "0.00 | 1.00"
+
+
+def test_a_thin_long_tail_stops_early_and_a_full_one_does_not():
+    def looked_at(*sizes):
+        answers = torch.eye(len(sizes)).repeat_interleave(torch.tensor(sizes), dim=0)
+        same = torch.eye(len(sizes))
+        return self_trained._look_at_the_tail(soft_labels.Pool.of(answers), same, same)
+
+    assert looked_at(40, 50, 60) == (False, 24)
+    assert looked_at(300, 60, 20) == (True, 4)
+    assert looked_at(3000, 600, 200) == (True, 24)

@@ -230,6 +230,13 @@ def test_the_new_sections_change_no_other_key(store):
     assert before < after
 
 
+@pytest.mark.parametrize(("labels", "size"), [(100, 32), ("all", 25)])
+def test_scratch_is_smaller_only_with_many_labels(store, labels, size):
+    probe = {"target": "cifar10", "labels_per_class": labels, "decide_by": "best"}
+    sweep = tradeoff.load_sweep({"probe": probe, "finetune": {"scratch": "only"}})
+    assert Survey.take(sweep, store).graph.scratch[0].image_size == size
+
+
 def test_by_default_every_mixture_gets_the_same_updates(store):
     tree = {"mixtures": {"small": ["digits"], "large": ["digits", "mnist"]}}
     graph = Survey.take(tradeoff.load_sweep(tree | {"probe": {"target": "digits"}}), store).graph

@@ -2,11 +2,9 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -52,17 +50,13 @@ def predict(
     with_features: bool = False,
     all_scores: bool = False,
 ) -> Predictions:
-    about = read_card(exported)["classifier"]
-    batches = read_like_stored(images, about, value_range, observer.warn)
-    with ThreadPoolExecutor(1) as thread:  # The first images are decoded while the model loads.
-        first = thread.submit(list, islice(batches, 1))
-        model, _ = open_export(exported)
+    model, about = open_export(exported)
     read = feature_reader(model, about.get("precision", "auto"))
     names: list[str] = []
     outputs = [torch.empty(0, model.layer.out_features)]
     features, unreadable = [np.empty((0, model.layer.in_features), np.float32)], 0
     try:
-        for batch in chain(first.result(), batches):
+        for batch in read_like_stored(images, about, value_range, observer.warn):
             for name, problem in batch.unreadable.items():
                 observer.warn(f"Cannot read {name}: {problem.rstrip('.')}.")
             unreadable += len(batch.unreadable)
@@ -123,19 +117,13 @@ def predict_to_files(
     return found
 
 
-def read_card(folder: Path) -> dict[str, Any]:
-    with _loading(folder):
+def open_export(folder: Path) -> tuple[Classifier, Mapping[str, Any]]:
+    """Loads the model, and its card's `classifier`. The first releases' cards have no hashes."""
+    try:
         card = json.loads((folder / CARD).read_bytes())
         if "classifier" not in card:
             remedy = "`tradeoff export --sweep SWEEP` writes one"
             raise InputError(f"The export {folder} has no classifier. {remedy}.")
-        return card
-
-
-def open_export(folder: Path) -> tuple[Classifier, Mapping[str, Any]]:
-    """Loads the model, and its card's `classifier`. The first releases' cards have no hashes."""
-    card = read_card(folder)
-    with _loading(folder):
         weights = [
             LAYER,
             WEIGHTS,
@@ -150,12 +138,6 @@ def open_export(folder: Path) -> tuple[Classifier, Mapping[str, Any]]:
         if len(about["classes"]) != model.layer.out_features:
             raise ValueError(f"{CARD} and {LAYER} have different numbers of classes")
         return model, about
-
-
-@contextmanager
-def _loading(folder: Path) -> Iterator[None]:
-    try:
-        yield
     except BROKEN as error:
         raise InputError(
             f"Cannot load {folder} as a folder that `tradeoff export --sweep` wrote: {error}"

@@ -23,10 +23,10 @@ def leave_groups_out(
     kernel: Tensor, y: Tensor, groups: np.ndarray, penalties: Sequence[float]
 ) -> Iterator[Tensor]:
     """Yields, for each penalty, each image's scores [n, classes] from a fit without its group."""
-    roots = class_weights(y).sqrt()[:, None]
+    roots = class_weights(y).sqrt().double()[:, None]
     wanted = roots * targets(y, int(y.max()) + 1)
-    for scores in held_out(roots * kernel * roots.T, wanted, groups, penalties):
-        yield scores / roots
+    for scores in held_out(roots * kernel.double() * roots.T, wanted, groups, penalties):
+        yield (scores / roots).float()
 
 
 def held_out(
@@ -36,14 +36,15 @@ def held_out(
 
     With G = (K + penalty * I)^-1 and the dual weights a = G t for targets t, leaving out the group
     g gives it the scores t_g - (G_gg)^-1 a_g. So one eigendecomposition of K serves all of them.
+    In float32 that difference would keep a trace of t_g, by which constant features look good.
     """
-    (values, axes), wanted = torch.linalg.eigh(kernel), wanted.to(kernel)
+    (values, axes), wanted = torch.linalg.eigh(kernel.double()), wanted.double()
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(group, kind="stable")
     blocks = [order[sizes[group[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
     projected, squares = axes.T @ wanted, axes.square()
     for penalty in penalties:
-        inverse = 1 / (values.clamp(min=0) + penalty)
+        inverse = 1 / (values + penalty)
         dual, scores = axes @ (inverse[:, None] * projected), wanted.clone()
         for rows in blocks:  # All the groups of one size at once.
             if rows.shape[1] == 1:

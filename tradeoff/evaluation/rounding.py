@@ -22,8 +22,8 @@ def rulers_for(sample: Tensor, parts: Mapping[str, int]) -> Tensor:
 def rounded(values: Tensor, rulers: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Returns int8 codes, and each image's step: value = centre + spread * step * code.
 
-    The step follows the image's most unusual feature, so nothing is clipped. It is about 0.04,
-    which leaves an error of about a hundredth of the spread. Rounding twice changes no code.
+    The step follows the image's most unusual feature, so nothing is clipped. The error is about
+    a hundredth of the spread, or some hundredths for sparse features. A second rounding adds none.
     """
     standard = (values - rulers[0]).div_(rulers[1])
     steps = torch.maximum(standard.amax(dim=1), -standard.amin(dim=1)) / LARGEST_CODE

@@ -74,9 +74,7 @@ class SelfTrained(Tuned):
             return self.model(tuned.blend, tuned.layer(rows), pool_images=0)
         weight, scale = by_round[rounds], self.scaling.scale(start.blend)[:, None]
         layer = calibration.applied(scale * (axes @ weight[:-1]), INTERCEPT * weight[-1])
-        if (
-            has_long_tail
-        ):  # Rare classes then learn from many errors, so the labels keep half a say.
+        if has_long_tail:  # Rare classes then learn from many errors, so the labels keep a say.
             plain = start.layer(rows)
             layer = (layer[0] + plain[0]) / 2, (layer[1] + plain[1]) / 2
         model = self.model(start.blend, layer, pool_images=pool_size)
@@ -99,9 +97,9 @@ class SelfTrained(Tuned):
         return tuned if keeps else plain
 
     def _try_out(
-        self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Pool, rounds: int, tuned: Calibration
+        self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Pool, rounds: int, plain: Calibration
     ) -> Calibration | None:
-        """Calibrates self-training on folds of the labels. None if `tuned` is to be preferred.
+        """Calibrates self-training on folds of the labels. None if it loses to the `plain` fit.
 
         With few labels self-training is known to help, so it must be two standard errors behind to
         lose. With many it must lead.
@@ -109,16 +107,16 @@ class SelfTrained(Tuned):
         counts = y.bincount()
         many = len(y) >= MANY_LABELS_A_CLASS * len(counts)
         folds = fold_masks(y.cpu().numpy(), groups, CHECK_FOLDS, CHECK_FOLDS)
-        if tuned.masked:  # Its soft labels would lack the masked classes.
+        if plain.masked:  # Its soft labels would lack the masked classes.
             return None
         if not folds:
-            return tuned
+            return plain
         weights = (next(islice(self_train(x[~h], y[~h], pool), rounds, None)) for h in folds)
         scores = torch.cat([x[held] @ own for held, own in zip(folds, weights, strict=True)])
         truth = torch.cat([y[held] for held in folds])
         found = Calibration.fit(scores, truth, torch.ones_like(counts))
-        error = (tuned.accuracy * (1 - tuned.accuracy) / len(truth) + 1 / len(truth) ** 2) ** 0.5
-        return found if found.accuracy > tuned.accuracy - 2 * error * (not many) else None
+        error = (plain.accuracy * (1 - plain.accuracy) / len(truth) + 1 / len(truth) ** 2) ** 0.5
+        return found if found.accuracy > plain.accuracy - 2 * error * (not many) else None
 
     def _pooled_rows(self, split: LabelSplit) -> np.ndarray:
         """The training rows that join the pool where they are not labelled."""
@@ -145,8 +143,8 @@ class SelfTrained(Tuned):
         key = readout, split.validation_rows.tobytes()
         if key not in self._projections:
             blend, rows = Blend.of(readout), self._pooled_rows(split)
-            shared = self._shared.get(readout)
             is_enough = len(self.pool_rows) >= max(len(rows), SAMPLE // 3)
+            shared = self._shared.get(readout) if is_enough else None
             if shared is None:
                 axes = self._principal_axes(blend, rows[: 0 if is_enough else None])
                 shared = axes, self._on_axes(blend, axes, self.pool_rows, "unlabeled")

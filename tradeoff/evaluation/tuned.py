@@ -186,7 +186,7 @@ class Tuned(Probe):
             Linear(blend.parts, self.scaling.mean(blend), *layer)(self.features, rows[fold])
             for layer in self._solve(blend, rows[~fold], penalties)
         ]
-        fits = Calibration.fit_each(scores, y[fold], y.bincount())
+        fits = [Calibration.fit(each, y[fold], y.bincount()) for each in scores]  # They are large.
         index = int(np.argmin([fit.loss for fit in fits]))
         calibration = fits[index].unmasked(scores[index], y[fold], y.bincount())
         return self._least_squares(blend, calibration, penalties[index])

@@ -35,7 +35,7 @@ class Winograd(nn.Module):
 
     def __init__(self, layer: nn.Conv2d) -> None:
         super().__init__()
-        self.layer = layer
+        self.weight, self.bias = layer.weight, layer.bias
         self.of_windows = _both_ways(_powers(WINDOW).inverse().T)
         self.to_tiles = _both_ways(_powers(TILE).T)
         kernels = layer.weight.detach().permute(2, 3, 1, 0).flatten(0, 1)
@@ -54,7 +54,7 @@ class Winograd(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         count, inputs, height, width = x.shape
         if min(height, width) < TILE:
-            return self.layer(x)
+            return F.conv2d(x, self.weight, self.bias, padding=1)
         down, across = math.ceil(height / TILE), math.ceil(width / TILE)
         margins = 0, 0, 1, 1 + TILE * across - width, 1, 1 + TILE * down - height
         padded = F.pad(x.permute(0, 2, 3, 1), margins)
@@ -64,7 +64,7 @@ class Winograd(nn.Module):
         tiles = (self.to_tiles @ products.flatten(1)).view(TILE, TILE, count, down, across, -1)
         joined = tiles.permute(2, 3, 0, 4, 1, 5).reshape(count, TILE * down, TILE * across, -1)
         y = joined[:, :height, :width].contiguous()
-        return (y if self.layer.bias is None else y.add_(self.layer.bias)).permute(0, 3, 1, 2)
+        return (y if self.bias is None else y.add_(self.bias)).permute(0, 3, 1, 2)
 
 
 def with_winograd(network: nn.Module) -> nn.Module:

@@ -20,6 +20,7 @@ from tradeoff.study.plan import Study
 from tradeoff.study.pretrain import plan as encoders
 from tradeoff.study.probe import plan as probe_plan
 from tradeoff.study.search.plan import SearchPlan, probes_of
+from tradeoff.study.sections.finetune import scratch_budgets
 from tradeoff.study.sections.joined import Split
 from tradeoff.study.sections.mixtures import name_of
 from tradeoff.study.sections.setups import Setup
@@ -69,8 +70,8 @@ class ExpandedStudy(Study):
             for name in sweep.probe.baselines
         ]
         self.leaks = leave_out_leaks(self.tasks, self.pretrained, self.found.keys(), pins)
-        wanted = any(tune.value.scratch for tune in sweep.finetune)
-        self.scratch = [encoders.scratch(self.tasks[0].dataset)] * wanted
+        labels = [self.tasks[0].num_labels(b) for b in scratch_budgets(sweep.finetune, sweep.probe)]
+        self.scratch = [encoders.scratch(self.tasks[0].dataset, max(labels))] if labels else []
         starts = {plan.step.id: plan for plans in self.starts.values() for plan in plans}
         for plan in [*self.pretrained, *starts.values(), *self.outside, *self.baselines]:
             self._add_with_scores(plan, self)

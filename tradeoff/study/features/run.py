@@ -162,9 +162,10 @@ class _Source:
         return values
 
     def rulers(self) -> Tensor:
-        """Those of the largest earlier piece if there is one, so that its codes stay the same."""
-        if earlier := [x for _, x in self._pieces if isinstance(x, RoundedFeatures)]:
-            return max(earlier, key=len).rulers
+        """Those of the piece that has most of these images, if any, so that its codes stay."""
+        shared = [((rows >= 0).sum(), x) for rows, x in self._pieces]
+        if earlier := [(n, x.rulers) for n, x in shared if n and isinstance(x, RoundedFeatures)]:
+            return max(earlier, key=lambda pair: pair[0])[1]
         self.sampled = sampled_rows(len(self.images), RULER_IMAGES)
         sample = self.read(self.sampled)
         self._pieces.append((self.sampled, Features(sample.numpy(), self.parts)))

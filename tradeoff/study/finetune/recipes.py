@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 from tradeoff.data.augment import Augment
 from tradeoff.models.backbones import Backbone
-from tradeoff.specs import later
 from tradeoff.study.sections.finetune import Finetune
-from tradeoff.training.recipe import CropFrom
 
 PAPER_RATES = {"sgd": 0.06, "adamw": 1e-4, "muon": 0.02}
 MILD = Augment(crop_area=(0.7, 1.0), crop_aspect=(0.87, 1.15), jitter=0.0, greyscale=0.0)
@@ -29,8 +27,6 @@ class Fast:
     """The last blocks, which alone are trained. None for all."""
     from_probe: bool = False
     """Whether the last layer starts as a fitted probe, so that early updates wreck no features."""
-    crop_from: CropFrom | None = later(None)
-    """None for that of the encoder's pre-training."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +72,7 @@ def for_scratch(tune: Finetune, num_labels: int) -> Schedule:
     It takes only its length from the sweep, whose other fields suit a trained network.
     """
     epochs = tune.scratch_epochs or tune.epochs or scratch_epochs(num_labels)
-    fast = Fast(0.2, 0.03, crop_from="stored")
-    return Schedule(epochs, _batch_size(num_labels, 256), "muon", 0.1, 0.8, 0.05, fast)
+    return Schedule(epochs, _batch_size(num_labels, 256), "muon", 0.1, 0.8, 0.05, Fast(0.2, 0.03))
 
 
 def scratch_epochs(num_labels: int) -> int:

@@ -197,7 +197,6 @@ class FineTuning(Candidate):
             steps=recipe.num_steps(len(rows)),  # Repeating rare images adds no updates.
             warmup=spec.fast.warmup,
             decay="linear",
-            crop_from=spec.fast.crop_from or recipe.crop_from,
             train_blocks=spec.fast.train_blocks,
             augment=replace(augment, flip=augment.flip * mirrors),
         )

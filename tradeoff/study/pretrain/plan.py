@@ -21,12 +21,12 @@ from tradeoff.training.recipe import Recipe
 METHOD_STATE = "method.safetensors"
 """What pre-training keeps besides the encoder: its heads, momentum encoder and queue too."""
 BASELINES, BASELINE_SIZE = {"pixels": "pixels", "patches": "whitened_patches"}, 32
+"""The backbone of each baseline, and the most pixels a side that it sees."""
 SMALLER_SCRATCH, SMALLER_SCRATCH_FROM = 25, 20_000
-"""So many images get few epochs, which learn as much from this size in two thirds of the time.
+"""So many labels get few epochs, which learn as much from this size in two thirds of the time.
 
 Its stem leaves 24, which each block halves with no remainder.
 """
-"""The backbone of each baseline, and the most pixels a side that it sees."""
 SHAPES_THE_STEP = ("optimizer", "views", "view_size", "crop_from", "train_blocks")
 """The fields of a recipe, besides its two sizes, that change what an update costs."""
 
@@ -227,9 +227,9 @@ def joined(name: str, members: Sequence[EncoderPlan]) -> EncoderPlan:
     return EncoderPlan(step, columns, lead.backbone, lead.image_size, members=tuple(members))
 
 
-def scratch(target: DatasetInfo) -> EncoderPlan:
+def scratch(target: DatasetInfo, most_labels: int) -> EncoderPlan:
     """The new network that is trained on the labels alone. Its stem is fitted to the target."""
-    largest = SMALLER_SCRATCH if target.train_images >= SMALLER_SCRATCH_FROM else BASELINE_SIZE
+    largest = SMALLER_SCRATCH if most_labels >= SMALLER_SCRATCH_FROM else BASELINE_SIZE
     backbone, size = named("supnet"), min(max(target.image_size, 16), largest)
     columns = _columns(SCRATCH, "none", backbone.label, None)
     step = Step(UntrainedSpec(backbone, size, 0, Unordered([target.whole()])), columns)

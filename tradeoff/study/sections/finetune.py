@@ -1,5 +1,6 @@
 """The `finetune` section of a sweep file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -45,6 +46,11 @@ class Finetune:
 
     def num_draws(self, probe: Probe) -> int:
         return self.label_draws or (probe.label_draws if probe.decide_by == "best" else 1)
+
+
+def scratch_budgets(finetune: Sequence[Combination[Finetune]], probe: Probe) -> set[Budget]:
+    """The budgets with which `scratch` is trained."""
+    return {budget for t in finetune if t.value.scratch for budget in t.value.budgets(probe)}
 
 
 def finetune_columns(combination: Combination[Finetune]) -> dict[str, Any]:

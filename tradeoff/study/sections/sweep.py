@@ -17,7 +17,7 @@ from tradeoff.specs import hints
 from tradeoff.store.datasets import Dataset
 from tradeoff.store.store import Store
 from tradeoff.study import copies
-from tradeoff.study.sections.finetune import Finetune
+from tradeoff.study.sections.finetune import Finetune, scratch_budgets
 from tradeoff.study.sections.joined import Joined, Split, read_joined
 from tradeoff.study.sections.mixtures import (
     Search,
@@ -240,7 +240,7 @@ def _is_scratch_alone(
     document: Document, probe: Probe, finetune: Sequence[Combination[Finetune]]
 ) -> bool:
     """For a sweep with no encoder to probe. `scratch` must then be a candidate at every budget."""
-    trained = {budget for t in finetune if t.value.scratch for budget in t.value.budgets(probe)}
+    trained = scratch_budgets(finetune, probe)
     if trained and (probe.decide_by != "best" or not trained >= set(probe.budgets)):
         problem = "is this sweep's only model. So set `decide_by: best` under `probe`, and give "
         raise document.error(("finetune", "scratch"), problem + "`finetune` all of its budgets")
