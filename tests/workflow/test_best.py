@@ -230,7 +230,7 @@ def test_the_new_sections_change_no_other_key(store):
     assert before < after
 
 
-@pytest.mark.parametrize(("labels", "size"), [(100, 32), ("all", 25)])
+@pytest.mark.parametrize(("labels", "size"), [(100, 32), ("all", 26)])
 def test_scratch_is_smaller_only_with_many_labels(store, labels, size):
     probe = {"target": "cifar10", "labels_per_class": labels, "decide_by": "best"}
     sweep = tradeoff.load_sweep({"probe": probe, "finetune": {"scratch": "only"}})

@@ -123,7 +123,7 @@ def _finetunes(
         chosen = _schedule(encoder, sweep, tune, num_labels)
         batch_size = even_batch(num_labels, chosen.batch_size)
         changes = setup and method and method.changes_for_batch(setup.given.batch_size, batch_size)
-        augment = recipes.MILD if chosen.fast and not weight else None if setup else pretraining
+        augment = chosen.augment if chosen.fast and not weight else None if setup else pretraining
         labels = {**encoder.columns, "task": task.name, "labels": str(budget)}
         samples, blocks = (
             runs * chosen.epochs * num_labels,

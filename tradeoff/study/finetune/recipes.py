@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 from tradeoff.data.augment import Augment
 from tradeoff.models.backbones import Backbone
-from tradeoff.study.sections.finetune import Finetune
+from tradeoff.study.sections.finetune import MANY_LABELS, Finetune
 
 PAPER_RATES = {"sgd": 0.06, "adamw": 1e-4, "muon": 0.02}
 MILD = Augment(crop_area=(0.7, 1.0), crop_aspect=(0.87, 1.15), jitter=0.0, greyscale=0.0)
 """Colour and size often are the label, so the views of a short run keep them."""
+MILDER = replace(MILD, crop_area=(0.75, 1.0), crop_aspect=(0.93, 1.07))
+"""For a new network that has so many labels that it sees each only a few times."""
 FEWEST_BATCHES = 8
 """Under `fast`, an epoch has at least this many, unless they would have under 16 images."""
 
@@ -38,6 +40,8 @@ class Schedule:
     momentum: float
     weight_decay: float
     fast: Fast | None = None
+    augment: Augment = MILD
+    """Under `fast`."""
 
     def overridden(self, tune: Finetune) -> "Schedule":
         """Returns a copy with what the sweep gives. Another optimiser brings its own rate."""
@@ -72,7 +76,11 @@ def for_scratch(tune: Finetune, num_labels: int) -> Schedule:
     It takes only its length from the sweep, whose other fields suit a trained network.
     """
     epochs = tune.scratch_epochs or tune.epochs or scratch_epochs(num_labels)
-    return Schedule(epochs, _batch_size(num_labels, 256), "muon", 0.1, 0.8, 0.05, Fast(0.2, 0.03))
+    batch_size, augment = (
+        _batch_size(num_labels, 256),
+        MILDER if num_labels >= MANY_LABELS else MILD,
+    )
+    return Schedule(epochs, batch_size, "muon", 0.1, 0.8, 0.05, Fast(0.2, 0.03), augment)
 
 
 def scratch_epochs(num_labels: int) -> int:

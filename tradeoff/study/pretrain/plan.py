@@ -11,6 +11,7 @@ from tradeoff.models.backbones.timm import Timm
 from tradeoff.models.methods import MethodSpec
 from tradeoff.specs import Ref, Unordered, later, to_json
 from tradeoff.study.encoders import EncoderPlan
+from tradeoff.study.sections.finetune import MANY_LABELS
 from tradeoff.study.sections.outside import card_of
 from tradeoff.study.sections.setups import Setup
 from tradeoff.study.sections.sweep import INITIAL, SCRATCH, UNTRAINED
@@ -22,11 +23,8 @@ METHOD_STATE = "method.safetensors"
 """What pre-training keeps besides the encoder: its heads, momentum encoder and queue too."""
 BASELINES, BASELINE_SIZE = {"pixels": "pixels", "patches": "whitened_patches"}, 32
 """The backbone of each baseline, and the most pixels a side that it sees."""
-SMALLER_SCRATCH, SMALLER_SCRATCH_FROM = 25, 20_000
-"""So many labels get few epochs, which learn as much from this size in two thirds of the time.
-
-Its stem leaves 24, which each block halves with no remainder.
-"""
+SMALLER_SCRATCH = 26
+"""A few epochs learn about as much from this size as from 32, in two thirds of the time."""
 SHAPES_THE_STEP = ("optimizer", "views", "view_size", "crop_from", "train_blocks")
 """The fields of a recipe, besides its two sizes, that change what an update costs."""
 
@@ -229,7 +227,7 @@ def joined(name: str, members: Sequence[EncoderPlan]) -> EncoderPlan:
 
 def scratch(target: DatasetInfo, most_labels: int) -> EncoderPlan:
     """The new network that is trained on the labels alone. Its stem is fitted to the target."""
-    largest = SMALLER_SCRATCH if most_labels >= SMALLER_SCRATCH_FROM else BASELINE_SIZE
+    largest = SMALLER_SCRATCH if most_labels >= MANY_LABELS else BASELINE_SIZE
     backbone, size = named("supnet"), min(max(target.image_size, 16), largest)
     columns = _columns(SCRATCH, "none", backbone.label, None)
     step = Step(UntrainedSpec(backbone, size, 0, Unordered([target.whole()])), columns)

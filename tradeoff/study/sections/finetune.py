@@ -9,6 +9,9 @@ from tradeoff.evaluation.budget import Budget, LabelDraws, PerClass, budgets
 from tradeoff.fields import BatchSize, BelowOne, Count, Fraction, NonNegative, Positive
 from tradeoff.study.sections.probe import Probe
 
+MANY_LABELS = 20_000
+"""From here `scratch` has few epochs, and spends them on smaller and milder views."""
+
 
 @dataclass(frozen=True)
 class Finetune:
