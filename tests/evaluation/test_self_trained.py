@@ -195,3 +195,10 @@ def test_a_thin_long_tail_stops_early_and_a_full_one_does_not():
     assert looked_at(40, 50, 60) == (False, 24)
     assert looked_at(300, 60, 20) == (True, 4)
     assert looked_at(3000, 600, 200) == (True, 24)
+
+
+def test_an_encoder_that_tuned_leaves_out_does_not_come_back(monkeypatch):
+    monkeypatch.setattr(self_trained, "CLEAR_LEAD", np.inf)
+    monkeypatch.setattr("tradeoff.evaluation.tuned._earns_its_place", lambda *choices: False)
+    found = fitted("self_trained", (GOOD + NOISE, GOOD))
+    assert found.columns["pool_images"] and "0.00" in found.columns["shares"]

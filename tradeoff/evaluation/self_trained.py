@@ -87,14 +87,16 @@ class SelfTrained(Tuned):
         """Returns the default readouts in equal shares, unless the choice of `tuned` clearly leads.
 
         Among so many, a few labels choose mostly by luck, and the pool can find what a readout
-        holds better than they can.
+        holds better than they can. But an encoder that `tuned` leaves out does not come back.
         """
         if len(rows) > min(COMPARED_ON, MANY_LABELS_A_CLASS * self.truth.num_outputs - 1):
             return tuned
         plain = self._by_leaving_groups_out(rows, groups, may_choose=False)
         is_comparable = len(plain.calibration.losses) == len(tuned.calibration.losses) > 1
-        keeps = tuned.calibration.masked or not is_comparable or tuned.beats(plain, CLEAR_LEAD)
-        return tuned if keeps else plain
+        leaves_one_out = len(tuned.blend.shares) < len(plain.blend.shares)
+        if tuned.calibration.masked or leaves_one_out or not is_comparable:
+            return tuned
+        return tuned if tuned.beats(plain, CLEAR_LEAD) else plain
 
     def _try_out(
         self, x: Tensor, y: Tensor, groups: np.ndarray, pool: Pool, rounds: int, plain: Calibration
