@@ -3,7 +3,7 @@
 # Command:  tradeoff run eurosat-best
 # Data:     eurosat, which you prepare with `--size 64`. `run` fetches the weights.
 # Cost:     about ten minutes of one CPU core with native bf16.
-# Expect:   a gain with two labels a class. The result is in docs/results.md.
+# Expect:   a gain of about a point. The result is in docs/results.md.
 name: eurosat-best
 encoders:
   dinov2: {source: facebook/dinov2-small, image_size: 112}
