@@ -47,7 +47,7 @@ def _tuned(labels: int) -> float:
 
 
 def _self_trained(labels: int) -> float:
-    return _tuned(labels) + 3e10
+    return _tuned(labels) + 5e10
 
 
 WAYS: dict[str, Way] = {
