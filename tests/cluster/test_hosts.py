@@ -215,7 +215,8 @@ def test_no_credential_reaches_the_store_or_the_log(study, cluster):
     files = study.survey.store.files
     names = files.names("", recursive=True)
     assert any(name.endswith("tuner.pkl") for name in names)
-    assert any(name.endswith("error.pkl") for name in names)
+    # A lost host's trial ends with no error if the run withdraws it before Ray notices the loss.
+    assert any(name.endswith("error.pkl") for name in names) or not study.grid.errors
     everything = b"".join([study.job["logs"].encode(), *map(files.read, names)])
     for secret in (*CREDENTIALS.values(), cluster.token):
         assert secret.encode() not in everything
